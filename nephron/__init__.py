@@ -14,7 +14,7 @@ from nephron.errors import (
     UnavailableError,
     UnusableVersionError,
 )
-from nephron.plugin import Estimator, Parameters, Patients, Plugin, Trainer
+from nephron.plugin import Estimator, Parameters, Patients, Plugin, Simulator, Trainer
 from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Target, Text, flag
 from nephron.version import Evidence, Version
 
@@ -39,6 +39,7 @@ __all__ = [
     "RefusedError",
     "Result",
     "Series",
+    "Simulator",
     "Spec",
     "Table",
     "Target",

@@ -69,6 +69,17 @@ class Trainer:
 
 
 @dataclass(frozen=True)
+class Simulator:
+    """An estimator run forwards, from a patient's physiology to what would be measured.
+
+    It draws nothing itself: assay noise is an input, which the population draws like any other.
+    """
+
+    estimator: Estimator
+    population: Path  # a TOML file with each input's default distribution
+
+
+@dataclass(frozen=True)
 class Plugin:
     """What an entry point in the group `nephron.plugins` names."""
 
@@ -78,6 +89,7 @@ class Plugin:
     # Bundled models whose evidence is too thin for them to start as champions.
     research: Sequence[str] = ()
     trainer: Trainer | None = None
+    simulators: Mapping[str, Simulator] = field(default_factory=dict)
     # For `nephron register`: from the folder and its parameters.json, to the real parameters.
     importer: Callable[[Path, Parameters], Parameters] = lambda _, parameters: parameters
 

@@ -53,6 +53,14 @@ CYSTATIN_C = Quantity(
     {"ug/mL": 1.0, "mg/dL": 10.0, "nmol/L": 1 / 74.9},
     ("33863-2",),
 )
+B2M = Quantity(
+    "b2m",
+    "Serum or plasma beta-2 microglobulin",
+    "mg/L",
+    Range(0.3, 150),
+    {"ug/mL": 1.0, "mg/dL": 10.0, "ug/L": 0.001, "ng/mL": 0.001},
+    ("1952-1",),
+)
 ALBUMIN = Quantity("albumin", "Serum albumin", "g/dL", Range(0.8, 7), {"g/L": 0.1}, ("1751-7",))
 PHOSPHATE = Quantity(
     "phosphate",

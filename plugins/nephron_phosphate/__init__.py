@@ -1,0 +1,1 @@
+"""Phosphate kinetics in haemodialysis, after Bangsgaard et al. 2023."""

@@ -1,0 +1,1 @@
+"""Residual kidney function on dialysis, from beta-2 microglobulin."""

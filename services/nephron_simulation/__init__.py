@@ -1,0 +1,1 @@
+"""Runs cohorts of any simulator that a plugin declares."""
