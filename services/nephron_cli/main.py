@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nephron_cli.commands import developing, plugins, promoting, scoring, serving
+from nephron_cli.commands import developing, installing, plugins, promoting, scoring, serving
 
 
 class _Commands(click.Group):
@@ -43,6 +43,6 @@ for command in (
     *(scoring.models, scoring.describe, scoring.score),
     *(developing.train, developing.register, developing.evaluate, developing.recalibrate),
     *(developing.compare, promoting.promote, promoting.rollback, promoting.history),
-    *(promoting.shadow, plugins.plugin),
+    *(promoting.shadow, plugins.plugin, installing.install_stan),
 ):
     main.add_command(command)
