@@ -1,10 +1,13 @@
 """A stranger's plugin that uses the whole contract, with arithmetic simple enough to do by eye."""
 
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from nephron import (
+    Category,
     Estimator,
     Field,
     Plugin,
@@ -12,6 +15,7 @@ from nephron import (
     Range,
     Refusal,
     Series,
+    Simulator,
     Spec,
     Table,
     Text,
@@ -67,4 +71,56 @@ def build(parameters):
     return Estimator(spec, score)
 
 
-plugin = Plugin(build)
+def wash_out(patients):
+    """A level that falls exponentially for four hours, towards a residual one."""
+    if log := patients.options.get("log"):
+        with Path(log).open("a") as file:
+            print(len(patients), file=file)
+    time.sleep(patients.options.get("pause", 0))
+    if CRASHING_WEIGHT in patients["weight"]:
+        raise ValueError(f"cannot handle {patients['weight']}")
+    start, rate, residual = (patients[name][:, None] for name in ("start", "rate", "residual"))
+    patients.refuse(residual[:, 0] > start[:, 0], RISING)
+    hours = np.arange(5.0)
+    levels = (residual + (start - residual) * np.exp(-rate * hours)).ravel()
+    curve = Table.of(
+        np.full(len(patients), 5),
+        time=np.tile(hours, len(patients)),
+        level=levels,
+        level_low=levels * 0.9,
+        level_high=levels * 1.1,
+    )
+    return {"level": levels[4::5], "curve": curve}
+
+
+RISING = Refusal("misfit", "residual", "residual must be below start")
+BAND = [Field(replace(LEVEL, name=f"level{end}")) for end in ("", "_low", "_high")]
+WASHOUT = Spec(
+    title="Washout",
+    population="Nobody",
+    citation="None",
+    inputs=[
+        Field(WEIGHT),
+        Field(Category("modality", "Treatment", ("HD", "HDF"))),
+        Field(Quantity("visits", "A week", "1", Range(1, 7), unit_implied=True, whole=True), False),
+        Field(replace(PHOSPHATE, name="start")),
+        Field(Quantity("rate", "Of the fall", "/h", Range(0, 2), {"/min": 60})),
+        Field(replace(LEVEL, name="residual")),
+    ],
+    outputs=[Field(LEVEL), Field(Series("curve", "Hourly", [Field(TIME), *BAND]), when="curve")],
+    options=[
+        Field(flag("curve", "Give the curve"), False),
+        Field(Quantity("pause", "Sleep for each chunk", "s", Range(0, 60)), False),
+        Field(Text("log", "A file that gains a line for each chunk"), False),
+    ],
+    example={
+        "weight": "70 kg",
+        "modality": "HD",
+        "start": "6 mg/dL",
+        "rate": {"number": 0.25, "unit": "/h"},
+        "residual": "1 mg/dL",
+    },
+)
+
+washout = Simulator(Estimator(WASHOUT, wash_out), Path(__file__).with_name("washout.toml"))
+plugin = Plugin(build, simulators={"washout": washout})
