@@ -14,7 +14,7 @@ from nephron.errors import (
     UnavailableError,
     UnusableVersionError,
 )
-from nephron.plugin import Estimator, Parameters, Patients, Plugin, Simulator, Trainer
+from nephron.plugin import Estimator, Parameters, Patients, Plugin, Recalibrator, Simulator, Trainer
 from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Target, Text, flag
 from nephron.version import Evidence, Version
 
@@ -35,6 +35,7 @@ __all__ = [
     "Quantity",
     "Range",
     "Reason",
+    "Recalibrator",
     "Refusal",
     "RefusedError",
     "Result",

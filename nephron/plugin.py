@@ -69,6 +69,22 @@ class Trainer:
 
 
 @dataclass(frozen=True)
+class Recalibrator:
+    """A plugin's own way to adapt a version to local patients, in place of an intercept and slope.
+
+    Nephron calls `fit` again without each patient in turn, so it should take milliseconds.
+    """
+
+    # From the parent's parameters, patients, their outcomes and a seed, to new parameters.
+    fit: Callable[[Parameters, Patients, Floats, int], Parameters]
+    # Read beside the parent's inputs. One of the same name replaces it, as to lift its range.
+    inputs: Callable[[Parameters, Options], Sequence[Field]] = lambda _, __: ()
+    settings: Sequence[Field] = ()
+    min_patients: int = 50
+    min_events: int = 30
+
+
+@dataclass(frozen=True)
 class Simulator:
     """An estimator run forwards, from a patient's physiology to what would be measured.
 
@@ -92,6 +108,7 @@ class Plugin:
     simulators: Mapping[str, Simulator] = field(default_factory=dict)
     # For `nephron register`: from the folder and its parameters.json, to the real parameters.
     importer: Callable[[Path, Parameters], Parameters] = lambda _, parameters: parameters
+    recalibrator: Recalibrator | None = None
 
 
 @cache

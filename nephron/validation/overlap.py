@@ -2,6 +2,7 @@
 
 import hmac
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import compress
 
@@ -24,11 +25,13 @@ class Marks:
     rough: list[str]  # to two digits and without follow-up, which a later export changes
 
     @classmethod
-    def of(cls, records: Records, model: Model, key: bytes) -> "Marks":
+    def of(cls, records: Records, model: Model, key: bytes, only: Container[str] = ()) -> "Marks":
+        """`only` names the inputs to hash, if not all."""
+
         def hashed(kind: str, values: list[bytes]) -> list[str]:
             return [v.hex() and kind + hmac.digest(key, v, "sha256")[:8].hex() for v in values]
 
-        inputs = model.scorer.spec.inputs
+        inputs = [f for f in model.scorer.spec.inputs if not only or f.name in only]
         return cls(
             hashed("i", [name.encode() for name in records.patient_ids]),
             hashed("e", records.identities(inputs)),

@@ -9,15 +9,16 @@ from nephron.calibration import INTERVAL, Calibration, adjust
 from nephron.columns import Floats, Mask
 from nephron.errors import InvalidRequestError, Refusal
 from nephron.golden import invent_patients
+from nephron.refusals import Refusals
 from nephron.rows import plain, row_of
 from nephron.scoring import Scorer
 from nephron.statistics import risk
 from nephron.validation.cohort import Records
 from nephron.validation.evaluation import output_for
 from nephron.validation.figures import brief
-from nephron.validation.sample import FITTED_BEFORE, draw_sample
+from nephron.validation.sample import FITTED_BEFORE, HOLDOUT, draw_sample
 from nephron.validation.support import dense_range
-from nephron.validation.training import HOLDOUT, Fit, describe_fit, evidence_of
+from nephron.validation.training import Fit, describe_fit, evidence_of
 from nephron.version import Model, Version
 
 FOLDS = 5
@@ -33,15 +34,11 @@ def recalibrate(
     parent_fitted_on: Mask | None = None,
 ) -> tuple[Fit, dict[str, dict[str, float]]]:
     """The new version, and figures for the fitted patients before and, cross-validated, after."""
-    if model.version.calibration:
-        message = f"{model.label} is recalibrated already; start from the version it was made from"
-        raise InvalidRequestError("recalibrated", message, "model")
+    check_original(model)
     name, is_risk = output_for(model, records.target).name, bool(records.target.years)
     answers = records.score(model.scorer)
     outputs = answers.spread()
-    if parent_fitted_on is not None:
-        known = Refusal(FITTED_BEFORE, "", f"{model.label} was fitted on them")
-        answers.refusals.add(np.flatnonzero(parent_fitted_on), known)
+    leave_out_fitted(answers.refusals, model, parent_fitted_on)
     sample = draw_sample(records, model.scorer.spec.inputs, answers.refusals, seed, holdout, _LEAST)
     rows = np.flatnonzero(sample.fitted)
     rows = rows[
@@ -84,6 +81,18 @@ def recalibrate(
     )
     settings = {"intercept": intercept, "slope": slope, "seed": seed, "holdout": holdout}
     return Fit(version, sample, settings), figures
+
+
+def check_original(model: Model) -> None:
+    if model.version.calibration:
+        message = f"{model.label} is recalibrated already; start from the version it was made from"
+        raise InvalidRequestError("recalibrated", message, "model")
+
+
+def leave_out_fitted(refusals: Refusals, model: Model, fitted_on: Mask | None) -> None:
+    if fitted_on is not None:
+        known = Refusal(FITTED_BEFORE, "", f"{model.label} was fitted on them")
+        refusals.add(np.flatnonzero(fitted_on), known)
 
 
 def _line(original: Floats, outcome: Floats, is_risk: bool) -> tuple[float, float]:

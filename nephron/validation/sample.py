@@ -13,6 +13,8 @@ from nephron.refusals import Refusals
 from nephron.spec import Field
 from nephron.validation.cohort import SHORT_FOLLOWUP, Records, digest_of
 
+HOLDOUT = 0.2
+WORTH_HOLDING_OUT = (30, 15)  # patients, and events
 MAX_FAULTY_SHARE = 0.02
 MAX_INFLATION = 1.25
 FITTED_BEFORE = "fitted_before"
@@ -28,6 +30,7 @@ class Sample:
     places: Floats
     left_out: dict[str, int]
     digest: str
+    holdout: float
 
 
 def draw_sample(
@@ -35,11 +38,14 @@ def draw_sample(
     inputs: Sequence[Field],
     refusals: Refusals,
     seed: int,
-    holdout: float,
+    holdout: float | None,
     least: tuple[int, int],
 ) -> Sample:
-    """`least` is the patients and the events that a fit needs."""
-    if not 0 <= holdout <= 0.9:
+    """`least` is the patients and the events that a fit needs.
+
+    With no `holdout`, the usual share is held out if the cohort can spare enough to evaluate on.
+    """
+    if not 0 <= (holdout or 0) <= 0.9:
         raise InvalidRequestError("bad_setting", "holdout must be from 0 to 0.9", "holdout")
     admitted = refusals.accepted
     refusals.absorb(records.unlabelled, np.arange(records.size))
@@ -57,26 +63,38 @@ def draw_sample(
     patients = sorted(set(compress(keys, admitted)))
     place = {key: position / len(patients) for position, key in enumerate(patients)}
     places = np.array([place.get(key, np.nan) for key in keys])
+    if holdout is None:
+        sides = ((places < HOLDOUT, WORTH_HOLDING_OUT), (places >= HOLDOUT, least))
+        small = any(_shortfall(records, usable & side, needed) for side, needed in sides)
+        holdout = 0 if small else HOLDOUT
     fitted = usable & (places >= holdout)
     check_enough(records, fitted, least, "to fit on", left_out)
     _check_outcomes(records, admitted, usable)
     digest = digest_of(compress(records.identities(inputs, digits=12), usable))
-    return Sample(fitted, admitted & (places < holdout), places, left_out, digest)
+    return Sample(fitted, admitted & (places < holdout), places, left_out, digest, holdout)
 
 
 def check_enough(
     records: Records, rows: Mask, least: tuple[int, int], purpose: str, left_out: dict[str, int]
 ) -> None:
+    if lacking := _shortfall(records, rows, least):
+        count, things, needed = lacking
+        problem = f"{records.size:,} rows give {count:,} {things} {purpose}; it takes {needed}"
+        if records.count_patients(np.ones(records.size, bool)) < records.size:
+            problem += ", and rows with one patient_id count once"
+        raise _unusable(problem, left_out)
+
+
+def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[int, str, int] | None:
+    """How many there are of something that `rows` have too few of, and how many it takes."""
     groups = {"patients": (rows, least[0])}
     if records.target.years:
         groups["events"] = (rows & (records.outcome == 1), least[1])
         groups["non-events"] = (rows & (records.outcome == 0), least[1])
     for things, (members, needed) in groups.items():
         if (count := records.count_patients(members)) < needed:
-            problem = f"{records.size:,} rows give {count:,} {things} {purpose}; it takes {needed}"
-            if records.count_patients(np.ones(records.size, bool)) < records.size:
-                problem += ", and rows with one patient_id count once"
-            raise _unusable(problem, left_out)
+            return count, things, needed
+    return None
 
 
 def _check_outcomes(records: Records, admitted: Mask, usable: Mask) -> None:

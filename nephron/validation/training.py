@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import take
+from nephron.columns import Indices, Mask, take
 from nephron.errors import InvalidRequestError
 from nephron.plugin import Options, Patients, Trainer, find_plugin
 from nephron.rows import plain, row_of
 from nephron.scoring import Batch, read_choices
 from nephron.spec import Field
 from nephron.validation.cohort import Records
-from nephron.validation.sample import Sample, draw_sample
+from nephron.validation.sample import HOLDOUT, Sample, draw_sample
 from nephron.version import Evidence, Version
-
-HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,11 @@ def find_trainer(plugin: str, settings: Mapping[str, Any]) -> tuple[Trainer, Opt
     if not (trainer := find_plugin(plugin).trainer):
         message = f"plugin {plugin} has no trainer; its models can be recalibrated instead"
         raise InvalidRequestError("no_trainer", message, "plugin")
-    return trainer, plain(read_choices(trainer.settings, row_of(settings), "setting"))
+    return trainer, read_settings(trainer.settings, settings)
+
+
+def read_settings(declared: Sequence[Field], given: Mapping[str, Any]) -> Options:
+    return plain(read_choices(declared, row_of(given), "setting"))
 
 
 def train(
@@ -54,15 +56,19 @@ def train(
     least = (trainer.min_patients, trainer.min_events)
     sample = draw_sample(records, inputs, admitted.refusals, seed, holdout, least)
 
-    # Sorted, so that the order of the file cannot change the fit.
-    exact = records.identities(inputs, digits=12)
-    order = np.array(sorted(np.flatnonzero(sample.fitted), key=exact.__getitem__))
+    order = in_order(records, inputs, sample.fitted)
     patients = Patients(take(clean, order), len(order), chosen)
     with threadpool_limits(1):  # threads would add in another order each time
         parameters = trainer.fit(patients, records.outcome[order], seed)
     provenance = f"Fitted {describe_fit(records, sample, seed, origin)}."
     version = Version.create(plugin, parameters, evidence_of(records), provenance)
     return Fit(version, sample, {**chosen, "seed": seed, "holdout": holdout})
+
+
+def in_order(records: Records, inputs: Sequence[Field], rows: Mask) -> Indices:
+    """Sorted by their values, so that the order of the file cannot change a fit."""
+    exact = records.identities(inputs, digits=12)
+    return np.array(sorted(np.flatnonzero(rows), key=exact.__getitem__))
 
 
 def evidence_of(records: Records) -> Evidence:

@@ -1,6 +1,7 @@
 """Fits each of a trainer's variants on the same patients, and sets them beside known models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +10,28 @@ from nephron.validation.cohort import Cohort
 from nephron.validation.evaluation import output_for
 from nephron.validation.figures import LEAST_TO_EVALUATE, brief, paired_tests
 from nephron.validation.overlap import Marks
-from nephron.validation.sample import check_enough
+from nephron.validation.sample import HOLDOUT, check_enough
 from nephron.validation.summary import TESTS, Section, by_row, p_value
-from nephron.validation.training import HOLDOUT, find_trainer, train
+from nephron.validation.training import find_trainer, train
 from nephron.version import Model
 
 
 def compare_variants(
-    plugin: str, cohort: Cohort, known: Sequence[Model], external: Cohort | None, seed: int
+    plugin: str,
+    cohort: Cohort,
+    known: Sequence[Model],
+    external: Cohort | None,
+    seed: int,
+    settings: Mapping[str, Any] | None = None,
 ) -> Section:
-    """Tests on `external`, or else on a held-out fifth. The first known model is the reference."""
-    trainer, _ = find_trainer(plugin, {})
-    target, basic = trainer.target({}), trainer.inputs({})
-    inputs = {name: trainer.inputs(settings) for name, settings in trainer.variants.items()}
+    """Tests on `external`, or else on a held-out fifth. The first known model is the reference.
+
+    Each variant gets `settings` too, except those that it sets itself.
+    """
+    trainer, chosen = find_trainer(plugin, settings or {})
+    target, basic = trainer.target(chosen), trainer.inputs(chosen)
+    variants = {name: {**(settings or {}), **own} for name, own in trainer.variants.items()}
+    inputs = {name: trainer.inputs(find_trainer(plugin, v)[1]) for name, v in variants.items()}
     wanted = [
         f for fields in (*inputs.values(), *(m.scorer.spec.inputs for m in known)) for f in fields
     ]
@@ -38,7 +48,7 @@ def compare_variants(
     common = list({field.name: field for fields in possible.values() for field in fields}.values())
     holdout = 0 if external else HOLDOUT
     fits = {
-        name: train(plugin, records, trainer.variants[name], seed, holdout, also=common)
+        name: train(plugin, records, variants[name], seed, holdout, also=common)
         for name in possible
     }
     models = [

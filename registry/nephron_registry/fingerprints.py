@@ -4,6 +4,7 @@ import hmac
 import json
 import secrets
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 
 from nephron.atomic import whole_file
@@ -11,6 +12,7 @@ from nephron.errors import InvalidRequestError
 from nephron_registry.store import FINGERPRINTS, Store
 
 _FILE = "fitted-rows.json"
+_INPUTS = "nephron.inputs"
 
 
 class Fingerprints:
@@ -29,11 +31,11 @@ class Fingerprints:
                     draft.write_text(secrets.token_hex(32))
         return path.read_bytes().strip()
 
-    def save(self, name: str, digest: str, hashes: Counter[str]) -> None:
+    def save(self, name: str, digest: str, hashes: Counter[str], inputs: Sequence[str]) -> None:
         """Called before the version is registered, so that it never exists without them."""
         if self.of(digest, strict=False):
             return
-        tags = {"nephron.key": self._key_name}
+        tags = {"nephron.key": self._key_name, _INPUTS: " ".join(inputs)}
         with self._store.run(FINGERPRINTS, name, tags) as run, self._store.mlflow() as client:
             client.log_text(run.info.run_id, json.dumps(hashes, sort_keys=True), _FILE)
             client.set_tag(run.info.run_id, "nephron.fitted", digest)
@@ -51,6 +53,11 @@ class Fingerprints:
             )
             raise InvalidRequestError("other_site_secret", message)
         return Counter()
+
+    def inputs(self, digest: str) -> list[str]:
+        """The inputs that were hashed. Empty stands for all of the version's."""
+        runs = self._store.runs(FINGERPRINTS, "nephron.fitted", digest)
+        return next((run.data.tags.get(_INPUTS, "").split() for run in runs), [])
 
     @property
     def _key_name(self) -> str:

@@ -10,14 +10,17 @@ import numpy as np
 
 from nephron.columns import Mask
 from nephron.errors import InvalidRequestError
+from nephron.plugin import find_plugin
 from nephron.settings import Settings
 from nephron.spec import Field, Target
 from nephron.validation import recalibrating, training
+from nephron.validation.adapting import adapt, inputs_to_adapt
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.evaluation import Evaluation, evaluate, target_of
 from nephron.validation.overlap import Marks
 from nephron.validation.plots import plots
 from nephron.validation.report import render_report
+from nephron.validation.sample import HOLDOUT
 from nephron.validation.summary import Section
 from nephron.validation.variants import compare_variants
 from nephron.version import Evidence, Model
@@ -62,7 +65,7 @@ class Workflow:
         name: str,
         settings: Mapping[str, Any] | None = None,
         seed: int = 0,
-        holdout: float = training.HOLDOUT,
+        holdout: float = HOLDOUT,
         origin: str = "",
     ) -> Developed:
         check_name(name)
@@ -80,18 +83,26 @@ class Workflow:
         name: str | None = None,
         horizon: float | None = None,
         seed: int = 0,
-        holdout: float = training.HOLDOUT,
+        holdout: float | None = None,
         origin: str = "",
+        settings: Mapping[str, Any] | None = None,
     ) -> Developed:
-        parent = self._resolve(reference)
+        """By the plugin's own method if it has one, and else by an intercept and a slope."""
+        parent, settings = self._resolve(reference), settings or {}
         check_name(name := name or parent.name)
         target = target_of(parent, horizon)
         rivals = _distinct([parent, *self._champion(name, target)])
-        records = cohort.read(target, parent.scorer.spec.inputs, _inputs(rivals))
-        inherited = self._fingerprints.of(parent.version.digest)
+        own = find_plugin(parent.version.plugin).recalibrator
+        training.read_settings(own.settings if own else (), settings)
+        inputs = inputs_to_adapt(parent, own, settings) if own else parent.scorer.spec.inputs
+        records = cohort.read(target, inputs, _inputs(rivals))
         seen = self._seen(parent, records)
-        fit, figures = recalibrating.recalibrate(parent, records, seed, holdout, origin, seen)
-        return replace(self._keep(name, fit, records, rivals, inherited), cross_validated=figures)
+        if own:
+            fit, figures = adapt(parent, own, records, settings, seed, holdout, origin, seen)
+        else:
+            share = HOLDOUT if holdout is None else holdout
+            fit, figures = recalibrating.recalibrate(parent, records, seed, share, origin, seen)
+        return replace(self._keep(name, fit, records, rivals, parent), cross_validated=figures)
 
     def evaluate(
         self,
@@ -123,9 +134,11 @@ class Workflow:
         against: Sequence[str] = (),
         external: Cohort | None = None,
         seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
     ) -> Section:
         """Registers nothing."""
-        return compare_variants(plugin, cohort, list(map(self._resolve, against)), external, seed)
+        known = list(map(self._resolve, against))
+        return compare_variants(plugin, cohort, known, external, seed, settings)
 
     def register(self, folder: Path | str) -> str:
         name, version = read_folder(Path(folder))
@@ -148,17 +161,22 @@ class Workflow:
         fit: training.Fit,
         records: Records,
         rivals: Sequence[Model],
-        inherited: Mapping[str, int] | None = None,
+        parent: Model | None = None,
     ) -> Developed:
         """Everything that can fail on the data is done before anything is registered."""
         version, sample = fit.version, fit.sample
         model = Model(name, "new", version, version.load())
-        hashes = Marks.of(records, model, self._fingerprints.key).tally(sample.fitted)
+        inherited, hashed = Counter[str](), list[str]()
+        if parent and (inherited := self._fingerprints.of(parent.version.digest)):
+            # The parent's patients are known by the parent's inputs, whatever this version adds.
+            hashed = self._fingerprints.inputs(parent.version.digest)
+            hashed = hashed or [field.name for field in _inputs([parent])]
+        hashes = Marks.of(records, model, self._fingerprints.key, hashed).tally(sample.fitted)
         evaluation = None
         if sample.held_out.any():
             evaluation = self._evaluate(model, records, rivals, {"not held out": ~sample.held_out})
 
-        self._fingerprints.save(name, version.digest, hashes + Counter(inherited))
+        self._fingerprints.save(name, version.digest, hashes + inherited, hashed)
         label = f"{name}@{self.registry.register(name, version)}"
         run = record_training(self.registry.store, label, {**fit.settings, "data": sample.digest})
         held_out = self._record(replace(evaluation, label=label), run=run) if evaluation else None
@@ -183,7 +201,8 @@ class Workflow:
     def _seen(self, model: Model, records: Records, strict: bool = True) -> Mask:
         if not (fitted := self._fingerprints.of(model.version.digest, strict)):
             return np.zeros(records.size, bool)
-        return Marks.of(records, model, self._fingerprints.key).recognise(fitted, strict)
+        hashed = self._fingerprints.inputs(model.version.digest)
+        return Marks.of(records, model, self._fingerprints.key, hashed).recognise(fitted, strict)
 
     def _resolve(self, reference: str) -> Model:
         return self._catalog.refresh().resolve(reference)

@@ -19,11 +19,10 @@ _cohort: arguments.Decorator = arguments.together(
     arguments.table_layout,
 )
 _seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+_settings = arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting of the plugin's.")
 _fitting: arguments.Decorator = arguments.together(
+    _settings,
     _seed,
-    click.option(
-        "--holdout", type=float, default=0.2, show_default=True, help="The share not fitted on."
-    ),
     click.option(
         "--origin", default="", help="Who the patients are, for the version's provenance."
     ),
@@ -57,7 +56,7 @@ def _take_cohort(given: dict[str, Any]) -> "Cohort":
 @click.argument("plugin")
 @_cohort
 @click.option("--name", required=True, help="The model to add a version to.")
-@arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting of the plugin's trainer.")
+@click.option("--holdout", default=0.2, show_default=True, help="The share not fitted on.")
 @_fitting
 @_report
 def train(report: Path | None, **given: Any) -> None:
@@ -71,10 +70,15 @@ def train(report: Path | None, **given: Any) -> None:
 @_cohort
 @click.option("--name", help="The model to add the version to.  [default: the same]")
 @_horizon
+@click.option(
+    "--holdout",
+    type=float,
+    help="The share not fitted on.  [default: 0.2; by a plugin's own method, 0 for a small cohort]",
+)
 @_fitting
 @_report
 def recalibrate(report: Path | None, **given: Any) -> None:
-    """Register a version with an intercept and a slope fitted to your patients."""
+    """Register a version fitted to your patients: by the plugin's own method, or else a line."""
     arguments.check_output(report, given["file"])
     _show_developed(open_workflow().recalibrate(cohort=_take_cohort(given), **given), report)
 
@@ -103,6 +107,7 @@ def evaluate(report: Path | None, **given: Any) -> None:
 @_cohort
 @_against
 @click.option("--external", type=_FILE, help="Test on this file, not on a held-out fifth.")
+@_settings
 @_seed
 def compare(external: Path | None, **given: Any) -> None:
     """Fit all of a trainer's variants and tabulate them. Registers nothing."""
@@ -132,7 +137,9 @@ def _show_developed(developed: "Developed", report: Path | None) -> None:
     if developed.held_out:
         click.echo("\nThe figures below are for the patients who were held out.")
         _show_evaluated(developed.held_out, report)
-    elif report:
+        return
+    click.echo("\nNo patient was held out. Evaluate it on other patients before promoting it.")
+    if report:
         click.echo("no report, as no patient was held out")
 
 
