@@ -107,13 +107,17 @@ class Series:
 
 @dataclass(frozen=True)
 class Target:
-    """What an output estimates: `mgfr`, or `krt` within some years."""
+    """What an output estimates: `mgfr`, `urea_clearance`, or `krt` within some years."""
 
-    name: Literal["mgfr", "krt"]
+    name: Literal["mgfr", "krt", "urea_clearance"]
     years: float = 0
 
     def __str__(self) -> str:
-        return f"kidney replacement within {self.years:g} years" if self.years else "measured GFR"
+        return {
+            "mgfr": "measured GFR",
+            "krt": f"kidney replacement within {self.years:g} years",
+            "urea_clearance": "measured urea clearance",
+        }[self.name]
 
 
 @dataclass(frozen=True)
