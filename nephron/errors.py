@@ -19,6 +19,7 @@ class Reason(StrEnum):
     IMPLAUSIBLE = "implausible"
     UNSUPPORTED = "unsupported"
     IMPLAUSIBLE_RESULT = "implausible_result"
+    NOT_FINISHED = "not_finished"  # the one refusal that may pass, and so is never cached
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from nephron.errors import Refusal, UnusableVersionError
 from nephron.rows import plain, row_of
-from nephron.scoring import Scorer
+from nephron.scoring import ENGINE, Scorer
 from nephron.spec import Category, Field, Quantity, Spec
 
 CASES = 40
@@ -28,7 +28,10 @@ def record_cases(scorer: Scorer) -> list[Case]:
     for inputs, options in invent_patients(scorer.spec):
         (outcome,) = scorer.score_rows([row_of(inputs)], row_of(options))
         if not isinstance(outcome, Refusal):
-            cases.append(Case(inputs=inputs, options=options, outputs=plain(outcome)))
+            # Where inputs cannot vary, as a series does not, only a new output is worth a case.
+            known = {name for case in cases if case["inputs"] == inputs for name in case["outputs"]}
+            if not outcome.keys() <= known:
+                cases.append(Case(inputs=inputs, options=options, outputs=plain(outcome)))
         elif not cases:
             raise UnusableVersionError("bad_example", f"the spec's example is refused: {outcome}")
         if len(cases) == (SLOW_CASES if scorer.spec.slow else CASES):
@@ -62,8 +65,9 @@ def invent_patients(spec: Spec) -> Iterator[tuple[dict[str, Any], dict[str, Any]
     """Inputs and options: the example first, and then variations of it."""
     yield dict(spec.example), {}
     draws = random.Random(0)
+    offered = [option for option in spec.options if option.name != ENGINE]
     for _ in range(_TRIES):
-        options = _vary([o for o in spec.options if draws.random() < 0.25], draws)
+        options = _vary([o for o in offered if draws.random() < 0.25], draws)
         inputs = {**spec.example, **_vary(spec.inputs, draws)}
         for field in spec.inputs:
             unused = field.when and field.when not in options

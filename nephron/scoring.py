@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nephron.columns import Column, Columns, Table, keep
-from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal
+from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal, UnusableVersionError
 from nephron.intake import Shape, admit
 from nephron.plugin import Estimator, Patients
 from nephron.refusals import Refusals
@@ -15,6 +15,10 @@ from nephron.rows import Row, plain, stack, unstack
 from nephron.spec import Field, Quantity, Series
 
 log = logging.getLogger(__name__)
+
+# The option that picks another way to the same answer, which may be slow or need an installation.
+# Golden cases never give it, and in a server each engine has threads of its own.
+ENGINE = "engine"
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Scorer:
                 returned = self._score(patients)
             given = {field.name: Column.of(returned[field.name]) for field in fields}
             outputs, faults = admit(fields, _in_own_units(fields, given, size), size)
+        except UnusableVersionError:  # something is not installed, which the caller can mend
+            raise
         except Exception:
             log.exception("the plugin behind %r failed", self.spec.title)
             raise NephronError("plugin_failed", "the model failed; see the log") from None

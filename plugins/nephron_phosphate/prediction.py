@@ -1,0 +1,103 @@
+"""What follows from a posterior: the fitted curve, and the outcome of a treatment."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nephron import Reason
+from nephron.columns import Floats
+from nephron.plugin import Options
+from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS
+from nephron_phosphate.kinetics import MultiplePass, Numbers, SinglePass, Treatment, blood_at
+from nephron_phosphate.posterior import Posterior
+from nephron_phosphate.record import UnfittableError
+from nephron_phosphate.sessions import Session, Timeline, expected, measured, starts
+
+_REBOUND_HOURS = 1
+_STEP = 0.25  # hours between a curve's points
+_HOURS_AFTER = np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16, 24, 48])
+_SHOWN_AFTER = 6  # hours of rebound, unless a sample or the next session lies later
+# For each mode: its treatment, and the dialysate's attribute there and name as an option.
+_MODES: dict[str, tuple[type[Treatment], str, str]] = {
+    SINGLE_PASS: (SinglePass, "cd", "what_if_dialysate_phosphate"),
+    MULTIPLE_PASS: (MultiplePass, "vd", "what_if_dialysate_volume"),
+}
+
+
+def outcomes(
+    treatment: Treatment, ks: Numbers, kb: Numbers, cs: Numbers, start: Numbers
+) -> dict[str, Floats]:
+    return {
+        "removed": treatment.removed(ks, kb, cs, start),
+        "lowest": treatment.lowest(ks, kb, cs, start),
+        "rebound": blood_at(treatment, ks, kb, treatment.duration + _REBOUND_HOURS).at(cs, start),
+    }
+
+
+def planned_treatment(timelines: Sequence[Timeline], options: Options) -> Treatment:
+    """The last session's, with the changes that the options ask for."""
+    past = [session.treatment for timeline in timelines for session in timeline]
+    last = past[-1]
+    mode = options.get(
+        "what_if_mode", SINGLE_PASS if isinstance(last, SinglePass) else MULTIPLE_PASS
+    )
+    for other, (_, _, option) in _MODES.items():
+        if other != mode and option in options:
+            message = f"option {option} is for {other} treatment; add what_if_mode={other}"
+            raise UnfittableError(Reason.CONFLICTING_VALUES, option, message)
+    kind, attribute, option = _MODES[mode]
+    known = [getattr(treatment, attribute) for treatment in past if isinstance(treatment, kind)]
+    if not known and option not in options:
+        message = f"option {option} is required, as this patient has had no {mode} session"
+        raise UnfittableError(Reason.MISSING, option, message)
+    dialysate = options[option] if option in options else known[-1]
+    return kind(options.get("what_if_duration", last.duration), last.vb, dialysate)
+
+
+def predict(
+    timelines: Sequence[Timeline], posterior: Posterior, treatment: Treatment, kb: float | None
+) -> dict[str, float]:
+    """For a treatment that begins at the level at which the last session began."""
+    p = posterior
+    *_, last = starts(timelines[-1], p.ks, p.kb)
+    draws = outcomes(treatment, p.ks, kb or p.kb, p.cs, last.at(p.cs, p.starts[-1]))
+    return {k: v for name in draws for k, v in p.estimate(name, draws[name]).items()}
+
+
+def rmse(timelines: Sequence[Timeline], p: Posterior) -> float:
+    gaps = [
+        measured(timeline) - p.mean(expected(timeline, p.ks, p.kb).at(p.cs, start))
+        for timeline, start in zip(timelines, p.starts, strict=True)
+    ]
+    return float(np.sqrt(np.mean(np.concatenate(gaps) ** 2)))
+
+
+def curve(timelines: Sequence[Timeline], p: Posterior) -> Iterator[dict[str, Any]]:
+    """Its points. Sessions that are not consecutive are laid a day or more apart."""
+    origin = 0.0
+    for timeline, first in zip(timelines, p.starts, strict=True):
+        ends = [*(session.start for session in timeline[1:]), np.inf]
+        for session, start, end in zip(timeline, starts(timeline, p.ks, p.kb), ends, strict=True):
+            begins, level = origin + session.start - timeline[0].start, start.at(p.cs, first)
+            for time in _times(session, end - session.start):
+                yield {"time": begins + time, **_point(session, time, level, p)}
+        origin = 24 * (1 + (begins + time) // 24)
+
+
+def _times(session: Session, until: float) -> Floats:
+    duration = session.treatment.duration
+    last = until if until < np.inf else session.blood.times.max(initial=duration + _SHOWN_AFTER)
+    regular = np.concatenate([np.arange(0, duration, _STEP), [duration], duration + _HOURS_AFTER])
+    times = np.concatenate([regular[regular <= last], session.blood.times, session.bath.times])
+    return np.unique(times[times < until])
+
+
+def _point(session: Session, time: float, start: Floats, p: Posterior) -> dict[str, float]:
+    treatment = session.treatment
+    point = p.estimate("phosphate", blood_at(treatment, p.ks, p.kb, time).at(p.cs, start))
+    if isinstance(treatment, MultiplePass) and 0 < time <= treatment.duration:
+        point |= p.estimate("bath", treatment.bath(p.ks, p.kb, time).at(p.cs, start))
+    for name, samples in (("phosphate", session.blood), ("bath", session.bath)):
+        point |= {f"{name}_measured": level for level in samples.levels[samples.times == time]}
+    return point
