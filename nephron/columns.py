@@ -114,7 +114,8 @@ class Column:
             return Column(self.numbers.take(rows), unit=self.unit)
         if self.texts is not None:
             return Column(texts=replace(self.texts, codes=self.texts.codes.take(rows)))
-        assert self.table is not None
+        if self.table is None:  # a field of a series that has no samples, read from the wire
+            return self
         lengths = self.table.lengths.take(rows)
         shifts = np.cumsum(self.table.lengths).take(rows) - np.cumsum(lengths)
         samples = np.arange(lengths.sum()) + np.repeat(shifts, lengths)
@@ -141,6 +142,26 @@ def take(columns: Columns, rows: Indices) -> dict[str, Column]:
 
 def keep(columns: Columns, rows: Mask) -> dict[str, Column]:
     return take(columns, np.flatnonzero(rows))
+
+
+def join(parts: Sequence[Columns]) -> dict[str, Column]:
+    """Clean columns of the same fields, end to end."""
+    return {name: _join([part[name] for part in parts]) for name in parts[0]}
+
+
+def _join(columns: Sequence[Column]) -> Column:
+    # On the wire, a column of no values has no kind.
+    columns = [column for column in columns if len(column)] or columns[:1]
+    values = [column.values for column in columns]
+    match values[0]:
+        case Table():
+            lengths = np.concatenate([table.lengths for table in values])
+            return Column(table=Table(lengths, join([table.columns for table in values])))
+        case Labels():
+            return Column(texts=Labels.of([text for each in values for text in each.tolist()]))
+        case None:
+            return columns[0]
+    return Column(np.concatenate(values), unit=columns[0].unit)
 
 
 def spread(values: NDArray[Any], rows: Mask, filler: float) -> NDArray[Any]:

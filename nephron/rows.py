@@ -85,7 +85,7 @@ def unstack(columns: Columns, size: int) -> list[Row]:
             samples = unstack(table.columns, int(table.lengths.sum()))
             values: list[Any] = [samples[own] for own in table.slices()]
         else:
-            values = column.values.tolist()
+            values = column.values.tolist() if size else []
         for row, value in zip(rows, values, strict=True):
             if value == value and value != "":  # NaN differs from itself
                 row[name] = value, column.unit

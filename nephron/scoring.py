@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nephron.columns import Column, Columns, Table, keep
+from nephron.columns import Column, Columns, Table, join, keep
 from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal, UnusableVersionError
 from nephron.intake import Shape, admit
 from nephron.plugin import Estimator, Patients
@@ -31,6 +31,15 @@ class Batch:
     @classmethod
     def without_refused(cls, columns: Columns, refusals: Refusals) -> "Batch":
         return cls(keep(columns, refusals.accepted) if refusals else columns, refusals)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One batch of all their patients, in order."""
+        refusals, done = Refusals(sum(batch.refusals.size for batch in batches)), 0
+        for batch in batches:
+            refusals.absorb(batch.refusals, done + np.arange(batch.refusals.size))
+            done += batch.refusals.size
+        return cls(join([batch.columns for batch in batches]), refusals)
 
     @property
     def size(self) -> int:
@@ -103,9 +112,13 @@ class Scorer:
 
     def score_rows(self, rows: Sequence[Row], options: Row) -> list[Row | Refusal]:
         """The whole path, from rows and options as a caller gave them."""
+        return self.score(self.stack(rows), len(rows), self.read_options(options)).outcomes()
+
+    def stack(self, rows: Sequence[Row]) -> Columns:
+        """A caller's rows as columns, if the model knows their fields."""
         for row in rows:
             self.shape.check_row(row)
-        return self.score(stack(rows), len(rows), self.read_options(options)).outcomes()
+        return stack(rows)
 
 
 def read_choices(fields: Sequence[Field], given: Row, word: str) -> Row:

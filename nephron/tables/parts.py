@@ -1,13 +1,13 @@
 """A table's patients, in parts that are ready for intake."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column
+from nephron.columns import Column, Table
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.intake import first_lacking
 from nephron.refusals import Refusals
@@ -15,6 +15,9 @@ from nephron.tables.cells import read_inputs, repeated_values
 from nephron.tables.headers import Layout, Source, find_sources
 from nephron.tables.samples import group_lines, series_in_lines
 from nephron.v1.model_pb2 import Model
+
+# A model that needs a series may fit each patient, and a request must end within its deadline.
+_FITTED_PATIENTS = 500
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Part:
         return self.patients.height
 
     def split(self, rows: int) -> Iterator["Part"]:
+        if any(f.required and f.HasField("series") for f in self.model.inputs):
+            rows = min(rows, _FITTED_PATIENTS)
         for start in range(0, len(self) or 1, rows):
             frames = (f.slice(start, rows) for f in (self.patients, self.series, self.differing))
             yield Part(self.model, self.sources, self.layout, *frames)
@@ -38,7 +43,17 @@ class Part:
     def columns(self) -> dict[str, Column]:
         frame = self.patients.hstack(self.series)
         given = read_inputs(frame, self.model.inputs, self.sources, self.layout)
-        return given | repeated_values(self.layout, len(self))
+        columns = given | repeated_values(self.layout, len(self))
+        outer = {f.name for f in self.model.inputs}
+        for series in (f for f in self.model.inputs if f.name in self.series):
+            # A value for every row is one for every sample, if only the series has that field.
+            names = {f.name for f in series.series.fields} & self.layout.values.keys() - outer
+            own = replace(self.layout, values={name: self.layout.values[name] for name in names})
+            table = columns[series.name].values
+            samples = table.columns | repeated_values(own, int(table.lengths.sum()))
+            columns = {name: column for name, column in columns.items() if name not in names}
+            columns[series.name] = Column(table=Table(table.lengths, samples))
+        return columns
 
     def conflicts(self) -> Refusals:
         refusals = Refusals(len(self))
@@ -55,19 +70,19 @@ def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> 
     first = next(frames)
     sources = find_sources(model, first.columns, layout)
     series = series_in_lines(model, sources)
+    outer = {f.name for f in model.inputs}
+    for unread in (f for f in model.inputs if f.name not in sources and f not in series):
+        # A column that only a series has would otherwise be passed over in silence.
+        for name in sorted({f.name for f in unread.series.fields} & sources.keys() - outer):
+            lacking = first_lacking(unread.series.fields, sources) or ""
+            message = f"the column for {name} needs one for {lacking} beside it"
+            raise InvalidRequestError("missing_column", message, lacking)
     if name := first_lacking(model.inputs, {*sources, *layout.values, *(f.name for f in series)}):
         message = (
             f"there is no column for {name}; name one with --column {name}=HEADER, "
             f"or give {name}=VALUE for every row"
         )
         raise InvalidRequestError("missing_column", message, name)
-    outer = {f.name for f in model.inputs}
-    for unread in (f for f in model.inputs if f.name not in sources and f not in series):
-        # A column that only a series has would otherwise be passed over in silence.
-        for name in {f.name for f in unread.series.fields} & sources.keys() - outer:
-            lacking = first_lacking(unread.series.fields, sources) or ""
-            message = f"the column for {name} needs one for {lacking} beside it"
-            raise InvalidRequestError("missing_column", message, lacking)
     if series:
         lines = pl.concat([first, *frames])  # a patient's lines may lie anywhere
         grouped = group_lines(lines, model, sources, layout)

@@ -54,7 +54,7 @@ def build(parameters: Parameters) -> Estimator:
         notes=[
             *version.notes,
             "The model has no ultrafiltration, diet or residual kidney function.",
-            "removed, lowest and rebound are for the last session, as any what_if option changes it.",
+            "removed, lowest and rebound are for the last session, with any what_if changes.",
             f"A patient whose sigma is over {version.max_sigma:g} mmol/L is refused as a misfit.",
         ],
         slow=True,
@@ -137,7 +137,7 @@ def _example() -> list[dict[str, str]]:
     """An invented patient with both modes, a rebound sample and consecutive sessions."""
     single = {"mode": "single-pass", "duration": "4 h", "dialysate_phosphate": "0.12 mmol/L"}
     multiple = {"mode": "multiple-pass", "duration": "6 h", "dialysate_volume": "22 L"}
-    sessions = [
+    sessions: list[tuple[int, dict[str, str], list[tuple[float, ...]]]] = [
         (0, single, [(0, 1.74), (1, 1.27), (2.5, 0.93), (4, 0.9), (6, 1.36)]),
         (48, multiple, [(0, 1.69), (2, 1.14, 0.7), (4, 1.21, 0.95), (6, 1.27, 1.14)]),
     ]

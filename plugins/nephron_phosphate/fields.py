@@ -46,7 +46,7 @@ DIALYSATE_VOLUME = Quantity(
 )
 DIALYSATE_PHOSPHATE = level(
     "dialysate_phosphate",
-    "Single pass: Cd, the mean of the dialyser's inlet and outlet. Multiple pass: the bath's sample",
+    "Single pass: Cd, the mean of the dialyser's inlet and outlet. Multiple pass: a bath sample",
 )
 CD = level("dialysate_phosphate", "Cd: the mean of the dialyser's inlet and outlet", Range(0, 1))
 SESSION = Text("session", "Names the session. Not needed if there is only one")

@@ -24,7 +24,7 @@ _SURE = 8.5  # this many SDs above 0, a cut at 0 changes nothing in double preci
 def infer(timelines: Sequence[Timeline], priors: Priors) -> Posterior:
     with np.errstate(all="ignore"):  # the grid's far corners overflow, and get no mass
         posterior = _sample(timelines, priors, fineness=1)
-        if not posterior.diagnostics["ess"] > POINTS / 2:
+        if not posterior.diagnostics["ess"] > 0.8 * POINTS:
             return _sample(timelines, priors, fineness=3)
     return posterior
 

@@ -32,7 +32,7 @@ class Priors(_Strict):
 
 
 class PhosphateParameters(Priors):
-    max_sigma: float = Field(0.25, ge=0.05, le=0.5)  # mmol/L
+    max_sigma: float = Field(default=0.25, ge=0.05, le=0.5)  # mmol/L
     # In mmol/L. Narrower than what is possible, so that most mix-ups with mg/dL fall outside.
     first_sample: tuple[float, float] = (0.6, 4.0)
     notes: list[str] = []

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nephron.columns import Floats
+from nephron.columns import Floats, Indices
 
 # Takes three coordinates, shaped (i, 1, 1), (i, j, 1) and (i, j, k).
 LogDensity: TypeAlias = Callable[[Sequence[Floats]], Floats]
@@ -31,7 +31,7 @@ class _Grid:
     reach: float
 
     def place(self, shares: Sequence[Floats]) -> tuple[list[Floats], Floats]:
-        """From the unit cube to coordinates, with the log of the volume's stretch, less a constant."""
+        """From the unit cube to coordinates, with the log of the stretch, less a constant."""
         steps = [np.sinh(self.reach * (2 * share - 1)) for share in shares]
         coordinates = [
             sum((self.axes[i, j] * steps[j] for j in range(i + 1)), self.centre[i])
@@ -84,7 +84,7 @@ def uniform(dimension: int) -> Floats:
     return (np.arange(POINTS) * step % POINTS + 0.5) / POINTS
 
 
-def _invert(masses: Floats) -> tuple[list[Floats], Floats]:
+def _invert(masses: Floats) -> tuple[list[Floats], Indices]:
     """Takes the lattice through each axis's distribution, given the cell on the earlier axes."""
     shares, cell = [], np.zeros(POINTS, np.intp)
     for axis, count in enumerate(masses.shape):

@@ -80,6 +80,9 @@ def _read_session(own: Lines, everything: Lines) -> Session:
     if times[0] == 0 and dialysate[0] > _FRESH_BATH:
         message = f"a multiple pass needs a fresh bath: at time 0, {_FRESH_BATH} mmol/L at most"
         raise UnfittableError(Reason.UNSUPPORTED, CD.name, message)
+    if len(bath := _given(dialysate)) > 2 and not np.ptp(bath):
+        message = f"in a multiple pass, {CD.name} is the bath's sample, which rises; check the mode"
+        raise UnfittableError(Reason.IMPLAUSIBLE, CD.name, message)
     taken = ~np.isnan(dialysate) & (times > 0)
     return Session(
         MultiplePass(duration, vb, vd), blood, Samples(times[taken], dialysate[taken]), start

@@ -53,7 +53,8 @@ _SPEC = Spec(
     inputs=[
         Field(replace(fields.CS, plausible=fields.PHOSPHATE.plausible)),
         *(Field(replace(kind, plausible=Range(0.1, 60))) for kind in (fields.KS, fields.KB)),
-        *map(Field, (fields.MODE, fields.DURATION, fields.DISTRIBUTION_VOLUME)),
+        Field(fields.MODE),
+        *map(Field, (fields.DURATION, fields.DISTRIBUTION_VOLUME)),
         *(_CD, _VD),
         *(
             Field(fields.level(f"{name}_noise", f"Assay error {when}", Range(-1, 1)))

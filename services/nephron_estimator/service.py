@@ -12,11 +12,15 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from nephron import threads, wire
+from nephron.columns import Columns
 from nephron.errors import NephronError
+from nephron.lanes import Lanes
 from nephron.limits import MAX_BYTES, MAX_PATIENTS, check_limit
-from nephron.rows import row_of
+from nephron.rows import Row, row_of
+from nephron.scoring import Batch
 from nephron.spec import Quantity
 from nephron.v1.gateway_pb2 import ListModelsResponse, ScoreBatchRequest
+from nephron.version import Model
 from nephron_estimator import json_api, pages
 from nephron_registry import Catalog
 
@@ -30,6 +34,8 @@ _HTTP_STATUS = {
 
 
 def define_service(catalog: Catalog) -> Any:
+    lanes = Lanes()
+
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
     @bentoml.service(
         name="nephron",
@@ -43,7 +49,7 @@ def define_service(catalog: Catalog) -> Any:
         async def score(self, model: str, inputs: Any, options: Any) -> Response:
             """Scores one patient."""
             try:
-                head, (result,) = await _score_json(catalog, model, [inputs], options)
+                head, (result,) = await _score_json(catalog, lanes, model, [inputs], options)
             except NephronError as error:
                 return _json_error(error)
             return JSONResponse(head | result)
@@ -52,7 +58,7 @@ def define_service(catalog: Catalog) -> Any:
         async def score_batch(self, model: str, patients: Any, options: Any) -> Response:
             """Scores many patients. One who is refused does not stop the others."""
             try:
-                head, results = await _score_json(catalog, model, patients, options)
+                head, results = await _score_json(catalog, lanes, model, patients, options)
             except NephronError as error:
                 return _json_error(error)
             return JSONResponse(head | {"results": results})
@@ -67,7 +73,7 @@ def define_service(catalog: Catalog) -> Any:
 
     async def binary(request: Request) -> Response:
         try:
-            content, status = await _score_binary(catalog, await request.body()), 200
+            content, status = await _score_binary(catalog, lanes, await request.body()), 200
         except NephronError as error:
             content, status = wire.write_error(error).SerializeToString(), _http_status(error)
         return Response(content, status, media_type=wire.MEDIA_TYPE)
@@ -91,31 +97,36 @@ def define_service(catalog: Catalog) -> Any:
 
 
 async def _score_json(
-    catalog: Catalog, reference: str, patients: list[dict[str, Any]], options: dict[str, Any]
+    catalog: Catalog,
+    lanes: Lanes,
+    reference: str,
+    patients: list[dict[str, Any]],
+    options: dict[str, Any],
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     check_limit(len(patients), MAX_PATIENTS, "patients")
     model = catalog.routes.resolve(reference)
-    spec = model.scorer.spec
-
-    def score() -> list[dict[str, Any]]:
-        outcomes = model.scorer.score_rows(list(map(row_of, patients)), row_of(options))
-        return list(map(json_api.outcome_json, outcomes))
-
-    units = {f.name: f.kind.unit for f in spec.outputs if isinstance(f.kind, Quantity)}
-    return model.identity | {"units": units}, await threads.run(
-        score, spec.slow or len(patients) > 100
-    )
+    scorer, long = model.scorer, len(patients) > 100
+    columns = await threads.run(lambda: scorer.stack(list(map(row_of, patients))), long)
+    chosen = scorer.read_options(row_of(options))
+    answers = await _score(lanes, model, columns, len(patients), chosen)
+    results = await threads.run(lambda: list(map(json_api.outcome_json, answers.outcomes())), long)
+    units = {f.name: f.kind.unit for f in scorer.spec.outputs if isinstance(f.kind, Quantity)}
+    return model.identity | {"units": units}, results
 
 
-async def _score_binary(catalog: Catalog, body: bytes) -> bytes:
+async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> bytes:
     request = wire.parse(ScoreBatchRequest, body)
     if request.model not in catalog.routes.by_reference:
         await asyncio.to_thread(catalog.refresh)  # the gateway saw this version first
     model = catalog.routes.resolve(request.model)
-    columns, size, options = wire.read_batch(request, model.scorer)
-    long = model.scorer.spec.slow or threads.is_long(columns, size)
-    answers = await threads.run(lambda: model.scorer.score(columns, size, options), long)
+    answers = await _score(lanes, model, *wire.read_batch(request, model.scorer))
     return wire.batch_response(model, answers).SerializeToString()
+
+
+async def _score(lanes: Lanes, model: Model, columns: Columns, size: int, options: Row) -> Batch:
+    long = threads.is_long(columns, size)
+    admitted = await threads.run(lambda: model.scorer.admit(columns, size, options), long)
+    return admitted.then(await lanes.run(model, admitted.columns, admitted.size, options))
 
 
 def _http_status(error: NephronError) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 
 from nephron import threads, wire
 from nephron.columns import Columns, keep
-from nephron.errors import Refusal
+from nephron.errors import Reason, Refusal
+from nephron.lanes import Lanes
 from nephron.rows import Row, stack, unstack
 from nephron.scoring import Batch
 from nephron.v1.gateway_pb2 import ScoreBatchRequest, ScoreBatchResponse, ScoreResponse
@@ -25,7 +26,7 @@ _MAX_CACHED_BATCH = 5_000
 
 class Answerer:
     def __init__(self, estimators: Estimators, cache: Cache | None) -> None:
-        self._estimators, self._cache = estimators, cache
+        self._estimators, self._cache, self._lanes = estimators, cache, Lanes()
 
     async def each(
         self, model: Model, rows: list[Row], options: Row
@@ -51,7 +52,9 @@ class Answerer:
         if positions:
             scored = await self._run(model, columns, len(positions), options)
             answers = [identity + _serialise(outcome) for outcome in scored.outcomes()]
-            if cache:  # first, so that a caller who repeats the request finds it
+            if cache and _is_final(
+                scored
+            ):  # first, so that a caller who repeats the request finds it
                 await cache.put(dict(zip(keys, answers, strict=True)))
             yield zip(positions, answers, strict=True)
 
@@ -59,7 +62,7 @@ class Answerer:
         self, model: Model, request: ScoreBatchRequest, columns: Columns, size: int, options: Row
     ) -> ScoreBatchResponse:
         cache = self._cache_for(model, size)
-        if self._estimators.serves(model) and not cache:
+        if self._estimators.serves(model) and not (cache or model.scorer.spec.slow):
             return await self._estimators.ask(model, request)  # it has the same intake
 
         long = threads.is_long(columns, size)
@@ -73,7 +76,8 @@ class Answerer:
         (hit,) = await cache.get([key])
         if hit is None:
             scored = await self._run(model, admitted.columns, admitted.size, options)
-            await cache.put({key: wire.batch_response(model, scored).SerializeToString()})
+            if _is_final(scored):
+                await cache.put({key: wire.batch_response(model, scored).SerializeToString()})
         else:
             scored = wire.read_answers(ScoreBatchResponse.FromString(hit))
         response = wire.batch_response(model, admitted.then(scored))
@@ -86,11 +90,17 @@ class Answerer:
         return self._cache if size and (remote or model.scorer.spec.slow) else None
 
     async def _run(self, model: Model, columns: Columns, size: int, options: Row) -> Batch:
-        if size and self._estimators.serves(model):
-            request = wire.batch_request(model.label, columns, options)
+        async def ask(piece: Columns, _: int) -> Batch:
+            request = wire.batch_request(model.label, piece, options)
             return wire.read_answers(await self._estimators.ask(model, request))
-        long = model.scorer.spec.slow or threads.is_long(columns, size)
-        return await threads.run(lambda: model.scorer.run(columns, size, options), long)
+
+        remote = ask if self._estimators.serves(model) else None
+        return await self._lanes.run(model, columns, size, options, remote)
+
+
+def _is_final(answers: Batch) -> bool:
+    """A patient whom an engine did not finish may be finished the next time."""
+    return all(refusal.reason != Reason.NOT_FINISHED for refusal, _ in answers.refusals.groups())
 
 
 def _serialise(outcome: Row | Refusal) -> bytes:

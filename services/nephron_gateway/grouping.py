@@ -44,7 +44,8 @@ class Grouper:
     def submit(self, model: Model, row: Row, options: Row) -> "asyncio.Future[bytes]":
         future = self._loop.create_future()
         if model.scorer.spec.slow:  # its patients go alone, so that none holds up another
-            self._start(self._settle(model, [(row, future)], options))
+            task = self._start(self._settle(model, [(row, future)], options))
+            future.add_done_callback(lambda _: future.cancelled() and task.cancel())
             return future
         if not (group := self._forming.get(key := (model, repr(options)))):
             group = self._forming[key] = _Group(self._loop.create_future())
@@ -58,9 +59,10 @@ class Grouper:
         """Says that a caller sends its next patient without waiting for an answer."""
         self._awaited = max(2, self._awaited)
 
-    def _start(self, work: Coroutine[None, None, None]) -> None:
+    def _start(self, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
         self._tasks.add(task := self._loop.create_task(work))
         task.add_done_callback(self._tasks.discard)
+        return task
 
     async def _gather(self, key: object, model: Model, options: Row) -> None:
         group = self._forming[key]

@@ -1,0 +1,70 @@
+"""Shares a server between slow models' callers, and keeps them out of quick models' way."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+
+import numpy as np
+
+from nephron import threads
+from nephron.columns import Columns, take
+from nephron.rows import Row
+from nephron.scoring import ENGINE, Batch
+from nephron.version import Model
+
+Run: TypeAlias = Callable[[Columns, int], Awaitable[Batch]]
+
+_WIDTH = 4  # pieces under way in one lane
+_PIECE_SECONDS = 0.1
+
+
+class Lanes:
+    """A lane for each plugin and engine, where requests take turns, a piece of each at a time.
+
+    So a large batch holds up no single patient, and a caller who has gone costs one more piece.
+    """
+
+    def __init__(self) -> None:
+        self._lanes: dict[object, _Lane] = defaultdict(_Lane)
+
+    async def run(
+        self, model: Model, columns: Columns, size: int, options: Row, remote: Run | None = None
+    ) -> Batch:
+        """Scores admitted patients: here, or through `remote`."""
+        if not (size and model.scorer.spec.slow):
+            if remote and size:
+                return await remote(columns, size)
+            long = threads.is_long(columns, size)
+            return await threads.run(lambda: model.scorer.run(columns, size, options), long)
+
+        lane = self._lanes[model.version.plugin, options.get(ENGINE)]
+
+        def local(piece: Columns, count: int) -> Awaitable[Batch]:
+            return asyncio.wrap_future(lane.threads.submit(model.scorer.run, piece, count, options))
+
+        pieces, done, count = [], 0, 1
+        while count := min(count, size - done):
+            piece = take(columns, np.arange(done, done + count))
+            answers, seconds = await lane.in_turn(remote or local, piece, count)
+            pieces.append(answers)
+            done += count
+            count = max(1, int(count * min(2, _PIECE_SECONDS / seconds)))
+        return pieces[0] if size == 1 else await asyncio.to_thread(Batch.joined, pieces)
+
+
+class _Lane:
+    def __init__(self) -> None:
+        self.threads = ThreadPoolExecutor(_WIDTH, "slow")
+        self._places = asyncio.Semaphore(_WIDTH)
+
+    async def in_turn(self, run: Run, columns: Columns, size: int) -> tuple[Batch, float]:
+        """The answers, and the seconds that they took once their turn had come."""
+        await self._places.acquire()
+        start = time.perf_counter()
+        work = asyncio.ensure_future(run(columns, size))
+        # Work cannot be stopped halfway, so it keeps its place even if its caller has gone.
+        work.add_done_callback(lambda _: self._places.release())
+        return await asyncio.shield(work), time.perf_counter() - start
