@@ -77,12 +77,12 @@ def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> 
             lacking = first_lacking(unread.series.fields, sources) or ""
             message = f"the column for {name} needs one for {lacking} beside it"
             raise InvalidRequestError("missing_column", message, lacking)
-    if name := first_lacking(model.inputs, {*sources, *layout.values, *(f.name for f in series)}):
+    if absent := first_lacking(model.inputs, {*sources, *layout.values, *(f.name for f in series)}):
         message = (
-            f"there is no column for {name}; name one with --column {name}=HEADER, "
-            f"or give {name}=VALUE for every row"
+            f"there is no column for {absent}; name one with --column {absent}=HEADER, "
+            f"or give {absent}=VALUE for every row"
         )
-        raise InvalidRequestError("missing_column", message, name)
+        raise InvalidRequestError("missing_column", message, absent)
     if series:
         lines = pl.concat([first, *frames])  # a patient's lines may lie anywhere
         grouped = group_lines(lines, model, sources, layout)

@@ -3,6 +3,7 @@
 Whether the intervals cover the truth, and whether the paper's findings on study design hold.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from scipy.stats import invgamma, truncnorm
 from nephron.columns import Floats
 from nephron_phosphate import importance
 from nephron_phosphate.estimator import summarise
+from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS
 from nephron_phosphate.kinetics import MultiplePass, SinglePass, Treatment
 from nephron_phosphate.parameters import Priors
 from nephron_phosphate.recipe import PUBLISHED
@@ -78,6 +80,29 @@ def observe(
 
         timelines.append([replace(s, blood=taken(s.blood), bath=taken(s.bath)) for s in timeline])
     return timelines
+
+
+def as_samples(timelines: Sequence[Timeline]) -> list[dict[str, str]]:
+    """Timelines as a request's samples: independent sessions, or one timeline."""
+    samples = []
+    for number, session in enumerate((s for timeline in timelines for s in timeline), 1):
+        treatment = session.treatment
+        about = {
+            "session": str(number),
+            "duration": f"{treatment.duration} h",
+            "distribution_volume": f"{treatment.vb} L",
+            **({"session_start": f"{session.start} h"} if len(timelines[0]) > 1 else {}),
+        }
+        if isinstance(treatment, SinglePass):
+            about |= {"mode": SINGLE_PASS, "dialysate_phosphate": f"{treatment.cd} mmol/L"}
+        else:
+            about |= {"mode": MULTIPLE_PASS, "dialysate_volume": f"{treatment.vd} L"}
+        by_time = defaultdict[float, dict[str, str]](about.copy)
+        for name, taken in (("phosphate", session.blood), ("dialysate_phosphate", session.bath)):
+            for time, level in zip(taken.times, taken.levels, strict=True):
+                by_time[time] |= {"time": f"{time} h", name: f"{level} mmol/L"}
+        samples += [by_time[time] for time in sorted(by_time)]
+    return samples
 
 
 def fit(timelines: Sequence[Timeline]) -> dict[str, float]:

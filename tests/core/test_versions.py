@@ -82,7 +82,9 @@ def test_broken_and_duplicate_plugins_are_named_and_the_others_load(tmp_path):
     (info / "METADATA").write_text("Name: other\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[nephron.plugins]\nbroken = nowhere:x\ntoy = os:sep\n")
     done = run_python("from nephron.plugin import *; print(*installed_plugins())", tmp_path)
-    assert done.stdout == "ann-gfr equations progres-ckd\n"
+    loaded = set(done.stdout.split())
+    assert {"ann-gfr", "equations", "phosphate", "progres-ckd"} <= loaded
+    assert not {"broken", "toy"} & loaded
     assert "plugin broken is left out" in done.stderr
     assert "plugin toy is left out" in done.stderr
 
