@@ -7,7 +7,6 @@ import numpy as np
 from nephron import (
     Category,
     Field,
-    InvalidRequestError,
     Parameters,
     Patients,
     Quantity,
@@ -17,6 +16,7 @@ from nephron import (
 from nephron.columns import Floats
 from nephron.gfr import MEASURED_GFR
 from nephron.plugin import Options
+from nephron.validation.sanity import check_sexes, check_varied
 from nephron.validation.support import dense_range
 from nephron_ann_gfr.estimator import KINDS, creatinine_slopes, estimate, numbers, scaled
 from nephron_ann_gfr.parameters import AnnParameters, Input, Interval, Network, Scaling, Spline
@@ -26,7 +26,6 @@ SETS = ("none", "hba1c", "bmi", "acr", "hba1c+bmi", "hba1c+acr", "bmi+acr", "hba
 MAX_UNITS = 11
 
 _KNOTS = {"F": 0.7, "M": 0.8}  # mg/dL
-_LEAST_OF_EACH_SEX = 20
 _PER_INTERVAL_BAND = 350
 _ADULT = Range(at_least=18)
 _HIDDEN = Quantity(
@@ -56,21 +55,8 @@ def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
 
 
 def _check(names: list[str], patients: Patients, mgfr: Floats) -> None:
-    women = int((patients["sex"] == "F").sum())
-    if min(women, len(patients) - women) < _LEAST_OF_EACH_SEX:
-        message = f"there are {women} women and {len(patients) - women} men to fit on; "
-        raise InvalidRequestError(
-            "unusable_cohort", f"{message}it takes {_LEAST_OF_EACH_SEX} of each"
-        )
-    for name in names:
-        if not np.ptp(numbers(patients, name)):
-            raise InvalidRequestError("unusable_cohort", f"{name} is the same in every row", name)
-    # Creatinine times GFR is what the muscles make, which is about a fifth less in women.
-    made, female = np.log(patients["creatinine"] * mgfr), patients["sex"] == "F"
-    error = made.std() * np.sqrt(1 / women + 1 / (len(made) - women))
-    if made[female].mean() - made[~female].mean() > 3 * error:
-        message = "the women here make more creatinine than the men; is sex coded the wrong way?"
-        raise InvalidRequestError("unusable_cohort", message, "sex")
+    check_sexes(patients["sex"] == "F", patients["creatinine"], mgfr)
+    check_varied({name: numbers(patients, name) for name in names})
 
 
 def _standardising(values: Floats, log: bool) -> Scaling:

@@ -1,0 +1,93 @@
+"""Log GFR and the log markers as one normal distribution.
+
+It holds the least-squares regression on every subset of the markers, so that none is stored.
+Throughout the plugin, `x` has a row for each patient, and holds deviations from the mean.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations
+
+import numpy as np
+
+from nephron.columns import Floats, Indices, Mask
+
+MOST_DISCOUNTED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    covariance: Floats  # log GFR comes first
+    limits: Floats  # each marker's 1st and 99th percentile, as two rows
+    neighbours: Floats  # the training patients' markers, if the version keeps them
+
+    def of(self, markers: Mask) -> "Joint":
+        variables = np.flatnonzero([True, *markers])
+        return replace(
+            self,
+            covariance=self.covariance[np.ix_(variables, variables)],
+            limits=self.limits[:, markers],
+            neighbours=self.neighbours[:, markers],
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.covariance) - 1
+
+    @property
+    def most_discounted(self) -> int:
+        """Always a minority: of two markers that disagree, nothing says which is right."""
+        return min(MOST_DISCOUNTED, (self.size - 1) // 2)
+
+    @property
+    def markers(self) -> Floats:
+        return self.covariance[1:, 1:]
+
+    @property
+    def with_gfr(self) -> Floats:
+        return self.covariance[0, 1:]
+
+    @cached_property
+    def sd(self) -> Floats:
+        return np.sqrt(np.diag(self.markers))
+
+    @cached_property
+    def precision(self) -> Floats:
+        return np.linalg.inv(self.markers).astype(float)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of least squares."""
+        return self.precision @ self.with_gfr
+
+    @cached_property
+    def residual_variance(self) -> float:
+        return float(self.covariance[0, 0] - self.weights @ self.with_gfr)
+
+    def distances(self, x: Floats) -> Floats:
+        """Mahalanobis distances, squared."""
+        return np.asarray(np.einsum("ij,ij->i", x @ self.precision, x))
+
+
+@cache
+def chi_square(freedom: int, beyond: float) -> float:
+    """The value that chance exceeds with the probability `beyond`."""
+    from scipy.special import chdtri
+
+    return float(chdtri(freedom, beyond))
+
+
+@cache
+def marker_sets(size: int, count: int) -> Indices:
+    """Every choice of `count` markers among `size`, one in a row."""
+    return np.array(list(combinations(range(size), count)), np.intp)
+
+
+def by_pattern(flags: Mask) -> Iterator[tuple[Mask, Indices]]:
+    """Each distinct row of `flags`, with the patients who have it."""
+    codes = flags @ 2.0 ** np.arange(flags.shape[1])
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        if len(rows):
+            yield flags[rows[0]], rows

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from nephron_panel_egfr import experiments, population
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="session")
+def development():
+    return population.draw(population.PAPER_SIZE, np.random.default_rng(101))
+
+
+@pytest.fixture(scope="session")
+def fresh():
+    return population.draw(3360, np.random.default_rng(102))
+
+
+@pytest.fixture(scope="session")
+def panels(development):
+    return experiments.fit_all(development)
