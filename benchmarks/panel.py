@@ -11,7 +11,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks.panel_peer import PerPatient, ScreenedInSklearn, invent_panel
-from benchmarks.progres import timed
+from benchmarks.timing import timed
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train

@@ -5,12 +5,12 @@ already binned, as all of them would take minutes.
 """
 
 import statistics
-import time
 
 import numpy as np
 from pgmpy.inference import VariableElimination
 
 from benchmarks.progres_peer import evidence_of, invent_cohort, pgmpy_model, uncalibrated
+from benchmarks.timing import timed
 from nephron import Target, Version
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
@@ -21,11 +21,6 @@ PATIENTS, PEER_PATIENTS, ROUNDS = 100_000, 2000, 5
 
 def read(frame):
     return Cohort(frame).read(Target("krt", 2), TRAINER.inputs({}))
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
 
 
 def main():

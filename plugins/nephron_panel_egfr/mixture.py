@@ -21,7 +21,7 @@ PRIOR = (0.4, 0.2, 0.2, 0.2)
 # marker's own, one cause that moves several markers as a change in GFR would, and gross ones.
 ERRORS = ((0.35, 2.0, 0.0), (0.45, 2.5, 0.99), (0.2, 8.0, 0.0))
 _TAILS = 10  # the degrees of freedom of the t distribution that widens the interval
-_CELLS_AT_ONCE = 40_000  # to stay in the processor's cache
+_CELLS_AT_ONCE, _LEAST_AT_ONCE = 80_000, 256  # to stay in the processor's cache
 
 
 class Posterior(NamedTuple):
@@ -50,34 +50,38 @@ class Mixture:
             members.append(np.eye(size)[sets].sum(axis=1))
         inverse = np.concatenate(inverses)  # M of each hypothesis, with zeros outside S
         self._pairs = first, second = np.triu_indices(size)
-        self._quadratic = inverse[:, first, second] * np.where(first == second, 0.5, 1)
-        self._log_prior = np.concatenate(log_prior)[:, None]
+        quadratic, prior = inverse[:, first, second], np.concatenate(log_prior)
+        self._scores = np.column_stack([quadratic * np.where(first == second, 0.5, 1), prior])
         corrections = inverse @ joint.weights
         self._linear = joint.with_gfr - corrections
-        self._explained = joint.weights @ joint.with_gfr - corrections @ joint.weights
-        self._members = np.concatenate(members).T
+        explained = joint.weights @ joint.with_gfr - corrections @ joint.weights
+        ones = np.ones(len(prior))
+        self._averaged = np.vstack([ones, prior, explained, np.concatenate(members).T])
+        self._squared = np.vstack([ones, 1 / explained])
 
     def __call__(self, x: Floats) -> Posterior:
-        step = max(1, _CELLS_AT_ONCE // len(self._linear))
-        parts = [self._posterior(x[start : start + step]) for start in range(0, len(x), step)]
-        return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _posterior(self, x: Floats) -> Posterior:
         joint, u = self.joint, self.joint.precision @ x.T
-        gains = self._quadratic @ (u[self._pairs[0]] * u[self._pairs[1]])
-        chances = gains + self._log_prior
-        chances -= chances.max(axis=0)
-        np.exp(np.maximum(chances, -50, out=chances), out=chances)  # tiny floats are slow
-        chances /= chances.sum(axis=0)
-
-        means = self._linear @ u
-        squares = chances * means
-        mean = squares.sum(axis=0)
-        squares *= means
+        step = max(_LEAST_AT_ONCE, _CELLS_AT_ONCE // len(self._linear))
+        sums = np.hstack(
+            [self._sums(u[:, start : start + step]) for start in range(0, len(x), step)]
+        )
+        score, mean, square, unusual, _, prior, explained, *misleading = sums / sums[4]
         # The distance, less what the errors explain, less what an unusual GFR explains.
-        discord = (u * x.T).sum(axis=0) - 2 * np.einsum("ij,ij->j", chances, gains)
-        discord -= (1 / self._explained) @ squares
-        within = joint.covariance[0, 0] - self._explained @ chances
+        discord = (u * x.T).sum(axis=0) - 2 * (score - prior) - unusual
         widening = (_TAILS + discord) / (_TAILS + joint.size - 1)
-        variance = within * widening + squares.sum(axis=0) - mean**2
-        return Posterior(mean, variance, discord, (self._members @ chances).T)
+        variance = (joint.covariance[0, 0] - explained) * widening + square - mean**2
+        return Posterior(mean, variance, discord, np.transpose(misleading))
+
+    def _sums(self, u: Floats) -> Floats:
+        """Over the hypotheses, weighted in proportion to their posterior probabilities."""
+        terms = np.ones((self._scores.shape[1], u.shape[1]))
+        np.multiply(u[self._pairs[0]], u[self._pairs[1]], out=terms[:-1])
+        scores = self._scores @ terms
+        weights = scores - scores.max(axis=0)
+        np.exp(np.maximum(weights, -50, out=weights), out=weights)  # tiny floats are slow
+        score = np.einsum("ij,ij->j", weights, scores)
+        averaged, means = self._averaged @ weights, np.matmul(self._linear, u, out=scores)
+        weights *= means
+        mean = weights.sum(axis=0)
+        weights *= means
+        return np.vstack([score, mean, self._squared @ weights, averaged])
