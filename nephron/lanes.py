@@ -17,8 +17,9 @@ from nephron.version import Model
 
 Run: TypeAlias = Callable[[Columns, int], Awaitable[Batch]]
 
-_WIDTH = 4  # pieces under way in one lane
-_PIECE_SECONDS = 0.1
+_PIECE_SECONDS = 0.05
+_TURN_SECONDS = 0.1
+_WIDTH = 4
 
 
 class Lanes:
@@ -56,15 +57,22 @@ class Lanes:
 
 
 class _Lane:
+    """One piece runs at a time, as more threads would keep the event loop from the interpreter.
+    A piece that outlasts its turn is overtaken, until `_WIDTH` of them are under way."""
+
     def __init__(self) -> None:
         self.threads = ThreadPoolExecutor(_WIDTH, "slow")
-        self._places = asyncio.Semaphore(_WIDTH)
+        self._turn, self._places = asyncio.Lock(), asyncio.Semaphore(_WIDTH)
+        self._latest: asyncio.Future[Batch] | None = None
 
     async def in_turn(self, run: Run, columns: Columns, size: int) -> tuple[Batch, float]:
         """The answers, and the seconds that they took once their turn had come."""
-        await self._places.acquire()
-        start = time.perf_counter()
-        work = asyncio.ensure_future(run(columns, size))
+        async with self._turn:
+            if self._latest and not self._latest.done():
+                await asyncio.wait([self._latest], timeout=_TURN_SECONDS)
+            await self._places.acquire()
+            start = time.perf_counter()
+            work = self._latest = asyncio.ensure_future(run(columns, size))
         # Work cannot be stopped halfway, so it keeps its place even if its caller has gone.
         work.add_done_callback(lambda _: self._places.release())
         return await asyncio.shield(work), time.perf_counter() - start
