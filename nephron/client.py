@@ -1,10 +1,10 @@
 """The Python client of the gateway."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import Message
@@ -12,13 +12,15 @@ from google.protobuf.message import Message
 from nephron import wire
 from nephron.columns import Columns
 from nephron.errors import Refusal, RefusedError, error_for
-from nephron.limits import MAX_BYTES, check_limit
+from nephron.limits import MAX_BYTES, SIMULATOR_LOAD_SECONDS, check_limit
 from nephron.rows import plain, row_of
 from nephron.scoring import Batch
-from nephron.v1 import gateway_pb2, model_pb2
+from nephron.v1 import gateway_pb2, model_pb2, simulation_pb2
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
+from nephron.v1.simulation_pb2_grpc import SimulationServiceStub
 
 if TYPE_CHECKING:
+    from nephron.simulation.cohorts import Overrides
     from nephron.tables.scoring import TableScorer
 
 Frame = TypeVar("Frame")
@@ -68,6 +70,7 @@ class Client:
         self.address, self.timeout = address, timeout
         self._channel = grpc.insecure_channel(address, list(_CHANNEL_OPTIONS.items()))
         self._stub = GatewayServiceStub(self._channel)
+        self._simulation = SimulationServiceStub(self._channel)
 
     def __enter__(self) -> Self:
         return self
@@ -135,24 +138,64 @@ class Client:
         description = self.describe(model)
         pinned = f"{description.name}@{description.version}"
 
-        def score_columns(columns: Columns, size: int) -> Batch:
+        def score_columns(columns: Columns, size: int) -> list[Batch]:
             request = wire.batch_request(pinned, columns, row_of(options))
-            return wire.read_answers(self._call(self._stub.ScoreBatch, request))
+            return [wire.read_answers(self._call(self._stub.ScoreBatch, request))]
 
         return TableScorer(description, score_columns)
 
+    def simulators(self) -> list[simulation_pb2.Simulator]:
+        request = simulation_pb2.ListSimulatorsRequest()
+        return list(
+            self._call(self._simulation.ListSimulators, request, SIMULATOR_LOAD_SECONDS).simulators
+        )
+
+    def describe_simulator(self, simulator: str) -> simulation_pb2.Simulator:
+        request = simulation_pb2.GetSimulatorRequest(simulator=simulator)
+        return self._call(self._simulation.GetSimulator, request, SIMULATOR_LOAD_SECONDS).simulator
+
+    def simulate(
+        self,
+        simulator: str,
+        patients: Any,
+        seed: int | None = None,
+        population: "Overrides" = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Draws a number of patients into a polars frame, or adds results to a table of them.
+
+        `population` is a TOML file, or what one would hold. It overrides the default by input.
+        """
+        from nephron.simulation.cohorts import Simulation
+
+        return Simulation(self, simulator, options or {}).frame(patients, seed, population)
+
+    def stream(
+        self, request: simulation_pb2.SimulateRequest
+    ) -> Iterator[simulation_pb2.SimulateResponse]:
+        """A simulation's chunks, with no deadline. Dropping the iterator cancels the run."""
+        with self._reporting(request):
+            call = self._simulation.Simulate(request)
+            try:
+                yield from call
+            finally:
+                call.cancel()
+
     def _call(
-        self, method: "grpc.UnaryUnaryMultiCallable[Request, Response]", request: Request
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
+        request: Request,
+        least_seconds: float = 0,
     ) -> Response:
+        with self._reporting(request):
+            return method(request, timeout=max(self.timeout, least_seconds))
+
+    @contextmanager
+    def _reporting(self, request: Message) -> Iterator[None]:
         check_limit(request.ByteSize(), MAX_BYTES, "bytes")
         try:
-            return method(request, timeout=self.timeout)
+            yield
         except grpc.RpcError as error:
             status = error.code().name
-            trailers = {item.key: item.value for item in error.trailing_metadata() or ()}
-            message = error.details() or ""
-            if "nephron-reason" not in trailers:
-                message = f"the call to {self.address} failed: {message}"
-            reason = str(trailers.get("nephron-reason", status.lower()))
-            field = unquote(trailers.get("nephron-field", ""))
-            raise error_for(status, reason, message, field) from None
+            message = f"the call to {self.address} failed: {error.details() or ''}"
+            raise wire.read_failure(error) or error_for(status, status.lower(), message) from None

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import Any
 
 from nephron.rows import row_of
-from nephron.spec import Category, Field, Quantity, Range, Series
+from nephron.spec import Category, Field, Quantity, Range, Series, Spec
 from nephron.v1 import model_pb2
 from nephron.version import Model
 from nephron.wire import write_row
 
 
 def describe(model: Model, aliases: Iterable[str] = ()) -> model_pb2.Model:
-    version, spec = model.version, model.scorer.spec
-    message = model_pb2.Model(
+    version = model.version
+    return describe_spec(
+        model.scorer.spec,
         name=model.name,
         version=model.number,
         digest=version.digest,
@@ -20,6 +22,12 @@ def describe(model: Model, aliases: Iterable[str] = ()) -> model_pb2.Model:
         aliases=aliases,
         plugin=version.plugin,
         provenance=version.provenance,
+    )
+
+
+def describe_spec(spec: Spec, **identity: Any) -> model_pb2.Model:
+    message = model_pb2.Model(
+        **identity,
         title=spec.title,
         population=spec.population,
         citation=spec.citation,
@@ -28,6 +36,7 @@ def describe(model: Model, aliases: Iterable[str] = ()) -> model_pb2.Model:
         outputs=map(describe_field, spec.outputs),
         options=map(describe_field, spec.options),
         ignored=spec.ignored,
+        slow=spec.slow,
     )
     write_row(row_of(spec.example), message.example)
     return message

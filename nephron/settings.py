@@ -38,6 +38,9 @@ class Settings(BaseSettings):
     metrics_port: int | None = Field(None, ge=1, le=65535)
     estimators: dict[str, str] = {}
     estimator_timeout: float = Field(30, gt=0)
+    simulation: str = ""
+    simulation_threads: int = Field(0, ge=0, le=256)
+    scheduler: str = ""
     poll_seconds: float = Field(2, gt=0)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 

@@ -1,7 +1,8 @@
 """Rows and columns as protobuf messages."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import quote, unquote
 
 import numpy as np
 from google.protobuf.internal.containers import MessageMap
@@ -9,15 +10,17 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import BytesValue
 
 from nephron.columns import Column, Columns, Floats, Indices, Labels, Table
-from nephron.errors import InvalidRequestError, NephronError, Refusal
+from nephron.errors import InvalidRequestError, NephronError, Refusal, error_for
 from nephron.limits import MAX_PATIENTS, MAX_SAMPLES, check_limit
 from nephron.refusals import Refusals
 from nephron.rows import Row
 from nephron.scoring import Batch, Scorer
-from nephron.v1 import gateway_pb2, values_pb2
+from nephron.v1 import gateway_pb2, simulation_pb2, values_pb2
 from nephron.version import Model
 
 M = TypeVar("M", bound=Message)
+Questions: TypeAlias = gateway_pb2.ScoreBatchRequest | simulation_pb2.SimulateRequest
+Answers: TypeAlias = gateway_pb2.ScoreBatchResponse | simulation_pb2.SimulateResponse
 
 MEDIA_TYPE = "application/x-protobuf"
 
@@ -72,6 +75,19 @@ def write_error(error: NephronError) -> gateway_pb2.Error:
     return gateway_pb2.Error(
         status=error.status, reason=error.reason, field=error.field, message=error.message
     )
+
+
+def write_trailers(error: NephronError) -> tuple[tuple[str, str], ...]:
+    return ("nephron-reason", error.reason), ("nephron-field", quote(error.field))
+
+
+def read_failure(call: Any) -> NephronError | None:
+    """The error that a failed gRPC call carries, unless it failed before reaching Nephron."""
+    trailers = dict(tuple(call.trailing_metadata() or ()))
+    if "nephron-reason" not in trailers:
+        return None
+    reason, field = trailers["nephron-reason"], unquote(trailers.get("nephron-field", ""))
+    return error_for(call.code().name, reason, call.details() or "", field)
 
 
 def read_columns(messages: Mapping[str, values_pb2.Column]) -> tuple[dict[str, Column], int]:
@@ -145,7 +161,7 @@ def _fill_first_field(message: Message, values: Floats | Indices, dtype: str = "
     message.MergeFromString(BytesValue(value=packed).SerializeToString())
 
 
-def read_batch(request: gateway_pb2.ScoreBatchRequest, scorer: Scorer) -> tuple[Columns, int, Row]:
+def read_batch(request: Questions, scorer: Scorer) -> tuple[Columns, int, Row]:
     """The columns, their length and the clean options of a well-formed request."""
     columns, size = read_columns(request.inputs)
     check_limit(size, MAX_PATIENTS, "patients")
@@ -162,7 +178,7 @@ def batch_request(model: str, columns: Columns, options: Row) -> gateway_pb2.Sco
     return request
 
 
-def read_answers(response: gateway_pb2.ScoreBatchResponse) -> Batch:
+def read_answers(response: Answers) -> Batch:
     columns, size = read_columns(response.outputs)
     refusals = Refusals(size)
     for group in response.refusals:
@@ -172,7 +188,11 @@ def read_answers(response: gateway_pb2.ScoreBatchResponse) -> Batch:
 
 def batch_response(model: Model, answers: Batch) -> gateway_pb2.ScoreBatchResponse:
     response = gateway_pb2.ScoreBatchResponse(**model.identity)
+    write_answers(answers, response)
+    return response
+
+
+def write_answers(answers: Batch, response: Answers) -> None:
     write_columns(answers.spread(), response.outputs)
     for refusal, rows in answers.refusals.groups():
         _fill_first_field(response.refusals.add(refusal=write_refusal(refusal)), rows)
-    return response

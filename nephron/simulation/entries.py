@@ -14,6 +14,7 @@ from nephron.spec import Field, Quantity, Range
 # A tail past the input's own range is cut off if it is this thin, and is an error if not.
 _NEGLIGIBLE = 0.001
 _LEAST_MASS = 1e-6
+_NARROWEST = 1e-6
 _SHARES_TOLERANCE = 0.0101  # three shares of 0.33
 
 
@@ -27,7 +28,10 @@ def read_value(field: Field, value: Any, unit: Any = "") -> Any:
     clean = read_choices([replace(field, instead_of="")], given, "in the population,")
     if field.name not in clean:
         raise impossible(field.name, "has an empty value")
-    return clean[field.name][0]
+    found: Any = clean[field.name][0]
+    if isinstance(field.kind, Quantity) and field.kind.whole and found % 1:
+        raise impossible(field.name, "must be a whole number")
+    return found
 
 
 def read_entry(field: Field, entry: Any) -> Continuous | Discrete:
@@ -66,6 +70,8 @@ def _read_continuous(field: Field, entry: Mapping[str, Any]) -> Continuous:
     for key in {"normal": ["sd"], "uniform": []}.get(family, keys):
         if given[key] <= 0:
             raise impossible(name, f"needs its {key} above 0")
+    if "sd" in given and given["sd"] < _NARROWEST * abs(given["mean"]):
+        raise impossible(name, "is too narrow for a distribution; give it a value")
     low, high = given.get("min", -math.inf), given.get("max", math.inf)
     if low >= high:
         raise impossible(name, "needs its min below its max")

@@ -71,7 +71,7 @@ class Population:
         for name, own in self._inputs.items():
             kind, ranks = own.field.kind, uniforms(seed, name, start, stop)
             words = None if isinstance(kind, Quantity) else own.levels
-            values = np.empty(size, np.intp if words else np.float64)
+            values: Any = np.empty(size, np.intp if words else np.float64)
             for level, distribution in own.groups.items():
                 rows: Mask | slice = columns[own.by].values == level if own.by else slice(None)
                 if isinstance(distribution, Continuous):

@@ -1,7 +1,50 @@
-"""The simulators that installed plugins declare."""
+"""The simulators that installed plugins declare, ready to run."""
 
-from nephron.errors import NotFoundError
+import hashlib
+import json
+from functools import cache, cached_property
+
+from nephron.description import describe_spec
+from nephron.errors import NotFoundError, Refusal
 from nephron.plugin import Simulator, installed_plugins
+from nephron.rows import Row, plain
+from nephron.scoring import Scorer, in_use
+from nephron.simulation.population import Entries, Population, read_population
+from nephron.v1 import simulation_pb2
+from nephron.version import Evidence
+
+_WITNESSES = 8
+
+
+class Loaded:
+    def __init__(self, name: str, simulator: Simulator) -> None:
+        self.name, self.scorer = name, Scorer(simulator.estimator)
+        self._default = read_population(simulator.population)
+        self._default_text = simulator.population.read_text("utf-8-sig")
+
+    def population(self, overrides: Entries, options: Row) -> Population:
+        inputs = self.scorer.spec.inputs
+        used = in_use(inputs, options)
+        unused = {field.name for field in inputs} - {field.name for field in used}
+        default = {name: entry for name, entry in self._default.items() if name not in unused}
+        return Population(used, default, overrides)
+
+    def describe(self, digest: str = "") -> simulation_pb2.Simulator:
+        model = describe_spec(
+            self.scorer.spec, name=self.name, digest=digest, evidence=Evidence.SIMULATED.value
+        )
+        return simulation_pb2.Simulator(model=model, population=self._default_text)
+
+    @cached_property
+    def digest(self) -> str:
+        """A simulator has no versions. This tells two installations apart by what they give."""
+        drawn = self.population({}, {}).draw(0, 0, _WITNESSES)
+        outcomes = self.scorer.score(drawn, _WITNESSES, {}).outcomes()
+        results = json.dumps([str(o) if isinstance(o, Refusal) else plain(o) for o in outcomes])
+        # Processors differ in the last digits.
+        rounded = json.loads(results, parse_float=lambda number: f"{float(number):.6g}")
+        content = self.describe().SerializeToString(deterministic=True) + repr(rounded).encode()
+        return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 def installed_simulators() -> dict[str, Simulator]:
@@ -9,8 +52,14 @@ def installed_simulators() -> dict[str, Simulator]:
     return {name: found for plugin in plugins for name, found in plugin.simulators.items()}
 
 
-def find_simulator(name: str) -> Simulator:
-    if name not in (simulators := installed_simulators()):
-        message = f"there is no simulator {name[:60]!r}; installed: {', '.join(simulators)}"
+@cache
+def load_simulator(name: str) -> Loaded:
+    owners = [own for own, plugin in installed_plugins().items() if name in plugin.simulators]
+    if not owners:
+        known = ", ".join(sorted(installed_simulators())) or "none"
+        message = f"there is no simulator {name[:60]!r}; installed: {known}"
         raise NotFoundError("unknown_simulator", message, "simulator")
-    return simulators[name]
+    if len(owners) > 1:
+        message = f"plugins {' and '.join(owners)} each have a simulator {name!r}; uninstall one"
+        raise NotFoundError("unknown_simulator", message, "simulator")
+    return Loaded(name, installed_simulators()[name])

@@ -1,8 +1,10 @@
-"""Opens CSV and Parquet files to be read in parts, so that memory stays flat."""
+"""Opens a CSV file, or Parquet files, to be read in parts, so that memory stays flat."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
@@ -13,6 +15,9 @@ from nephron.tables.csv_file import CsvFile, unreadable
 from nephron.tables.headers import Layout
 from nephron.tables.scoring import CHUNK_ROWS
 from nephron.v1.model_pb2 import Model
+
+_PARQUET = (".parquet", ".pq")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,10 @@ class TableFile:
 
 
 def open_table(path: Path, model: Model, layout: Layout, encoding: str | None) -> TableFile:
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InvalidRequestError("unreadable_file", f"there is no file {path}")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        rows, frames = _open_parquet(path)
+    if path.is_dir() or path.suffix.lower() in _PARQUET:
+        rows, frames = _open_folder(path) if path.is_dir() else _open_parquet(path)
         file = TableFile(frames, rows, replace(layout, point_likely=False))
     else:
         csv = CsvFile(path, model, layout, encoding)
@@ -41,15 +46,55 @@ def open_table(path: Path, model: Model, layout: Layout, encoding: str | None) -
 
 
 def _open_parquet(path: Path) -> tuple[int, Iterator[pl.DataFrame]]:
+    """The first frame is empty. The file is open only while the others are read."""
+
     def frames() -> Iterator[pl.DataFrame]:
-        yield pl.DataFrame(file.schema_arrow.empty_table())
+        yield empty
         try:
-            yield from map(pl.DataFrame, file.iter_batches(CHUNK_ROWS))
+            with pyarrow.parquet.ParquetFile(path) as file:
+                yield from map(pl.DataFrame, file.iter_batches(CHUNK_ROWS))
         except (pa.ArrowException, OSError):
             raise unreadable(path, "is damaged") from None
 
     try:
-        file = pyarrow.parquet.ParquetFile(path)
+        with pyarrow.parquet.ParquetFile(path) as opened:
+            rows, empty = opened.metadata.num_rows, pl.DataFrame(opened.schema_arrow.empty_table())
     except pa.ArrowException:
         raise unreadable(path, "is not a Parquet file") from None
-    return file.metadata.num_rows, frames()
+    return rows, frames()
+
+
+def _open_folder(folder: Path) -> tuple[int, Iterator[pl.DataFrame]]:
+    """One table, in the order of the files' names. Spark marks unfinished parts with . or _."""
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in _PARQUET
+        and path.is_file()
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise unreadable(folder, "holds no Parquet file")
+    counts, files = zip(*map(_open_parquet, paths), strict=True)
+    files = tuple(map(_with_partitions, (path.relative_to(folder) for path in paths), files))
+    empties = [next(frames) for frames in files]
+    for path, empty in zip(paths, empties, strict=True):
+        if set(empty.columns) != set(empties[0].columns):  # a header holds the unit
+            raise unreadable(path, f"has other columns than {paths[0].name}; score it apart")
+    try:
+        first = pl.concat(empties, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError:
+        raise unreadable(folder, "has files whose columns differ in type") from None
+    rest = (pl.concat([first, frame], how="diagonal_relaxed") for frame in chain(*files))
+    return sum(counts), chain([first], rest)
+
+
+def _with_partitions(path: Path, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A subfolder named like `sex=F` stands for a column."""
+    pairs = [[*map(unquote, part.split("=", 1))] for part in path.parent.parts if "=" in part]
+    for frame in frames:
+        yield frame.with_columns(
+            pl.lit(None if value == _NO_PARTITION else value, pl.String).alias(name)
+            for name, value in pairs
+            if name not in frame.columns
+        )

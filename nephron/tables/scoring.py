@@ -1,27 +1,33 @@
 """Scores a table in chunks, wherever the model runs, and adds the results as columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from nephron.cluster import Cluster
 from nephron.columns import Column, Columns, Labels
 from nephron.description import describe
 from nephron.errors import TooLargeError
+from nephron.limits import SLOW_CHUNK
+from nephron.parallel import in_order
 from nephron.refusals import Refusals
-from nephron.rows import row_of
-from nephron.scoring import Batch
+from nephron.rows import Row, row_of
+from nephron.scoring import Batch, Scorer
+from nephron.slices import slice_columns, spans
 from nephron.tables.cells import repeated_values, write_labels, write_output
 from nephron.tables.headers import Layout, find_sources, name_of
 from nephron.tables.parts import Part, read_parts
 from nephron.v1 import model_pb2
-from nephron.version import Model
+from nephron.version import Model, Version
 
 CHUNK_ROWS = 50_000
 
-ScoreColumns: TypeAlias = Callable[[Columns, int], Batch]
+# The answers may come in pieces, in order.
+ScoreColumns: TypeAlias = Callable[[Columns, int], Iterable[Batch]]
 
 
 @dataclass(frozen=True)
@@ -36,21 +42,44 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class _Chunk:
+    part: Part
+    columns: Columns
+
+    def split(self, size: int) -> Iterator["_Chunk"]:
+        for rows in list(spans(range(len(self.part)), size)) or [range(0)]:
+            yield _Chunk(_rows_of(self.part, rows), slice_columns(self.columns, rows))
+
+
+def _rows_of(part: Part, rows: range) -> Part:
+    frames = (f.slice(rows.start, len(rows)) for f in (part.patients, part.series, part.differing))
+    return Part(part.model, part.sources, part.layout, *frames)
+
+
+@dataclass(frozen=True)
 class TableScorer:
     """One version with one set of options, so that every chunk gets the same."""
 
     model: model_pb2.Model
     score_columns: ScoreColumns
+    at_once: int = 1  # chunks
 
     @classmethod
-    def local(cls, model: Model, options: Mapping[str, Any]) -> "TableScorer":
-        scorer, chosen = model.scorer, model.scorer.read_options(row_of(options))
+    def local(
+        cls, model: Model, options: Mapping[str, Any], cluster: Cluster | None = None
+    ) -> "TableScorer":
+        """In this process, or with each chunk sent to a worker of the cluster."""
+        chosen = model.scorer.read_options(row_of(options))
+        if cluster is None:
+            return cls(describe(model), partial(_score, model.scorer, chosen))
+        work = partial(cluster.call, _score_on_worker, model.version, chosen)
+        return cls(describe(model), work, cluster.width)
 
-        def score_columns(columns: Columns, size: int) -> Batch:
-            scorer.shape.check_columns(columns)
-            return scorer.score(columns, size, chosen)
-
-        return cls(describe(model), score_columns)
+    @property
+    def origin(self) -> dict[str, str]:
+        """What every row says of where its results come from."""
+        model = self.model
+        return {"model": f"{model.name}@{model.version}", "evidence": model.evidence}
 
     def score_values(self, layout: Layout) -> Scored:
         """The one patient that the layout's values describe."""
@@ -60,39 +89,62 @@ class TableScorer:
             for f in self.model.inputs
             if not f.HasField("series")
         }
-        answers = self.score_columns(nothing | repeated_values(layout, 1), 1)
+        (answers,) = self.score_columns(nothing | repeated_values(layout, 1), 1)
         given = pl.DataFrame({name: [value] for name, value in layout.values.items()})
-        return Scored(given, self._results(answers, given.columns), answers.refusals)
+        return self.beside(given, answers)
 
     def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
-        for part in read_parts(self.model, frames, layout):
-            yield from self._in_chunks(part, CHUNK_ROWS)
+        parts = read_parts(self.model, frames, layout)
+        chunks = (_Chunk(own, own.columns()) for part in parts for own in part.split(CHUNK_ROWS))
+        if self.model.slow:  # cut after reading, as a column's cells settle each other's meaning
+            chunks = (piece for chunk in chunks for piece in chunk.split(SLOW_CHUNK))
+        scored: Iterable[Iterable[Scored]] = map(self._score_chunk, chunks)
+        if self.at_once > 1:
+            scored = in_order(list, scored, self.at_once)
+        for pieces in scored:
+            yield from pieces
 
-    def _in_chunks(self, part: Part, rows: int) -> Iterator[Scored]:
-        for chunk in part.split(rows):
-            try:
-                answers = self.score_columns(chunk.columns(), len(chunk)).also(chunk.conflicts())
-            except TooLargeError:
-                if len(chunk) <= 1:
-                    raise
-                yield from self._in_chunks(chunk, len(chunk) // 2)
-            else:
-                results = self._results(answers, chunk.patients.columns)
-                yield Scored(chunk.patients, results, answers.refusals)
+    def _score_chunk(self, chunk: _Chunk) -> Iterator[Scored]:
+        done, size = 0, len(chunk.part)
+        try:
+            for answers in self.score_columns(chunk.columns, size):
+                own = _rows_of(chunk.part, range(done, done + answers.refusals.size))
+                done += len(own)
+                yield self.beside(own.patients, answers.also(own.conflicts()))
+        except TooLargeError:
+            if done or size <= 1:
+                raise
+            for half in chunk.split(size // 2):
+                yield from self._score_chunk(half)
 
-    def _results(self, answers: Batch, headers: Sequence[str]) -> pl.DataFrame:
+    def beside(self, patients: pl.DataFrame, answers: Batch) -> Scored:
         model, outputs, refusals = self.model, answers.spread(), answers.refusals
         everyone = np.zeros(refusals.size, np.int8)
         labels = {
             "status": Labels(["refused" if c else "ok" for c in refusals.causes], refusals.codes),
             "reason": Labels([str(cause or "") for cause in refusals.causes], refusals.codes),
-            "model": Labels([f"{model.name}@{model.version}"], everyone),
-            "evidence": Labels([model.evidence], everyone),
+            **{header: Labels([text], everyone) for header, text in self.origin.items()},
         }
         results = [write_output(outputs[f.name], f) for f in model.outputs if f.name in outputs]
         results += [write_labels(header, texts) for header, texts in labels.items()]
-        taken = set(map(name_of, headers))
-        return pl.DataFrame([r.alias(_free_header(r.name, model.name, taken)) for r in results])
+        taken = set(map(name_of, patients.columns))
+        named = [r.alias(_free_header(r.name, model.name, taken)) for r in results]
+        return Scored(patients, pl.DataFrame(named), refusals)
+
+
+def _score(scorer: Scorer, options: Row, columns: Columns, size: int) -> list[Batch]:
+    scorer.shape.check_columns(columns)
+    return [scorer.score(columns, size, options)]
+
+
+_loaded_on_worker: dict[str, Scorer] = {}
+
+
+def _score_on_worker(version: Version, options: Row, columns: Columns, size: int) -> list[Batch]:
+    """Loading replays the golden cases, so a worker with another plugin gives no answer."""
+    if version.digest not in _loaded_on_worker:
+        _loaded_on_worker[version.digest] = version.load()
+    return _score(_loaded_on_worker[version.digest], options, columns, size)
 
 
 def _free_header(header: str, prefix: str, taken: set[str]) -> str:

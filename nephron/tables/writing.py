@@ -8,6 +8,8 @@ from typing import IO, Any
 import polars as pl
 import pyarrow.parquet
 
+_ROW_GROUP_BYTES = 16 * 2**20
+
 
 def write_csv(
     frames: Iterator[pl.DataFrame],
@@ -46,8 +48,22 @@ def write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    tables = (frame.to_arrow() for frame in frames)
+    tables = (frame.to_arrow() for frame in _row_groups(frames))
     first = next(tables)
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+    # Measurements seldom repeat, and finding that out takes most of the writer's time.
+    repeating = [f.name for f in first.schema if not pyarrow.types.is_floating(f.type)]
+    with pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def _row_groups(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The writer keeps every group's statistics until the end, so there should be few."""
+    group, size = [], 0.0
+    for frame in frames:
+        group.append(frame)
+        if (size := size + frame.estimated_size()) >= _ROW_GROUP_BYTES:
+            yield pl.concat(group)
+            group, size = [], 0
+    if group:
+        yield pl.concat(group)

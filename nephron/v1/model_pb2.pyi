@@ -64,6 +64,7 @@ class Model(_message.Message):
     EXAMPLE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     HELD_BACK_FIELD_NUMBER: _builtins.int
+    SLOW_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The registered name."""
     version: _builtins.str
@@ -86,6 +87,8 @@ class Model(_message.Message):
     """If set, the version cannot be served for this reason, and has no spec here."""
     held_back: _builtins.str
     """If set, why an alias that was moved to this version is not honoured."""
+    slow: _builtins.bool
+    """Whether a patient takes a millisecond or more. Then send small batches."""
     @_builtins.property
     def aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The aliases that this version answers for."""
@@ -135,10 +138,11 @@ class Model(_message.Message):
         example: _abc.Mapping[_builtins.str, _values_pb2.Value] | None = ...,
         problem: _builtins.str = ...,
         held_back: _builtins.str = ...,
+        slow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

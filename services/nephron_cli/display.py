@@ -10,7 +10,7 @@ from rich.table import Table
 
 from nephron.description import allowed_values, when_needed
 from nephron.rows import plain
-from nephron.v1 import model_pb2
+from nephron.v1 import model_pb2, simulation_pb2
 from nephron.wire import read_row
 
 if TYPE_CHECKING:
@@ -67,15 +67,7 @@ def show_model(model: model_pb2.Model) -> None:
         "citation": model.citation,
         "digest": model.digest,
     }
-    out.print(grid(("", ""), [*facts.items(), *(("note", note) for note in model.notes)]))
-    for heading, fields in (
-        ("input", model.inputs),
-        ("output", model.outputs),
-        ("option", model.options),
-    ):
-        if fields:
-            out.print()
-            out.print(grid((heading, *FIELD_HEADERS), field_rows(fields)))
+    _show_spec(model, facts)
     example = plain(read_row(model.example))
     if not any(field.required and field.HasField("series") for field in model.inputs):
         pairs = (
@@ -85,6 +77,33 @@ def show_model(model: model_pb2.Model) -> None:
         )
         name = model.name if "champion" in model.aliases else f"{model.name}@{model.version}"
         out.print(f"\nnephron score {name} {' '.join(pairs)}", soft_wrap=True)
+
+
+def show_simulators(simulators: Sequence[simulation_pb2.Simulator]) -> None:
+    console().print(
+        grid(("simulator", "title"), ((s.model.name, s.model.title) for s in simulators))
+    )
+
+
+def show_simulator(simulator: simulation_pb2.Simulator) -> None:
+    out, model = console(), simulator.model
+    out.print(f"{model.name}: {model.title}\n", style="bold")
+    facts = {"population": model.population, "citation": model.citation, "digest": model.digest}
+    _show_spec(model, facts)
+    out.print(f"\nIts default population: nephron simulators {model.name} --population")
+
+
+def _show_spec(model: model_pb2.Model, facts: dict[str, str]) -> None:
+    out = console()
+    out.print(grid(("", ""), [*facts.items(), *(("note", note) for note in model.notes)]))
+    for heading, fields in (
+        ("input", model.inputs),
+        ("output", model.outputs),
+        ("option", model.options),
+    ):
+        if fields:
+            out.print()
+            out.print(grid((heading, *FIELD_HEADERS), field_rows(fields)))
 
 
 def field_rows(fields: Iterable[model_pb2.Field], indent: str = "") -> Iterable[Sequence[str]]:

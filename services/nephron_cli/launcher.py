@@ -6,8 +6,10 @@ import secrets
 import shutil
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 import click
 
@@ -15,7 +17,7 @@ from nephron import Client
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port
 from nephron.settings import Settings
-from nephron_cli.processes import Processes
+from nephron_cli.processes import Child, Processes
 
 _NEPHRON = [sys.executable, "-P", "-m", "nephron_cli"]
 _REDIS_CONFIG = """
@@ -36,7 +38,8 @@ def run_embedded(settings: Settings, on_ready: Callable[[str], None]) -> None:
         from nephron_gateway.server import serve
 
         processes.wait_until_listening()
-        serve(settings.model_copy(update={"redis_url": redis_url}), on_ready)
+        settings = settings.model_copy(update={"redis_url": redis_url})
+        serve(settings, on_ready, _simulation_on_demand(processes, settings))
 
 
 def run_services(settings: Settings, on_ready: Callable[[str], None]) -> None:
@@ -72,7 +75,10 @@ def services(settings: Settings) -> Iterator[tuple[Processes, str]]:
             processes.start(f"the service of plugin {plugin}", own, command, env)
             estimators[plugin] = f"http://{settings.address(own)}"
             click.echo(f"BentoML service of plugin {plugin} on {estimators[plugin]}")
-        env = env | {"NEPHRON_ESTIMATORS": json.dumps(estimators)}
+        if not (simulation := settings.simulation):
+            simulation = settings.address(_start_simulation(processes, settings).port)
+            click.echo(f"Simulation service on {simulation}")
+        env = env | {"NEPHRON_SIMULATION": simulation, "NEPHRON_ESTIMATORS": json.dumps(estimators)}
         processes.start(
             "the gateway", port, [*_NEPHRON, "serve", "gateway", "--port", str(port)], env
         )
@@ -106,6 +112,26 @@ def _start_redis(processes: Processes, settings: Settings) -> str:
     processes.start("Redis", port, [program, "-"], config=config)
     click.echo(f"Redis on {settings.address(port)}")
     return f"redis://:{password}@{settings.address(port)}"
+
+
+def _start_simulation(processes: Processes, settings: Settings) -> Child:
+    port = free_port(settings.host)
+    command = [*_NEPHRON, "serve", "simulation", "--port", str(port)]
+    env = {"NEPHRON_HOME": str(settings.home)}
+    return processes.start("the simulation service", port, command, env)
+
+
+def _simulation_on_demand(processes: Processes, settings: Settings) -> Callable[[], str]:
+    """A process of its own, as its threads would hold up the gateway's. Many sites never ask."""
+    start, lock = cache(partial(_start_simulation, processes, settings)), threading.Lock()
+
+    def locate() -> str:
+        with lock:
+            processes.ensure_running(child := start())
+            processes.wait_until_listening(child)
+        return settings.address(child.port)
+
+    return locate
 
 
 def _start_mlflow(processes: Processes, settings: Settings, port: int = 0) -> str:

@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from nephron_cli.commands import developing, installing, plugins, promoting, scoring, serving
+from nephron_cli.commands import (
+    developing,
+    installing,
+    plugins,
+    promoting,
+    scoring,
+    serving,
+    simulating,
+)
 
 
 class _Commands(click.Group):
@@ -40,7 +48,7 @@ def main() -> None:
 
 for command in (
     *(serving.demo, serving.up, serving.serve, serving.ui),
-    *(scoring.models, scoring.describe, scoring.score),
+    *(scoring.models, scoring.describe, scoring.score, simulating.simulators, simulating.simulate),
     *(developing.train, developing.register, developing.evaluate, developing.recalibrate),
     *(developing.compare, promoting.promote, promoting.rollback, promoting.history),
     *(promoting.shadow, plugins.plugin, installing.install_stan),

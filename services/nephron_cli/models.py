@@ -1,6 +1,7 @@
 """Where a command finds its models: at a gateway, or in the registry and this process."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from nephron import Client
@@ -8,6 +9,8 @@ from nephron.settings import Settings
 from nephron.v1 import model_pb2
 
 if TYPE_CHECKING:
+    from nephron.cluster import Cluster
+    from nephron.simulation.cohorts import Simulations
     from nephron.tables.scoring import TableScorer
     from nephron_registry.routes import Routes
 
@@ -15,20 +18,21 @@ if TYPE_CHECKING:
 class LocalModels:
     """The part of Client that commands use, without a gateway."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, cluster: "Cluster | None" = None) -> None:
+        self._settings, self._cluster = settings, cluster
 
     def models(self) -> list[model_pb2.Model]:
-        return self._routes().describe_all()
+        return self._routes.describe_all()
 
     def describe(self, model: str) -> model_pb2.Model:
-        return self._routes().describe(model)
+        return self._routes.describe(model)
 
     def table_scorer(self, model: str, options: Mapping[str, Any]) -> "TableScorer":
         from nephron.tables.scoring import TableScorer
 
-        return TableScorer.local(self._routes().resolve(model), options)
+        return TableScorer.local(self._routes.resolve(model), options, self._cluster)
 
+    @cached_property
     def _routes(self) -> "Routes":
         from nephron_registry import Catalog, Registry
 
@@ -37,3 +41,11 @@ class LocalModels:
 
 def open_models(settings: Settings) -> Client | LocalModels:
     return Client(settings.server) if settings.server else LocalModels(settings)
+
+
+def open_simulations(settings: Settings) -> "Simulations":
+    if settings.server:
+        return Client(settings.server)
+    from nephron.simulation.local import LocalSimulations
+
+    return LocalSimulations(settings.scheduler, settings.simulation_threads)

@@ -79,17 +79,20 @@ class Processes:
         self._children.append(child := Child(name, port, spawn, spawn()))
         return child
 
+    def ensure_running(self, child: Child) -> None:
+        if child.process.poll() is not None and not self._listens(child.port):
+            log.warning("%s stopped; starting it again", child.name)
+            child.process = child.spawn()
+
     def revive_forever(self) -> NoReturn:
         while True:
             time.sleep(1)
             for child in self._children:
-                if child.process.poll() is not None and not self._listens(child.port):
-                    log.warning("%s stopped; starting it again", child.name)
-                    child.process = child.spawn()
+                self.ensure_running(child)
 
-    def wait_until_listening(self) -> None:
+    def wait_until_listening(self, *only: Child) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        for child in self._children:
+        for child in only or self._children:
             while not self._listens(child.port):
                 if child.process.poll() is not None or time.monotonic() > deadline:
                     raise UnavailableError("start_failed", f"{child.name} did not start")

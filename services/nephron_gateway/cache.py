@@ -51,8 +51,10 @@ class Cache:
 
     def key(self, model: Model, request: bytes) -> bytes:
         """`request` holds the clean inputs and every option."""
-        named = f"{model.label} {model.version.digest} ".encode() + request
-        return _PREFIX + hmac.digest(self._naming, named, "sha256").hex().encode()
+        return self.key_of(f"{model.label} {model.version.digest} ".encode() + request)
+
+    def key_of(self, question: bytes) -> bytes:
+        return _PREFIX + hmac.digest(self._naming, question, "sha256").hex().encode()
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         if keys and time.monotonic() > self._paused_until:

@@ -1,26 +1,20 @@
-"""The RPCs. They take and give bytes, so that even a garbled message gets the right status."""
+"""The RPCs that score patients and describe models."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeAlias
-from urllib.parse import quote
+from collections.abc import AsyncIterator
 
 import grpc
 
 from nephron import wire
 from nephron.errors import NephronError
+from nephron.rpc import Context, Handler, reportable, unary
 from nephron.v1 import gateway_pb2 as pb
 from nephron_gateway.answering import Answerer
 from nephron_gateway.grouping import Grouper
 from nephron_gateway.shadow import Shadows
 from nephron_registry import Catalog
 
-log = logging.getLogger(__name__)
-
 NAME = pb.DESCRIPTOR.services_by_name["GatewayService"].full_name
-
-Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
 _STREAM_AHEAD = 1024  # messages read but not yet answered
 
@@ -30,14 +24,14 @@ class GatewayService:
         self._catalog, self._answerer, self._shadows = catalog, answerer, shadows
         self._grouper = Grouper(answerer.each)
 
-    def handlers(self) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
+    def handlers(self) -> dict[str, Handler]:
         return {
-            "Score": _unary(self._score),
-            "ScoreBatch": _unary(self._score_batch),
+            "Score": unary(self._score),
+            "ScoreBatch": unary(self._score_batch),
             "ScoreStream": grpc.stream_stream_rpc_method_handler(self._score_stream),
-            "ListModels": _unary(self._list_models),
-            "GetModel": _unary(self._get_model),
-            "ListShadows": _unary(self._list_shadows),
+            "ListModels": unary(self._list_models),
+            "GetModel": unary(self._get_model),
+            "ListShadows": unary(self._list_shadows),
         }
 
     async def _score(self, data: bytes) -> bytes:
@@ -117,28 +111,6 @@ async def _streamed_answer(request_id: str, answer: "asyncio.Future[bytes]") -> 
         message.response.MergeFromString(await answer)
         message.response.request_id = request_id
     except Exception as error:
-        message.error.CopyFrom(wire.write_error(_reportable(error)))
+        message.error.CopyFrom(wire.write_error(reportable(error)))
         message.error.request_id = request_id
     return message.SerializeToString()
-
-
-def _unary(method: Callable[[bytes], Awaitable[bytes]]) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    """The one place where an error becomes a status."""
-
-    async def handle(data: bytes, context: Context) -> bytes:
-        try:
-            return await method(data)
-        except Exception as cause:
-            error = _reportable(cause)
-            trailers = (("nephron-reason", error.reason), ("nephron-field", quote(error.field)))
-            await context.abort(grpc.StatusCode[error.status], error.message, trailers)
-
-    return grpc.unary_unary_rpc_method_handler(handle)
-
-
-def _reportable(error: Exception) -> NephronError:
-    """Any other exception's text may hold a patient's value."""
-    if isinstance(error, NephronError):
-        return error
-    log.error("a request failed", exc_info=error)
-    return NephronError("internal", "the gateway failed; see its log")

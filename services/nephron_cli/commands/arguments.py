@@ -57,8 +57,34 @@ table_layout = together(
 )
 
 
+running = together(
+    server,
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
+    table_layout,
+    pair_option("--option", "options", "NAME=VALUE", "An option, for every patient."),
+    click.option("--format", "form", type=click.Choice(["table", "csv", "json", "parquet"])),
+    click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path)),
+    click.option(
+        "--plot",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE.png",
+        help="Draw the first patients' curves over time.",
+    ),
+)
+
+
+def load_placement(server: str | None, scheduler: str | None) -> "Settings":
+    """A flag for a cluster beats a setting for a gateway."""
+    if server and scheduler:
+        message = "give --server or --scheduler; a gateway's cluster is among its own settings"
+        raise click.UsageError(message)
+    return load_settings(server="" if scheduler else server, scheduler=scheduler)
+
+
 def check_output(output: Path | None, source: Path | None) -> None:
     if source and output and source.exists() and output.exists() and output.samefile(source):
         raise click.UsageError("the output would overwrite the input")
+    if source and output and source.is_dir() and source.resolve() in output.resolve().parents:
+        raise click.UsageError("the output would become part of the input; put it elsewhere")
     if output and not output.parent.is_dir():
         raise click.UsageError(f"there is no folder {output.parent}")

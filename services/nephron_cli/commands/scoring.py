@@ -1,7 +1,6 @@
 """Commands that describe models and score with them."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -34,13 +33,9 @@ def describe(model: str, server: str | None) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("given", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
-@arguments.server
-@arguments.table_layout
-@arguments.pair_option("--option", "options", "NAME=VALUE", "A model's option.")
-@click.option("--format", "form", type=click.Choice(["table", "csv", "json", "parquet"]))
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path))
-def score(server: str | None, **rest: Any) -> None:
-    """Score one patient, or a CSV or Parquet file.
+@arguments.running
+def score(server: str | None, scheduler: str | None, **rest: Any) -> None:
+    """Score one patient, a CSV or Parquet file, or a folder of Parquet files.
 
     \b
       nephron score ckd-epi-2021-cr age=60 sex=F creatinine="106 umol/L"
@@ -48,7 +43,13 @@ def score(server: str | None, **rest: Any) -> None:
 
     Exit status: 0 all scored, 1 some refused, 2 nothing could be done.
     """
-    from nephron_cli.models import open_models
+    settings = arguments.load_placement(server, scheduler)
+    from nephron_cli.models import LocalModels, open_models
     from nephron_cli.score import run_score
 
-    sys.exit(run_score(open_models(load_settings(server=server)), **rest))
+    if not scheduler:  # patients go to a cluster only when the command itself says so
+        sys.exit(run_score(open_models(settings), **rest))
+    from nephron.cluster import Cluster
+
+    with Cluster(scheduler) as cluster:
+        sys.exit(run_score(LocalModels(settings, cluster), **rest))

@@ -60,6 +60,17 @@ def estimator(plugin: str, port: int) -> None:
     serve(settings, plugin, port, _announce)
 
 
+@serve.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=50052, show_default=True)
+@click.option("--scheduler", metavar="ADDRESS", help="Run simulations on this Dask cluster.")
+def simulation(port: int, scheduler: str | None) -> None:
+    """The simulation service."""
+    settings = load_settings(scheduler=scheduler)
+    from nephron_simulation.server import serve
+
+    serve(settings, port, _announce)
+
+
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")

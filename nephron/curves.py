@@ -1,0 +1,80 @@
+"""Plots each output that is a series in time, with `X_low` and `X_high` as the band around `X`."""
+
+from collections.abc import Iterable
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nephron.errors import InvalidRequestError
+from nephron.tables.headers import header_for
+from nephron.v1.model_pb2 import Field, Model
+
+_MAX_CURVES = 10  # as many as there are colours
+_MAX_ROWS = 64  # that are searched for them
+_TIME_UNITS = ("s", "min", "h", "d", "wk", "mo", "a")
+_ENDS = ("_low", "_high")
+
+
+def options_to_plot(model: Model) -> dict[str, str]:
+    """The yes-or-no options that bring the curves into the results."""
+    flags = {option.name for option in model.options if "yes" in option.category.values}
+    return {series.when: "yes" for series in _time_series(model) if series.when in flags}
+
+
+def plot(model: Model, results: Iterable[pl.DataFrame]) -> Figure | None:
+    """The first patients who have curves, with a panel for each quantity. None if nobody has."""
+    first = pl.DataFrame()
+    for frame in results:
+        first = pl.concat([first, frame.head(_MAX_ROWS)], how="diagonal")
+        if first.height >= _MAX_ROWS:
+            break
+    # A result whose name was taken has the model's name in front.
+    named = {cells.name.replace(f"{model.name}_", ""): cells for cells in first}
+    panels = []
+    for series in (s for s in _time_series(model) if s.name in named):
+        cells = named[series.name]
+        if rows := (cells.list.len() > 0).arg_true().head(_MAX_CURVES).to_list():
+            curves = {row + 1: cells[row].struct.unnest() for row in rows}
+            panels += [(series, line, curves) for line in _lines(series)]
+    if not panels:
+        return None
+    figure = Figure(figsize=(9, 1 + 3.2 * len(panels)), layout="constrained")
+    for position, panel in enumerate(panels, 1):
+        _draw(figure.add_subplot(len(panels), 1, position), *panel)
+    figure.suptitle(f"{model.name}@{model.version}".removesuffix("@") + f" ({model.evidence})")
+    return figure
+
+
+def _time_series(model: Model) -> list[Field]:
+    series = [output for output in model.outputs if output.series.fields]
+    if not (timed := [s for s in series if s.series.fields[0].quantity.unit in _TIME_UNITS]):
+        message = f"{model.name} has no output over time, so there is nothing to plot"
+        raise InvalidRequestError("nothing_to_plot", message)
+    return timed
+
+
+def _lines(series: Field) -> list[Field]:
+    numbers = [field for field in series.series.fields[1:] if field.HasField("quantity")]
+    names = {field.name for field in numbers}
+    ends = {name + end for name in names if {name + e for e in _ENDS} <= names for end in _ENDS}
+    return [field for field in numbers if field.name not in ends]
+
+
+def _draw(axes: Axes, series: Field, line: Field, curves: dict[int, pl.DataFrame]) -> None:
+    fields = series.series.fields
+    headers = {field.name: header_for(field) for field in fields}
+    time, level = headers[fields[0].name], headers[line.name]
+    band = [headers[line.name + end] for end in _ENDS if line.name + end in headers]
+    words = [field.name for field in fields if not field.HasField("quantity")]
+    for colour, (row, samples) in enumerate(curves.items()):
+        # A word, such as a session's name, tells one patient's curves apart.
+        for part, own in enumerate(samples.partition_by(words) if words else [samples]):
+            label = f"row {row}" if part == 0 else None
+            axes.plot(own[time], own[level], color=f"C{colour}", label=label)
+            if len(band) == len(_ENDS):
+                low, high = (own[header].to_numpy() for header in band)
+                axes.fill_between(own[time], low, high, color=f"C{colour}", alpha=0.2, linewidth=0)
+    axes.set(xlabel=time, ylabel=level, title=line.description)
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

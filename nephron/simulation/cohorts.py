@@ -1,0 +1,95 @@
+"""The caller's side of a simulation, wherever it runs: from arguments, to a table in chunks."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from nephron import wire
+from nephron.columns import Columns
+from nephron.errors import InvalidRequestError
+from nephron.limits import check_cohort
+from nephron.rows import row_of
+from nephron.scoring import Batch
+from nephron.simulation.population import read_population
+from nephron.tables.cells import write_output
+from nephron.tables.frames import score_frame
+from nephron.tables.headers import Layout, name_of
+from nephron.tables.scoring import Scored, TableScorer
+from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse, Simulator
+
+Overrides: TypeAlias = str | Path | Mapping[str, Any] | None
+
+
+class Simulations(Protocol):
+    """Where simulators run: behind a Client, or from this process."""
+
+    def simulators(self) -> list[Simulator]: ...
+    def describe_simulator(self, simulator: str) -> Simulator: ...
+    def stream(self, request: SimulateRequest) -> Iterator[SimulateResponse]: ...
+
+
+class Simulation:
+    """One simulator with one set of options. Its digest is pinned, as a version would be."""
+
+    def __init__(self, where: Simulations, simulator: str, options: Mapping[str, Any]) -> None:
+        self._where, self._options = where, row_of(options)
+        self.scorer = _Marking(where.describe_simulator(simulator).model, self._answer)
+
+    def draw(self, patients: int, seed: int | None, population: Overrides) -> Iterator[Scored]:
+        check_cohort(patients, seed)
+        request = self._request(patients=patients, seed=seed)
+        if isinstance(population, str | Path):
+            population = read_population(Path(population))
+        # Through JSON, which turns keys, dates and NumPy's numbers into text for intake to read.
+        entries = json.loads(json.dumps(population or {}, default=str), parse_int=float)
+        request.population.update(entries)
+        for chunk in self._where.stream(request):
+            drawn, _ = wire.read_columns(chunk.inputs)
+            numbers = pl.Series("patient", np.arange(chunk.size) + chunk.first + 1)
+            fields = (field for field in self.scorer.model.inputs if field.name in drawn)
+            inputs = pl.DataFrame([numbers, *(write_output(drawn[f.name], f) for f in fields)])
+            yield self.scorer.beside(inputs, wire.read_answers(chunk))
+
+    def frame(self, patients: Any, seed: int | None, population: Overrides) -> Any:
+        if isinstance(patients, Real):
+            chunks = self.draw(patients, seed, population)  # type: ignore[arg-type]
+            return pl.concat([chunk.table for chunk in chunks], rechunk=True)
+        if seed is not None or population:
+            message = "explicit patients take no seed or population"
+            raise InvalidRequestError("conflicting_values", message, "patients")
+        return score_frame(self.scorer, patients, Layout())
+
+    def _answer(self, columns: Columns, size: int) -> Iterator[Batch]:
+        request = self._request()
+        wire.write_columns(columns, request.inputs)
+        return map(wire.read_answers, self._where.stream(request))
+
+    def _request(self, **fields: Any) -> SimulateRequest:
+        model = self.scorer.model
+        request = SimulateRequest(simulator=model.name, digest=model.digest, **fields)
+        wire.write_row(self._options, request.options)
+        return request
+
+
+@dataclass(frozen=True)
+class _Marking(TableScorer):
+    """Marks every row as simulated."""
+
+    @property
+    def origin(self) -> dict[str, str]:
+        return {"simulator": self.model.name, "simulated": "yes"}
+
+    def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
+        for chunk in super().score(frames, layout):
+            # Our mark would get a prefix, and the table's own would be believed.
+            for own in (cells for cells in chunk.patients if name_of(cells.name) == "simulated"):
+                if not own.cast(pl.String).eq_missing("yes").all():
+                    message = "the table's column `simulated` must be all yes, or be left out"
+                    raise InvalidRequestError("conflicting_values", message, "simulated")
+            yield chunk

@@ -1,0 +1,95 @@
+"""One request to simulate, checked whole and then worked through in chunks."""
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from functools import lru_cache, partial
+
+from google.protobuf.json_format import MessageToDict
+
+from nephron import wire
+from nephron.cluster import Cluster
+from nephron.errors import InvalidRequestError, UnusableVersionError
+from nephron.limits import SLOW_CHUNK, check_cohort
+from nephron.parallel import cores, in_order
+from nephron.simulation.simulators import Loaded, load_simulator
+from nephron.slices import slice_columns, spans
+from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse
+
+_FIRST_CHUNK = 64
+_CHUNK_BYTES = 2 * 2**20  # half of what a gRPC client accepts by default
+
+
+class Run:
+    def __init__(self, request: SimulateRequest, simulator: Loaded | None = None) -> None:
+        self._request = request
+        self._simulator = simulator = simulator or load_simulator(request.simulator)
+        self._given, self.total, self._options = wire.read_batch(request, simulator.scorer)
+        if request.inputs:
+            if request.patients or request.HasField("seed") or request.population.fields:
+                message = "explicit patients take no size, seed or population"
+                raise InvalidRequestError("conflicting_values", message, "inputs")
+        else:
+            self.total = request.patients
+            check_cohort(self.total, request.seed if request.HasField("seed") else None)
+            try:
+                overrides = MessageToDict(request.population)
+            except ValueError:
+                message = "in the population, every number must be finite"
+                raise InvalidRequestError("bad_population", message, "population") from None
+            self._population = simulator.population(overrides, self._options)
+        if request.digest and request.digest != simulator.digest:
+            message = f"another version of the simulator {simulator.name} is installed"
+            raise UnusableVersionError("simulator_differs", message, "digest")
+
+    def chunks(
+        self, scheduler: str = "", threads: int = 0, chunk_size: int = 0
+    ) -> Generator[bytes, None, None]:
+        """Each SimulateResponse in order, from threads or from a Dask cluster.
+
+        The first chunk is small, and shows how many patients fit in a message.
+        """
+        start = min(self.total, _FIRST_CHUNK)
+        first = self.chunk(range(start))
+        self._check_somebody_is_possible(first)
+        fitting = max(1, _CHUNK_BYTES * start // len(first))
+        step = chunk_size or min(fitting, SLOW_CHUNK if self._simulator.scorer.spec.slow else 2**16)
+        later = spans(range(start, self.total), step)
+        with ExitStack() as cleanup:
+            if scheduler:
+                cluster = cleanup.enter_context(Cluster(scheduler))
+                pinned = SimulateRequest(digest=self._simulator.digest)
+                pinned.MergeFrom(self._request)
+                work = partial(cluster.call, _chunk_of, pinned.SerializeToString())
+                rest = in_order(work, later, cluster.width)
+            else:
+                rest = in_order(self.chunk, later, threads or cores())
+            yield first
+            yield from rest
+
+    def chunk(self, rows: range) -> bytes:
+        response = SimulateResponse(first=rows.start, size=len(rows), total=self.total)
+        if self._given:
+            inputs = slice_columns(self._given, rows)
+        else:
+            inputs = self._population.draw(self._request.seed, rows.start, rows.stop)
+            wire.write_columns(inputs, response.inputs)
+        wire.write_answers(self._simulator.scorer.score(inputs, len(rows), self._options), response)
+        return response.SerializeToString()
+
+    def _check_somebody_is_possible(self, first: bytes) -> None:
+        """Inputs that are each possible may be impossible together. Only the plugin knows."""
+        groups = SimulateResponse.FromString(first).refusals
+        if not self._given and sum(len(group.rows) for group in groups) == _FIRST_CHUNK:
+            cause = max(groups, key=lambda group: len(group.rows)).refusal
+            message = f"the population's first {_FIRST_CHUNK} patients are all refused"
+            raise InvalidRequestError("bad_population", f"{message}: {cause.message}", cause.field)
+
+
+def _chunk_of(request: bytes, rows: range) -> bytes:
+    """What a Dask worker runs."""
+    return _run_of(request).chunk(rows)
+
+
+@lru_cache(4)
+def _run_of(request: bytes) -> Run:
+    return Run(SimulateRequest.FromString(request))

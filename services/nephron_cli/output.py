@@ -1,0 +1,150 @@
+"""Writes scored or simulated chunks: the table, its plot, progress, and the count of refusals."""
+
+import io
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import click
+import polars as pl
+from rich.console import Console
+from rich.progress import Progress
+
+from nephron import Refusal
+from nephron.atomic import whole_file
+from nephron.tables.scoring import Scored
+from nephron.tables.writing import flatten, write_csv, write_json, write_parquet
+from nephron.v1.model_pb2 import Model
+from nephron_cli.commands.arguments import check_output
+from nephron_cli.display import console, grid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
+
+_SCREEN_ROWS = 50
+_SUFFIXES = {".csv": "csv", ".json": "json", ".parquet": "parquet", ".pq": "parquet"}
+
+
+@dataclass(frozen=True)
+class Results:
+    model: Model
+    chunks: Iterator[Scored]
+    expected_rows: int
+    typed: bool = False  # whether this is one patient from the command line
+    separator: str = ","
+    decimal_comma: bool = False
+
+    @property
+    def doing(self) -> str:
+        return "scoring" if self.model.version else "simulating"
+
+
+Run = Callable[[dict[str, str]], Results]  # with these options
+
+
+class Output:
+    def __init__(
+        self, path: Path | None, form: str | None, plot: Path | None, source: Path | None
+    ) -> None:
+        if path and not form and path.suffix.lower() not in _SUFFIXES:
+            raise click.UsageError("name the output .csv, .json or .parquet, or give --format")
+        if plot and plot.suffix.lower() != ".png":
+            raise click.UsageError("name the plot .png")
+        check_output(path, source)
+        check_output(plot, source)
+        self._path, self._plot = path, plot
+        self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
+
+    def write(self, run: Run, options: dict[str, str]) -> int:
+        """Returns the exit status."""
+        results = run(options)
+        figure = _figure(run, results.model, options) if self._plot else None
+        few = sys.stdout.isatty() and results.expected_rows <= _SCREEN_ROWS
+        form = self._form or ("table" if results.typed or few else "csv")
+        writers: dict[str, Writer] = {
+            "csv": partial(
+                write_csv, separator=results.separator, decimal_comma=results.decimal_comma
+            ),
+            "json": write_json,
+            "parquet": write_parquet,
+            "table": _write_table,
+        }
+        tally: Counter[Refusal | None] = Counter()
+        with _exiting_on_sigterm(), _destination(self._path) as destination:
+            writers[form](self._counted(results, tally), destination)
+            if self._plot and figure:
+                with whole_file(self._plot) as draft:
+                    figure.savefig(draft, format="png", dpi=120)
+        if self._plot and not figure:
+            click.echo(f"the first patients have no curve: {self._plot} is not written", err=True)
+        refused = tally.total() - tally.pop(None, 0)
+        if refused and not results.typed:
+            click.echo(f"{refused:,} refused:", err=True)
+            for refusal, count in tally.most_common():
+                click.echo(f"{count:>9,}  {refusal}", err=True)
+        return 1 if refused else 0
+
+    def _counted(self, results: Results, tally: Counter[Refusal | None]) -> Iterator[pl.DataFrame]:
+        errors = Console(stderr=True)
+        # Rows and a bar on one screen would overwrite each other.
+        shared = self._path is None and sys.stdout.isatty()
+        hidden = results.typed or shared or not errors.is_terminal
+        with Progress(console=errors, disable=hidden, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(results.doing, total=results.expected_rows)
+            for chunk in results.chunks:
+                tally[None] += int(chunk.refusals.accepted.sum())
+                tally.update({refusal: len(rows) for refusal, rows in chunk.refusals.groups()})
+                bar.advance(task, chunk.refusals.size)
+                yield chunk.table
+
+
+def _figure(run: Run, model: Model, options: dict[str, str]) -> "Figure | None":
+    """From a short run of its own, so that the table need not hold everyone's curves."""
+    from nephron.curves import options_to_plot, plot
+
+    results = run(options | options_to_plot(model))
+    return plot(results.model, (chunk.results for chunk in results.chunks))
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """So that the draft of a file is removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _destination(output: Path | None) -> Iterator[IO[bytes]]:
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif output.exists() and not output.is_file():  # a device or a pipe must not be replaced
+        with output.open("wb") as file:
+            yield file
+    else:
+        with whole_file(output.resolve()) as draft, draft.open("wb") as file:
+            yield file
+
+
+def _write_table(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    frame = flatten(pl.concat(frames))
+    text = io.TextIOWrapper(file, sys.stdout.encoding, "replace")
+    if frame.height == 1:
+        cells = (
+            (name, value) for name, value in frame.row(0, named=True).items() if value is not None
+        )
+        console(text).print(grid(("", ""), cells))
+    else:
+        console(text).print(grid(frame.columns, frame.iter_rows()))
+    text.detach()

@@ -1,0 +1,65 @@
+"""Serves SimulationService until it is told to stop."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import uvloop
+
+from nephron import rpc, wire
+from nephron.errors import UnavailableError
+from nephron.plugin import installed_plugins
+from nephron.ports import free_port
+from nephron.settings import Settings
+from nephron.simulation.local import LocalSimulations
+from nephron.v1 import simulation_pb2 as pb
+
+_MAX_RUNS = 16
+_NICENESS = 10
+
+
+class SimulationService:
+    def __init__(self, simulations: LocalSimulations) -> None:
+        self._simulations = simulations
+        self._places = asyncio.Semaphore(_MAX_RUNS)
+
+    def handlers(self) -> dict[str, rpc.Handler]:
+        return {
+            "Simulate": rpc.streaming(self._simulate),
+            "ListSimulators": rpc.unary(self._list_simulators),
+            "GetSimulator": rpc.unary(self._get_simulator),
+        }
+
+    async def _simulate(self, data: bytes) -> AsyncGenerator[bytes, None]:
+        chunks = self._simulations.chunks(wire.parse(pb.SimulateRequest, data))
+        if self._places.locked():
+            message = f"{_MAX_RUNS} simulations are running; try again when one has ended"
+            raise UnavailableError("simulation_busy", message)
+        async with self._places:
+            # A generator cannot be closed while it runs. One thread for both keeps them in turn.
+            thread = ThreadPoolExecutor(1)
+            try:
+                while chunk := await asyncio.wrap_future(thread.submit(next, chunks, b"")):
+                    yield chunk
+            finally:
+                thread.submit(chunks.close)
+                thread.shutdown(wait=False)
+
+    async def _list_simulators(self, data: bytes) -> bytes:
+        simulators = await asyncio.to_thread(self._simulations.simulators)
+        return pb.ListSimulatorsResponse(simulators=simulators).SerializeToString()
+
+    async def _get_simulator(self, data: bytes) -> bytes:
+        name = wire.parse(pb.GetSimulatorRequest, data).simulator
+        simulator = await asyncio.to_thread(self._simulations.describe_simulator, name)
+        return pb.GetSimulatorResponse(simulator=simulator).SerializeToString()
+
+
+def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    installed_plugins()  # now, and not at a low priority while a caller waits
+    os.nice(_NICENESS)  # on a shared machine, scoring comes first
+    address = settings.address(free_port(settings.host, port))
+    service = SimulationService(LocalSimulations(settings.scheduler, settings.simulation_threads))
+    name = pb.DESCRIPTOR.services_by_name["SimulationService"].full_name
+    uvloop.run(rpc.serve({name: service.handlers()}, address, on_ready))
