@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 from nephron.errors import NephronError, UnusableVersionError
 
 VERSION = "2.39"
+# cmdstanpy starts the processes itself, so to lower their priority it is given this to start.
+_AT_LOW_PRIORITY = '#!/bin/sh\nexec nice "${0%.sh}" "$@"\n'
 
 
 class SamplingError(NephronError):
@@ -73,7 +75,7 @@ def compiled(program: Path) -> Path:
 
     cmdstan = find()
     key = hashlib.sha256(bytes(cmdstan) + program.read_bytes()).hexdigest()[:16]
-    executable = _cache() / "programs" / f"{program.stem}-{key}"
+    executable = _cache() / "programs" / f"{program.name.partition('.')[0]}-{key}"
     if not executable.exists():
         with FileLock(f"{executable}.lock"):
             if not executable.exists():
@@ -82,10 +84,21 @@ def compiled(program: Path) -> Path:
 
 
 def sample(
-    program: Path, data: Mapping[str, Any], variables: Sequence[str], *, seed: int, **settings: Any
+    program: Path,
+    data: Mapping[str, Any],
+    variables: Sequence[str],
+    *,
+    seed: int,
+    yielding: bool = False,
+    **settings: Any,
 ) -> Fit:
-    """Runs NUTS. `settings` are those of cmdstanpy's `sample`, such as `timeout` and `inits`."""
+    """Runs NUTS; if `yielding`, at a low priority, as befits work inside a server.
+
+    `settings` are those of cmdstanpy's `sample`, such as `timeout` and `inits`.
+    """
     executable = compiled(program)
+    if yielding:
+        executable = executable.with_suffix(".sh")
 
     import cmdstanpy
 
@@ -132,6 +145,8 @@ def _compile(program: Path, cmdstan: Path, executable: Path) -> None:
         if made.returncode:
             message = f"{program.name} did not compile: {made.stderr[-2000:]}"
             raise UnusableVersionError("stan_not_compiled", message)
+        (script := executable.with_suffix(".sh")).write_text(_AT_LOW_PRIORITY)
+        script.chmod(0o755)
         draft.replace(executable)
 
 

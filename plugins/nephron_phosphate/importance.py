@@ -15,7 +15,7 @@ from nephron.columns import Floats
 from nephron_phosphate.kinetics import Linear
 from nephron_phosphate.parameters import Priors
 from nephron_phosphate.posterior import Posterior
-from nephron_phosphate.proposal import POINTS, propose, uniform
+from nephron_phosphate.proposal import THOROUGH, USUAL, Effort, propose
 from nephron_phosphate.sessions import Timeline, expected, first_levels, measured
 
 _SURE = 8.5  # this many SDs above 0, a cut at 0 changes nothing in double precision
@@ -23,9 +23,10 @@ _SURE = 8.5  # this many SDs above 0, a cut at 0 changes nothing in double preci
 
 def infer(timelines: Sequence[Timeline], priors: Priors) -> Posterior:
     with np.errstate(all="ignore"):  # the grid's far corners overflow, and get no mass
-        posterior = _sample(timelines, priors, fineness=1)
-        if not posterior.diagnostics["ess"] > 0.8 * POINTS:
-            return _sample(timelines, priors, fineness=3)
+        posterior = _sample(timelines, priors, USUAL)
+        # Uneven weights mean that the grid missed something, or that the cuts at 0 matter.
+        if not posterior.diagnostics["ess"] > 0.9 * USUAL.points:
+            return _sample(timelines, priors, THOROUGH)
     return posterior
 
 
@@ -81,18 +82,18 @@ class _Regression:
         return log_density, mean, precision
 
 
-def _sample(timelines: Sequence[Timeline], priors: Priors, fineness: int) -> Posterior:
+def _sample(timelines: Sequence[Timeline], priors: Priors, effort: Effort) -> Posterior:
     def on_grid(logs: Sequence[Floats]) -> Floats:
         ks, kb = (np.exp(each).ravel() for each in np.broadcast_arrays(*logs[:2]))
         by_sigma = logs[2].reshape(len(ks), -1).T
         return _Regression(timelines, priors, ks, kb).given(by_sigma)[0].T.reshape(logs[2].shape)
 
     centre = np.log([priors.ks.mean, priors.kb.mean, 0.1])
-    logs, log_proposal = propose(on_grid, centre, np.array([0.7, 0.5, 0.7]), fineness)
+    logs, log_proposal = propose(on_grid, centre, np.array([0.7, 0.5, 0.7]), effort)
     ks, kb, sigma = map(np.exp, logs)
     regression = _Regression(timelines, priors, ks, kb)
     log_density, mean, precision = regression.given(logs[2])
-    cs, log_kept = _above_zero(mean, precision**-0.5, uniform(3))
+    cs, log_kept = _above_zero(mean, precision**-0.5, effort.uniform(3))
     log_weights = log_density - log_proposal + log_kept
 
     starts = []
@@ -100,7 +101,7 @@ def _sample(timelines: Sequence[Timeline], priors: Priors, fineness: int) -> Pos
         zip(regression.starts, first_levels(timelines), strict=True), 4
     ):
         level, log_kept = _above_zero(
-            start.level - start.slope * cs, sigma / np.sqrt(start.weight), uniform(dimension)
+            start.level - start.slope * cs, sigma / np.sqrt(start.weight), effort.uniform(dimension)
         )
         centres = start.curve.at(cs, level)
         centres[0] = first  # the start's prior is centred on the sample, not the other way round

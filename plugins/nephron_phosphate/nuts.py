@@ -13,8 +13,13 @@ from nephron_phosphate.sessions import Timeline, first_levels
 
 PROGRAM = Path(__file__).with_name("kinetics.stan")
 VARIABLES = ("cs", "ks", "kb", "sigma", "starts")
-# Four chains of 1,000 draws, as in the paper. Smaller steps than Stan's default avoid divergences.
-_SETTINGS = {"chains": 4, "iter_sampling": 1000, "adapt_delta": 0.95, "timeout": 20}
+_SETTINGS: dict[str, Any] = {
+    "chains": 4,  # of 1,000 draws, as in the paper
+    "parallel_chains": 4,  # so that the timeout, which is each chain's, holds for them all
+    "timeout": 25,  # seconds: within a client's default deadline
+    "adapt_delta": 0.95,  # smaller steps than Stan's default, which diverge on some patients
+    "yielding": True,
+}
 
 
 def infer(timelines: Sequence[Timeline], priors: Priors, **settings: Any) -> Posterior:

@@ -6,7 +6,6 @@ outwards, as sinh does, so that it has a fine middle and still reaches far tails
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -16,12 +15,26 @@ from nephron.columns import Floats, Indices
 # Takes three coordinates, shaped (i, 1, 1), (i, j, 1) and (i, j, k).
 LogDensity: TypeAlias = Callable[[Sequence[Floats]], Floats]
 
-POINTS = 8191
-_MULTIPLIER = 3971  # of all Korobov lattices of this size, the least P2 error in 16 dimensions
 _SCOUTING_CELLS = (32, 32, 12)
 _FINAL_CELLS = (48, 48, 24)
 _MAX_ROUNDS = 8
 _FIRST_REACH, _REACH = 2.5, 3.5  # sinh of these is the grid's half-width, in SDs
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A Korobov lattice, which fills a cube more evenly than random points, and a grid's scale."""
+
+    points: int
+    multiplier: int  # found by a search for a small P2 error in 16 dimensions
+    fineness: int
+
+    def uniform(self, dimension: int) -> Floats:
+        step = pow(self.multiplier, dimension, self.points)
+        return (np.arange(self.points) * step % self.points + 0.5) / self.points
+
+
+USUAL, THOROUGH = Effort(8191, 3971, 1), Effort(32749, 8402, 3)
 
 
 @dataclass(frozen=True)
@@ -60,39 +73,32 @@ class _Grid:
 
 
 def propose(
-    log_density: LogDensity, centre: Floats, spread: Floats, fineness: int = 1
+    log_density: LogDensity, centre: Floats, spread: Floats, effort: Effort
 ) -> tuple[list[Floats], Floats]:
     """Points that follow the density, and the log of their own density, less a constant."""
     grid = _Grid(centre, np.diag(spread), _FIRST_REACH)
     for _ in range(_MAX_ROUNDS):
-        cells = [fineness * count for count in _SCOUTING_CELLS]
+        cells = [effort.fineness * count for count in _SCOUTING_CELLS]
         grid, settled = grid.refitted(grid.masses(log_density, cells))
         if settled:
             break
-    masses = grid.masses(log_density, [fineness * count for count in _FINAL_CELLS])
+    masses = grid.masses(log_density, [effort.fineness * count for count in _FINAL_CELLS])
     # The square root has heavier tails, which bounds the weight of a point that the grid misjudged.
     masses = 0.8 * masses + 0.2 * (flatter := np.sqrt(masses)) / flatter.sum()
-    shares, cell = _invert(masses)
+    shares, cell = _invert(masses, effort)
     coordinates, stretch = grid.place(shares)
     return coordinates, np.log(masses.ravel()[cell]) - stretch
 
 
-@cache
-def uniform(dimension: int) -> Floats:
-    """One coordinate of a fixed lattice, which fills a cube more evenly than random points."""
-    step = pow(_MULTIPLIER, dimension, POINTS)
-    return (np.arange(POINTS) * step % POINTS + 0.5) / POINTS
-
-
-def _invert(masses: Floats) -> tuple[list[Floats], Indices]:
+def _invert(masses: Floats, effort: Effort) -> tuple[list[Floats], Indices]:
     """Takes the lattice through each axis's distribution, given the cell on the earlier axes."""
-    shares, cell = [], np.zeros(POINTS, np.intp)
+    shares, cell = [], np.zeros(effort.points, np.intp)
     for axis, count in enumerate(masses.shape):
         rows = masses.sum(tuple(range(axis + 1, masses.ndim))).reshape(-1, count)
         chances = (rows / rows.sum(1, keepdims=True)).ravel()
         # Row r covers r to r + 1, so that one search serves every row.
         ends = (chances.reshape(-1, count).cumsum(1) + np.arange(len(rows))[:, None]).ravel()
-        target = cell + uniform(axis)
+        target = cell + effort.uniform(axis)
         cell = np.searchsorted(ends, target)
         shares.append((cell % count + 1 - (ends[cell] - target) / chances[cell]) / count)
     return shares, cell

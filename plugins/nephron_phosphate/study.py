@@ -26,7 +26,7 @@ ASSAY_SD = 0.05  # mmol/L: the paper's noise on synthetic data, read as an SD
 
 def hourly(treatment: Treatment, *after: float, start: float = 0) -> Session:
     """A session to be sampled every hour, and at these hours after its end."""
-    during = np.arange(treatment.duration + 1)
+    during = np.arange(treatment.duration // 1 + 1)
     blood = np.append(during, treatment.duration + np.array(after))
     bath = during[1:] if isinstance(treatment, MultiplePass) else during[:0]
     in_blood, in_bath = (Samples(t, np.full(len(t), FIRST_SAMPLE)) for t in (blood, bath))
