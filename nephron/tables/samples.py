@@ -64,7 +64,7 @@ def _column(header: str) -> pl.Expr:
 
 
 def _text(header: str) -> pl.Expr:
-    return _column(header).cast(pl.String).str.strip_chars()
+    return _column(header).cast(pl.String).str.strip_chars().str.normalize("NFC")
 
 
 def _filled(header: str) -> pl.Expr:

@@ -42,15 +42,22 @@ def read_timelines(lines: Lines, first_sample: Range) -> list[Timeline]:
     )
     for timeline in timelines:
         _check_first_sample(timeline[0], first_sample)
-    treated = (
-        _is_treated(s.blood.times, s.treatment.duration)[s.blood.times > 0] for s in sessions
-    )
-    if sum(len(s.blood.times) for s in sessions) < MIN_BLOOD_SAMPLES or not any(map(any, treated)):
+    falls = [
+        timeline[0].blood.levels[0] - level
+        for timeline in timelines
+        for session in timeline
+        for time, level in zip(session.blood.times, session.blood.levels, strict=True)
+        if time > 0 and _is_treated(time, session.treatment.duration)
+    ]
+    if sum(len(session.blood.times) for session in sessions) < MIN_BLOOD_SAMPLES or not falls:
         message = (
-            f"it takes {MIN_BLOOD_SAMPLES} blood samples: the one at time 0, one during the "
-            "treatment or at its end, and two more"
+            f"it takes {MIN_BLOOD_SAMPLES} blood samples, with one at time 0 and one during the "
+            "treatment or at its end"
         )
         raise UnfittableError("too_few_samples", "samples", message)
+    if max(falls) <= 0:  # a small Kb would fit these, and hide a copied or mislabelled column
+        message = "phosphate never falls during the treatment; check the samples and their times"
+        raise UnfittableError("misfit", "samples", message)
     return timelines
 
 

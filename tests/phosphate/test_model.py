@@ -136,6 +136,7 @@ def two(first, second):
 
 
 REFUSED = [
+    (session(dict.fromkeys(range(5), 1.5)), "misfit", "samples"),
     (session(MISFIT), "misfit", "samples"),
     ([s | {"phosphate": 1.2} for s in session()], "missing_unit", "phosphate"),
     ([s | {"time": i} for i, s in enumerate(session())], "missing_unit", "time"),
