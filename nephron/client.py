@@ -170,7 +170,7 @@ class Client:
 
         return Simulation(self, simulator, options or {}).frame(patients, seed, population)
 
-    def stream(
+    def simulate_chunks(
         self, request: simulation_pb2.SimulateRequest
     ) -> Iterator[simulation_pb2.SimulateResponse]:
         """A simulation's chunks, with no deadline. Dropping the iterator cancels the run."""

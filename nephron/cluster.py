@@ -24,6 +24,7 @@ class Cluster:
 
     def __init__(self, address: str) -> None:
         import distributed
+        from distributed.comm.addressing import get_address_host_port
 
         connect: Any = distributed.Client  # it is only partly typed
         self._address = address
@@ -31,6 +32,7 @@ class Cluster:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", "Sending large graph")
         try:
+            get_address_host_port(address)  # a Client fails untidily on this
             self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError):
             raise self._unavailable("does not answer") from None

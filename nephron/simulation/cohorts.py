@@ -31,7 +31,7 @@ class Simulations(Protocol):
 
     def simulators(self) -> list[Simulator]: ...
     def describe_simulator(self, simulator: str) -> Simulator: ...
-    def stream(self, request: SimulateRequest) -> Iterator[SimulateResponse]: ...
+    def simulate_chunks(self, request: SimulateRequest) -> Iterator[SimulateResponse]: ...
 
 
 class Simulation:
@@ -49,7 +49,7 @@ class Simulation:
         # Through JSON, which turns keys, dates and NumPy's numbers into text for intake to read.
         entries = json.loads(json.dumps(population or {}, default=str), parse_int=float)
         request.population.update(entries)
-        for chunk in self._where.stream(request):
+        for chunk in self._where.simulate_chunks(request):
             drawn, _ = wire.read_columns(chunk.inputs)
             numbers = pl.Series("patient", np.arange(chunk.size) + chunk.first + 1)
             fields = (field for field in self.scorer.model.inputs if field.name in drawn)
@@ -68,7 +68,7 @@ class Simulation:
     def _answer(self, columns: Columns, size: int) -> Iterator[Batch]:
         request = self._request()
         wire.write_columns(columns, request.inputs)
-        return map(wire.read_answers, self._where.stream(request))
+        return map(wire.read_answers, self._where.simulate_chunks(request))
 
     def _request(self, **fields: Any) -> SimulateRequest:
         model = self.scorer.model

@@ -26,5 +26,5 @@ class LocalSimulations:
         run = Run(request, self.uninstalled)
         yield from run.chunks(self.scheduler, self.threads, self.chunk_size)
 
-    def stream(self, request: SimulateRequest) -> Iterator[SimulateResponse]:
+    def simulate_chunks(self, request: SimulateRequest) -> Iterator[SimulateResponse]:
         return map(SimulateResponse.FromString, self.chunks(request))

@@ -22,11 +22,14 @@ Entries: TypeAlias = Mapping[str, Any]
 
 def read_population(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        entries = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         message = f"{path} cannot be read as TOML in UTF-8: {cause}"
         raise InvalidRequestError("unreadable_file", message, "population") from None
+    if not entries:  # or the default would pass for the user's own
+        raise InvalidRequestError("unreadable_file", f"{path} names no input", "population")
+    return entries
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from nephron.slices import slice_columns, spans
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse
 
 _FIRST_CHUNK = 64
+_MAX_CHUNK = 2**16
 _CHUNK_BYTES = 2 * 2**20  # half of what a gRPC client accepts by default
 
 
@@ -48,12 +49,10 @@ class Run:
 
         The first chunk is small, and shows how many patients fit in a message.
         """
-        start = min(self.total, _FIRST_CHUNK)
-        first = self.chunk(range(start))
-        self._check_somebody_is_possible(first)
-        fitting = max(1, _CHUNK_BYTES * start // len(first))
-        step = chunk_size or min(fitting, SLOW_CHUNK if self._simulator.scorer.spec.slow else 2**16)
-        later = spans(range(start, self.total), step)
+        first = self.chunk(range(min(self.total, _FIRST_CHUNK)))
+        step = self._fitting(first)
+        ready = [first] if len(first) <= _CHUNK_BYTES else []
+        later = spans(range(len(ready) * _FIRST_CHUNK, self.total), chunk_size or step)
         with ExitStack() as cleanup:
             if scheduler:
                 cluster = cleanup.enter_context(Cluster(scheduler))
@@ -63,7 +62,7 @@ class Run:
                 rest = in_order(work, later, cluster.width)
             else:
                 rest = in_order(self.chunk, later, threads or cores())
-            yield first
+            yield from ready
             yield from rest
 
     def chunk(self, rows: range) -> bytes:
@@ -76,13 +75,17 @@ class Run:
         wire.write_answers(self._simulator.scorer.score(inputs, len(rows), self._options), response)
         return response.SerializeToString()
 
-    def _check_somebody_is_possible(self, first: bytes) -> None:
-        """Inputs that are each possible may be impossible together. Only the plugin knows."""
+    def _fitting(self, first: bytes) -> int:
+        """How many patients a chunk should hold, going by the first."""
         groups = SimulateResponse.FromString(first).refusals
-        if not self._given and sum(len(group.rows) for group in groups) == _FIRST_CHUNK:
+        accepted = _FIRST_CHUNK - sum(len(group.rows) for group in groups)
+        # Inputs that are each possible may be impossible together. Only the plugin knows.
+        if not accepted and not self._given:
             cause = max(groups, key=lambda group: len(group.rows)).refusal
             message = f"the population's first {_FIRST_CHUNK} patients are all refused"
             raise InvalidRequestError("bad_population", f"{message}: {cause.message}", cause.field)
+        fitting = max(1, _CHUNK_BYTES * accepted // len(first)) if accepted else _FIRST_CHUNK
+        return min(fitting, SLOW_CHUNK if self._simulator.scorer.spec.slow else _MAX_CHUNK)
 
 
 def _chunk_of(request: bytes, rows: range) -> bytes:

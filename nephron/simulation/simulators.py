@@ -26,8 +26,11 @@ class Loaded:
         inputs = self.scorer.spec.inputs
         used = in_use(inputs, options)
         unused = {field.name for field in inputs} - {field.name for field in used}
-        default = {name: entry for name, entry in self._default.items() if name not in unused}
-        return Population(used, default, overrides)
+        default, own = (
+            {name: entry for name, entry in entries.items() if name not in unused}
+            for entries in (self._default, overrides)
+        )
+        return Population(used, default, own)
 
     def describe(self, digest: str = "") -> simulation_pb2.Simulator:
         model = describe_spec(

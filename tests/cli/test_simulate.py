@@ -1,8 +1,12 @@
 """`nephron simulate`, and the folders and plots that it shares with `nephron score`."""
 
 import io
+import json
+import os
 import signal
 import subprocess
+import sys
+import tomllib
 
 import polars as pl
 import pytest
@@ -12,7 +16,7 @@ from nephron import Target
 from nephron.simulation import simulate
 from nephron.validation.cohort import Cohort
 from nephron_cli.main import main
-from tests.support import BIN, TOY, environment, eventually
+from tests.support import BIN, TOY, blocks, environment, eventually
 
 DRAW = ["simulate", "washout", "--patients", 200, "--seed", 1]
 PATIENT = "id;weight (kg);modality;start [mg/dL];rate [/h];residual [mg/dL]\n007;70;hd;6;0,25;1\n"
@@ -87,6 +91,7 @@ def test_refused_patients_stay_in_the_cohort_and_are_counted(nephron):
         ([*DRAW, "--patients", 10**12], "may draw 100,000,000"),
         ([*DRAW, "own.toml"], "with --population"),
         ([*DRAW, "--population", "own.toml"], "No such file"),
+        ([*DRAW, "--population", os.devnull], "names no input"),
         ([*DRAW, "weight=70"], "needs a unit"),
         ([*DRAW, "--plot", "a.pdf"], "name the plot .png"),
         ([*DRAW, "--server", "127.0.0.1:1", "--scheduler", "127.0.0.1:1"], "--server or"),
@@ -147,3 +152,20 @@ def test_files_with_other_units_are_not_joined(score, tmp_path):
     write(tmp_path / "in/a.parquet", age=[60], sex=["F"], creatinine_umol_l=[106])
     write(tmp_path / "in/b.parquet", age=[60], sex=["F"], creatinine_mg_dl=[1.2])
     assert "b.parquet has other columns than a.parquet" in score("ckd-epi-2021-cr", "in").stderr
+
+
+def test_the_examples_in_the_docs(local, tmp_path):
+    def run(program, text):
+        command = [program, "-ec" if program == "sh" else "-c", text]
+        env = environment(tmp_path, server=local.address) | {"no_proxy": "*"}
+        return subprocess.check_output(command, env=env, cwd=tmp_path, text=True)
+
+    commands, call = blocks("docs/simulation.md", "sh")
+    run("sh", commands)
+    assert pl.read_csv(tmp_path / "five.csv")["weight [kg]"].to_list() == [70] * 5
+    answer = json.loads(run("sh", call.replace("127.0.0.1:50051", local.address)))
+    assert answer["inputs"]["weight"]["numbers"] == [70] * 3
+    assert run(sys.executable, *blocks("docs/simulation.md", "python")) == "1000 yes\n"
+    (population,) = map(tomllib.loads, blocks("docs/simulation.md", "toml"))
+    hd = simulate("b2m", 5000, 1, population)["modality"] == "HD"
+    assert hd.mean() == pytest.approx(0.7, abs=0.03)

@@ -46,6 +46,15 @@ def test_a_plain_client_sees_progress_in_messages_that_it_can_take(local):
     assert {chunk.total for chunk in chunks} == {ends[-1]} == {60_000}
 
 
+def test_long_trajectories_fit_a_plain_clients_messages(local):
+    options = {"trajectory": {"flag": True}, "weeks": {"text": "26 wk"}}
+    message = SimulateRequest(simulator="b2m", patients=70, seed=1, options=options)
+    message.population.update({"sessions_per_week": 7})
+    chunks = list(SimulationServiceStub(local.channel).Simulate(message))
+    assert sum(chunk.ByteSize() for chunk in chunks) > 4 * 2**20
+    assert (chunks[0].first, sum(chunk.size for chunk in chunks)) == (0, 70)
+
+
 def test_simulators_are_listed_and_described(local):
     assert "washout" in [simulator.model.name for simulator in local.client.simulators()]
     described = local.client.describe_simulator("washout")
@@ -71,7 +80,7 @@ def test_explicit_patients_are_simulated_as_given_and_refused_one_by_one(local):
 
 def test_a_small_cohort_is_cached_under_all_that_it_depends_on(local, tmp_path):
     def cached(message):
-        (answer,) = {chunk.cached for chunk in local.client.stream(message)}
+        (answer,) = {chunk.cached for chunk in local.client.simulate_chunks(message)}
         return answer
 
     log = tmp_path / "log"
@@ -88,7 +97,7 @@ def test_a_small_cohort_is_cached_under_all_that_it_depends_on(local, tmp_path):
 
 
 def test_a_run_waits_for_its_reader_and_scoring_goes_on(local, tmp_path):
-    chunks = local.client.stream(request(100_000_000, log=tmp_path / "log"))
+    chunks = local.client.simulate_chunks(request(100_000_000, log=tmp_path / "log"))
     next(chunks)
     waiting_at = settled(tmp_path / "log")
     assert waiting_at < 10_000_000
@@ -107,7 +116,7 @@ def test_cancelling_stops_the_work_and_frees_the_threads(local, tmp_path):
     stopped_at = settled(tmp_path / "log")
     assert stopped_at < 50_000 * (2 * psutil.cpu_count() + 2)
     for _ in range(20):  # more than may run at once
-        next(local.client.stream(request(10**8)))
+        next(local.client.simulate_chunks(request(10**8)))
     assert len(local.client.simulate("washout", 20_000, 1)) == 20_000
 
 
@@ -141,7 +150,7 @@ def test_a_plugins_failure_shows_no_value(local):
 
 
 def test_a_killed_service_fails_its_run_and_is_started_again(local):
-    chunks = local.client.stream(request(100_000_000))
+    chunks = local.client.simulate_chunks(request(100_000_000))
     next(chunks)
     children = psutil.Process(local.process.pid).children()
     (service,) = [child for child in children if "simulation" in child.cmdline()]
