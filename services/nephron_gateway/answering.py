@@ -46,15 +46,16 @@ class Answerer:
             keys = [cache.key(model, repr((options, row)).encode()) for row in clean]
             hits = await cache.get(keys)
             yield [(i, hit + _CACHED) for i, hit in zip(positions, hits, strict=True) if hit]
+            if all(hits):
+                return
             missed = [not hit for hit in hits]
             positions, keys = list(compress(positions, missed)), list(compress(keys, missed))
             columns = keep(columns, np.array(missed))
         if positions:
             scored = await self._run(model, columns, len(positions), options)
             answers = [identity + _serialise(outcome) for outcome in scored.outcomes()]
-            if cache and _is_final(
-                scored
-            ):  # first, so that a caller who repeats the request finds it
+            # First, so that a caller who repeats the request finds it.
+            if cache and _is_final(scored):
                 await cache.put(dict(zip(keys, answers, strict=True)))
             yield zip(positions, answers, strict=True)
 
