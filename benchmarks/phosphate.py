@@ -14,12 +14,12 @@ from pathlib import Path
 import cmdstanpy
 import grpc
 import numpy as np
-import polars as pl
 
 from benchmarks.contenders import HOST, PEERS, start_nephron
 from nephron import Client, Version, stan, wire
-from nephron.rows import plain, row_of
+from nephron.rows import plain, row_of, stack
 from nephron.v1 import gateway_pb2
+from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron_cli.display import console, grid
 from nephron_cli.processes import Processes
 from nephron_phosphate import nuts, plugin, study
@@ -28,7 +28,7 @@ from nephron_phosphate.recipe import PUBLISHED
 MODEL = "phosphate-kinetics"
 DESIGNS = ("single pass", "multiple pass", "combined")
 PROGRAMS = (PEERS / "phosphate_rk45.stan", nuts.PROGRAM)
-PATIENTS, CALLS, CALLERS, SECONDS = 3, 100, 8, 5
+PATIENTS, CALLS, CALLERS, BATCH, SECONDS = 3, 100, 8, 300, 4
 TRUTH = {"cs": 1.6, "ks": 8.0, "kb": 7.5, "sigma": study.ASSAY_SD}
 RANDOM = np.random.default_rng(0)
 
@@ -101,9 +101,9 @@ def quick_model_beside(load, callers, work, client):
     return load, *(f"{ms:.1f}" for ms in np.percentile(seconds, (50, 99)) * 1000), f"{rate:.0f}"
 
 
-def under_load(client):
+def under_load(client, stub):
     samples = study.as_samples(invent("multiple pass"))
-    lines = pl.concat(pl.DataFrame(samples).with_columns(patient_id=i) for i in range(200))
+    many = stack([row_of({"samples": samples})] * BATCH)
 
     def new_volume():
         return f"{np.random.default_rng().uniform(20, 30)} L"
@@ -113,13 +113,13 @@ def under_load(client):
         return "cs" in client.score(MODEL, samples=samples, options=options).outputs
 
     def batch():
-        options = {"what_if_dialysate_volume": new_volume()}
-        return (client.score_table(MODEL, lines, options=options)["status"] == "ok").sum()
+        options = row_of({"what_if_dialysate_volume": new_volume()})
+        return wire.read_answers(stub.ScoreBatch(wire.batch_request(MODEL, many, options))).size
 
     return [
         quick_model_beside("none", 0, single, client),
         quick_model_beside(f"{CALLERS} callers", CALLERS, single, client),
-        quick_model_beside("2 callers, batches of 200", 2, batch, client),
+        quick_model_beside(f"2 callers, batches of {BATCH}", 2, batch, client),
         quick_model_beside(
             f"{CALLERS} callers of Stan", CALLERS, lambda: single(engine="stan"), client
         ),
@@ -136,7 +136,7 @@ def in_gateway(folder, services):
             rows = [hit_and_fit(design, call) for design in DESIGNS]
             console().print(grid(("over gRPC", "fit, ms", "Redis hit, ms", "ratio"), rows))
             headers = ("phosphate load", "eGFR p50, ms", "eGFR p99, ms", "posteriors a second")
-            console().print(grid(headers, under_load(client)))
+            console().print(grid(headers, under_load(client, GatewayServiceStub(channel))))
 
 
 def main():

@@ -16,9 +16,6 @@ from nephron.tables.headers import Layout, Source, find_sources
 from nephron.tables.samples import group_lines, series_in_lines
 from nephron.v1.model_pb2 import Model
 
-# A model that needs a series may fit each patient, and a request must end within its deadline.
-_FITTED_PATIENTS = 500
-
 
 @dataclass(frozen=True)
 class Part:
@@ -34,8 +31,6 @@ class Part:
         return self.patients.height
 
     def split(self, rows: int) -> Iterator["Part"]:
-        if any(f.required and f.HasField("series") for f in self.model.inputs):
-            rows = min(rows, _FITTED_PATIENTS)
         for start in range(0, len(self) or 1, rows):
             frames = (f.slice(start, rows) for f in (self.patients, self.series, self.differing))
             yield Part(self.model, self.sources, self.layout, *frames)

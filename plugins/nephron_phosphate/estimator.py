@@ -35,13 +35,13 @@ def build(parameters: Parameters) -> Estimator:
             except UnfittableError as error:
                 patients.refusals.add(np.array([patient]), error.refusal)
                 answers.append({})
-        curves = [answer.get("curve", []) for answer in answers]
-        points = _by_column([point for curve in curves for point in curve], fields.CURVE_FIELDS)
-        return (
-            _by_column(answers, fields.OUTPUTS)
-            | {name: [value] * len(patients) for name, value in patients.options.items()}
-            | {"curve": Table.of(list(map(len, curves)), **points)}
-        )
+        outputs = _by_column(answers, fields.OUTPUTS)
+        outputs |= {name: [value] * len(patients) for name, value in patients.options.items()}
+        for series in fields.SERIES:
+            each = [answer.get(series.name, []) for answer in answers]
+            points = _by_column([point for own in each for point in own], series.fields)
+            outputs[series.name] = Table.of(list(map(len, each)), **points)
+        return outputs
 
     spec = Spec(
         title="Phosphate kinetics in haemodialysis: a patient's Bayesian posterior",
@@ -83,14 +83,13 @@ def _answer(lines: Lines, version: PhosphateParameters, options: Options) -> dic
     planned = prediction.planned_treatment(timelines, options)
     posterior = _infer(timelines, version, options)
     _check(posterior, version.max_sigma)
+    wants_curve = options.get(fields.CURVE.name) == "yes"
     return {
         **summarise(timelines, posterior, version),
         **prediction.predict(timelines, posterior, planned, options.get("what_if_clearance")),
         "rmse": prediction.rmse(timelines, posterior),
         "measurements": sum(len(measured(timeline)) for timeline in timelines),
-        "curve": list(prediction.curve(timelines, posterior))
-        if options.get("curve") == "yes"
-        else [],
+        **(prediction.curve_and_residuals(timelines, posterior) if wants_curve else {}),
     }
 
 
@@ -129,7 +128,7 @@ def _array(values: Any) -> Any:
     return values.expand(values.levels, object) if isinstance(values, Labels) else values
 
 
-def _by_column(rows: Sequence[dict[str, Any]], wanted: Sequence[Field]) -> dict[str, list[Any]]:
+def _by_column(rows: Sequence[dict[str, Any]], wanted: Sequence[Field]) -> dict[str, Any]:
     return {field.name: [row.get(field.name, np.nan) for row in rows] for field in wanted}
 
 

@@ -102,14 +102,14 @@ OPTIONS = [
 ]
 
 
-def _with_interval(kind: Quantity, *, sd: bool = False, required: bool = True) -> list[Field]:
+def _with_interval(kind: Quantity, *, sd: bool = False) -> list[Field]:
     parts = {"sd": "Posterior SD"} if sd else {}
     parts |= {"low": "Lower 95% limit", "high": "Upper 95% limit"}
     extras = (
         replace(kind, name=f"{kind.name}_{suffix}", description=f"{about} of {kind.name}")
         for suffix, about in parts.items()
     )
-    return [Field(each, required) for each in (kind, *extras)]
+    return [Field(each) for each in (kind, *extras)]
 
 
 def _number(name: str, description: str, plausible: Range, whole: bool = False) -> Quantity:
@@ -117,12 +117,22 @@ def _number(name: str, description: str, plausible: Range, whole: bool = False) 
 
 
 PAIRS = (("cs", "ks"), ("cs", "kb"), ("ks", "kb"))
-CURVE_FIELDS = [
-    Field(hours("time", "Since the first session began", Range(0, 2000))),
-    *_with_interval(level("phosphate", "Fitted blood level")),
-    *_with_interval(level("bath", "Fitted bath level, in a multiple pass"), required=False),
-    Field(level("phosphate_measured", "The blood sample at this time"), required=False),
-    Field(level("bath_measured", "The bath sample at this time"), required=False),
+_PLACE = [
+    Field(hours("time", "Since the session began, or the first consecutive one", Range(0, 1000))),
+    Field(replace(SESSION, description="The session's name"), required=False),
+    Field(Category("site", "Where the phosphate is", ("blood", "bath"))),
+]
+SERIES = [
+    Series(
+        "curve",
+        "The fitted curve, with its 95% band",
+        [*_PLACE, *_with_interval(level("phosphate", "Fitted level in the blood, and any bath"))],
+    ),
+    Series(
+        "residuals",
+        "How far each sample lies from the curve",
+        [*_PLACE, Field(level("residual", "Measured minus fitted", Range(-10, 10)))],
+    ),
 ]
 OUTPUTS = [
     *(field for kind in (CS, KS, KB, SIGMA) for field in _with_interval(kind, sd=True)),
@@ -155,5 +165,5 @@ OUTPUTS = [
             _number("divergences", "Stan's divergent transitions", Range(0, 1e6), whole=True),
         )
     ),
-    Field(Series("curve", "The fitted curve, with its 95% band", CURVE_FIELDS), when=CURVE.name),
+    *(Field(series, when=CURVE.name) for series in SERIES),
 ]

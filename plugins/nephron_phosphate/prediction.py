@@ -1,7 +1,8 @@
 """What follows from a posterior: the fitted curve, and the outcome of a treatment."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,14 +10,25 @@ from nephron import Reason
 from nephron.columns import Floats
 from nephron.plugin import Options
 from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS
-from nephron_phosphate.kinetics import MultiplePass, Numbers, SinglePass, Treatment, blood_at
+from nephron_phosphate.kinetics import (
+    Linear,
+    MultiplePass,
+    Numbers,
+    SinglePass,
+    Treatment,
+    blood_at,
+)
 from nephron_phosphate.posterior import Posterior
 from nephron_phosphate.record import UnfittableError
-from nephron_phosphate.sessions import Session, Timeline, expected, measured, starts
+from nephron_phosphate.sessions import Samples, Session, Timeline, expected, measured, starts
+
+Point: TypeAlias = dict[str, Any]
 
 _REBOUND_HOURS = 1
 _STEP = 0.25  # hours between a curve's points
-_HOURS_AFTER = np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16, 24, 48])
+_HOURS_AFTER = np.array(
+    [0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16, 24, 48, np.inf]
+)
 _SHOWN_AFTER = 6  # hours of rebound, unless a sample or the next session lies later
 # For each mode: its treatment, and the dialysate's attribute there and name as an option.
 _MODES: dict[str, tuple[type[Treatment], str, str]] = {
@@ -73,31 +85,32 @@ def rmse(timelines: Sequence[Timeline], p: Posterior) -> float:
     return float(np.sqrt(np.mean(np.concatenate(gaps) ** 2)))
 
 
-def curve(timelines: Sequence[Timeline], p: Posterior) -> Iterator[dict[str, Any]]:
-    """Its points. Sessions that are not consecutive are laid a day or more apart."""
-    origin = 0.0
+def curve_and_residuals(timelines: Sequence[Timeline], p: Posterior) -> dict[str, list[Point]]:
+    curve, residuals = [], []
     for timeline, first in zip(timelines, p.starts, strict=True):
-        ends = [*(session.start for session in timeline[1:]), np.inf]
+        ends = [*(session.start for session in timeline[1:]), None]
         for session, start, end in zip(timeline, starts(timeline, p.ks, p.kb), ends, strict=True):
-            begins, level = origin + session.start - timeline[0].start, start.at(p.cs, first)
-            for time in _times(session, end - session.start):
-                yield {"time": begins + time, **_point(session, time, level, p)}
-        origin = 24 * (1 + (begins + time) // 24)
+            level, begins = start.at(p.cs, first), session.start - timeline[0].start
+            for site, at, times, samples in _sites(session, end):
+                taken = dict(zip(samples.times, samples.levels, strict=True))
+                for time in np.union1d(times, samples.times):
+                    place = {"time": begins + time, "session": session.name, "site": site}
+                    fitted = p.estimate("phosphate", at(p.ks, p.kb, time).at(p.cs, level))
+                    curve.append(place | fitted)
+                    if time in taken:
+                        residuals.append(place | {"residual": taken[time] - fitted["phosphate"]})
+    return {"curve": curve, "residuals": residuals}
 
 
-def _times(session: Session, until: float) -> Floats:
-    duration = session.treatment.duration
-    last = until if until < np.inf else session.blood.times.max(initial=duration + _SHOWN_AFTER)
-    regular = np.concatenate([np.arange(0, duration, _STEP), [duration], duration + _HOURS_AFTER])
-    times = np.concatenate([regular[regular <= last], session.blood.times, session.bath.times])
-    return np.unique(times[times < until])
-
-
-def _point(session: Session, time: float, start: Floats, p: Posterior) -> dict[str, float]:
-    treatment = session.treatment
-    point = p.estimate("phosphate", blood_at(treatment, p.ks, p.kb, time).at(p.cs, start))
-    if isinstance(treatment, MultiplePass) and 0 < time <= treatment.duration:
-        point |= p.estimate("bath", treatment.bath(p.ks, p.kb, time).at(p.cs, start))
-    for name, samples in (("phosphate", session.blood), ("bath", session.bath)):
-        point |= {f"{name}_measured": level for level in samples.levels[samples.times == time]}
-    return point
+def _sites(
+    session: Session, next_start: float | None
+) -> Iterator[tuple[str, Callable[..., Linear], Floats, Samples]]:
+    """The blood and any bath, each with its level in time, the times to show, and its samples."""
+    treatment, duration = session.treatment, session.treatment.duration
+    during = np.append(np.arange(0, duration, _STEP), duration)
+    last = session.blood.times.max(initial=duration + _SHOWN_AFTER)
+    last = last if next_start is None else next_start - session.start
+    after = np.minimum(duration + _HOURS_AFTER, last)
+    yield "blood", partial(blood_at, treatment), np.append(during, after), session.blood
+    if isinstance(treatment, MultiplePass):
+        yield "bath", treatment.bath, during, session.bath

@@ -81,7 +81,7 @@ def _read_session(own: Lines, everything: Lines) -> Session:
                 "every blood sample; check its unit, and the mode"
             )
             raise UnfittableError(Reason.IMPLAUSIBLE, CD.name, message)
-        return Session(SinglePass(duration, vb, cd), blood, start=start)
+        return Session(SinglePass(duration, vb, cd), blood, start=start, name=own["session"][0])
 
     vd = _one(own, "dialysate_volume", "multiple-pass session")
     if times[0] == 0 and dialysate[0] > _FRESH_BATH:
@@ -91,9 +91,8 @@ def _read_session(own: Lines, everything: Lines) -> Session:
         message = f"in a multiple pass, {CD.name} is the bath's sample, which rises; check the mode"
         raise UnfittableError(Reason.IMPLAUSIBLE, CD.name, message)
     taken = ~np.isnan(dialysate) & (times > 0)
-    return Session(
-        MultiplePass(duration, vb, vd), blood, Samples(times[taken], dialysate[taken]), start
-    )
+    sampled = Samples(times[taken], dialysate[taken])
+    return Session(MultiplePass(duration, vb, vd), blood, sampled, start, own["session"][0])
 
 
 def _one(own: Lines, field: str, whole: str = "session") -> Any:

@@ -25,6 +25,7 @@ class Session:
     blood: Samples
     bath: Samples = field(default_factory=Samples)
     start: float = 0  # hours, on its timeline
+    name: str = ""
 
 
 # Consecutive sessions, in order. A session that stands alone is a timeline of one.

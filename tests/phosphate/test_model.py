@@ -80,15 +80,19 @@ def test_exact_samples_give_back_the_parameters_and_the_curve(fit):
     assert found["measurements"] == 4 * 7 + 6
     assert found["ks_narrowing"] == pytest.approx(1 - found["ks_sd"] / 2, abs=1e-4)
 
-    last = [point for point in found["curve"] if point["time"] >= 7 * 24]
+    last = [point for point in found["curve"] if point["session"] == "last"]
     times = [point["time"] - 7 * 24 for point in last]
-    assert times[-1] == 8 + 6
-    for point, blood, bath, _ in zip(
-        last, *solve(times, 1.8, **TRUTH, duration=8, vd=24), strict=True
-    ):
-        assert point["phosphate_low"] < blood < point["phosphate_high"]
-        assert point.get("bath", bath) == pytest.approx(bath, abs=0.002)
-    assert sum("bath_measured" in point for point in last) == 6
+    assert max(times) == 8 + 6
+    blood, bath, _ = solve(times, 1.8, **TRUTH, duration=8, vd=24)
+    for point, *levels in zip(last, blood, bath, strict=True):
+        assert point["phosphate_low"] <= levels[point["site"] == "bath"] <= point["phosphate_high"]
+
+
+def test_residuals_show_a_bad_sample(fit):
+    found = fit(session(FALLING | {2: 1.42}), curve=True)
+    residuals = np.array([point["residual"] for point in found["residuals"]])
+    assert residuals.argmax() == 2
+    assert found["rmse"] == pytest.approx(np.sqrt(np.mean(residuals**2)))
 
 
 @pytest.mark.parametrize(
