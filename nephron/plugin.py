@@ -57,7 +57,7 @@ class Trainer:
 
     inputs: Callable[[Options], Sequence[Field]]
     target: Callable[[Options], Target]
-    # From patients, their outcomes (GFR, or 1 for an event) and a seed, to parameters.
+    # From patients, their outcomes (the measurement, or 1 for an event) and a seed, to parameters.
     fit: Callable[[Patients, Floats, int], Parameters]
     settings: Sequence[Field] = ()
     # Refuses the patients whom the model would refuse for a cause that its inputs cannot state.

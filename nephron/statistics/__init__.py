@@ -12,3 +12,6 @@ class Figure:
     value: float
     low: float | None = None
     high: float | None = None
+
+
+Figures = dict[str, Figure]

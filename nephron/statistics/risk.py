@@ -9,12 +9,13 @@ from sklearn.metrics import roc_curve
 
 from nephron.calibration import logit
 from nephron.columns import Floats, Mask
-from nephron.statistics import CONFIDENCE, Figure
+from nephron.statistics import CONFIDENCE, Figure, Figures
 
+NON_INFERIORITY_MARGIN = 0.05  # of AUC
 _Z = float(stats.norm.ppf((1 + CONFIDENCE) / 2))
 
 
-def _normal(value: float, error: float) -> Figure:
+def wald(value: float, error: float) -> Figure:
     return Figure(float(value), float(value - _Z * error), float(value + _Z * error))
 
 
@@ -32,7 +33,7 @@ def _delong(of_events: Floats, of_others: Floats) -> tuple[float, float]:
 
 
 def auc(risk: Floats, event: Mask) -> Figure:
-    figure = _normal(*_delong(*_placements(risk, event)))
+    figure = wald(*_delong(*_placements(risk, event)))
     return Figure(*np.clip([figure.value, figure.low or 0, figure.high or 0], 0, 1).tolist())
 
 
@@ -46,19 +47,34 @@ def auc_difference(
     def p_above(bound: float) -> float:
         return float(stats.norm.sf((gap - bound) / error)) if error else float(gap <= bound)
 
-    return _normal(gap, error), p_above(-margin), p_above(0)
+    return wald(gap, error), p_above(-margin), p_above(0)
+
+
+def auc_tests(risk: Floats, other: Floats, event: Mask) -> dict[str, float]:
+    _, *tests = auc_difference(risk, other, event, NON_INFERIORITY_MARGIN)
+    return dict(zip(("non_inferiority", "superiority"), tests, strict=True))
+
+
+def calibration(risk: Floats, event: Mask) -> Figures:
+    return {
+        "brier": brier(risk, event),
+        "observed_over_expected": observed_over_expected(risk, event),
+        "calibration_intercept": calibration_intercept(risk, event),
+        "calibration_slope": calibration_line(risk, event)[1],
+        "spiegelhalter_p": Figure(spiegelhalter(risk, event)),
+    }
 
 
 def brier(risk: Floats, event: Mask) -> Figure:
-    return _mean((risk - event) ** 2)
+    return mean((risk - event) ** 2)
 
 
 def brier_difference(risk: Floats, other: Floats, event: Mask) -> Figure:
-    return _mean((risk - event) ** 2 - (other - event) ** 2)
+    return mean((risk - event) ** 2 - (other - event) ** 2)
 
 
-def _mean(values: Floats) -> Figure:
-    return _normal(values.mean(), stats.sem(values))
+def mean(values: Floats) -> Figure:
+    return wald(values.mean(), stats.sem(values))
 
 
 def observed_over_expected(risk: Floats, event: Mask) -> Figure:
@@ -71,7 +87,7 @@ def calibration_intercept(risk: Floats, event: Mask) -> Figure:
     logits = logit(risk)
     shift = optimize.brentq(lambda a: special.expit(logits + a).sum() - event.sum(), -60, 60)
     fitted = special.expit(logits + shift)
-    return _normal(shift, (fitted * (1 - fitted)).sum() ** -0.5)
+    return wald(shift, (fitted * (1 - fitted)).sum() ** -0.5)
 
 
 def calibration_line(risk: Floats, event: Mask) -> tuple[float, Figure]:
@@ -80,7 +96,7 @@ def calibration_line(risk: Floats, event: Mask) -> tuple[float, Figure]:
     fit = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(logits, event)
     fitted, design = fit.predict_proba(logits)[:, 1], np.column_stack([np.ones(len(risk)), logits])
     covariance = np.linalg.pinv((design.T * fitted * (1 - fitted)) @ design)
-    return float(fit.intercept_[0]), _normal(fit.coef_[0, 0], np.sqrt(covariance[1, 1]))
+    return float(fit.intercept_[0]), wald(fit.coef_[0, 0], np.sqrt(covariance[1, 1]))
 
 
 def spiegelhalter(risk: Floats, event: Mask) -> float:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import Floats, Indices, Mask, take
+from nephron.columns import Indices, Mask, take
 from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
 from nephron.scoring import Scorer
 from nephron.spec import Field
 from nephron.validation.cohort import Records
-from nephron.validation.evaluation import output_for
-from nephron.validation.figures import brief
-from nephron.validation.recalibrating import check_original, leave_out_fitted
+from nephron.validation.estimates import Estimates, estimates_of, output_for
+from nephron.validation.recalibrating import before_and_after, check_original, leave_out_fitted
 from nephron.validation.sample import draw_sample
 from nephron.validation.training import Fit, describe_fit, evidence_of, in_order, read_settings
 from nephron.version import Model, Version
@@ -42,7 +41,7 @@ def adapt(
     """The new version, and figures for the fitted patients before and, cross-validated, after."""
     check_original(model)
     base, chosen = model.version, read_settings(own.settings, settings)
-    build, name = find_plugin(base.plugin).build, output_for(model, records.target).name
+    build, output = find_plugin(base.plugin).build, output_for(model, records.target)
     inputs = inputs_to_adapt(model, own, settings)
     admitted = records.admit(inputs)
     clean = admitted.spread()
@@ -51,14 +50,14 @@ def adapt(
         patients = Patients(take(clean, rows), len(rows), chosen)
         return own.fit(base.parameters, patients, records.outcome[rows], seed)
 
-    def estimate(parameters: Parameters, rows: Indices) -> Floats:
+    def estimate(parameters: Parameters, rows: Indices) -> Estimates:
         answers = _unbounded(build(parameters)).run(take(clean, rows), len(rows), {})
-        return np.asarray(answers.spread()[name].values)
+        return Estimates.of(answers, output)
 
     before = admitted.then(
         _unbounded(build(base.parameters)).run(admitted.columns, admitted.size, {})
     )
-    original = before.spread()[name].values
+    original = estimates_of(model, records, before)
     leave_out_fitted(before.refusals, model, parent_fitted_on)
     least = (own.min_patients, own.min_events)
     sample = draw_sample(records, inputs, before.refusals, seed, holdout, least)
@@ -67,25 +66,28 @@ def adapt(
     patients, fold = np.unique(sample.places[rows], return_inverse=True)
     singly = len(patients) <= MOST_LEFT_OUT_SINGLY
     fold = fold if singly else fold % _FOLDS
-    predicted = np.empty(len(rows))
     with threadpool_limits(1):  # threads would add in another order each time
         parameters = fit_on(rows)
-        for inside in (fold == number for number in range(fold.max() + 1)):
-            predicted[inside] = estimate(fit_on(rows[~inside]), rows[inside])
-    both = ~np.isnan(predicted)
-    outcome = records.outcome[rows][both]
+        folds = (fold == number for number in range(fold.max() + 1))
+        parts = [(rows[out], estimate(fit_on(rows[~out]), rows[out])) for out in folds]
     after = f"recalibrated, {'leave-one-out' if singly else 'cross-validated'}"
-    figures = {
-        model.label: brief(records.target, original[rows][both], outcome),
-        after: brief(records.target, predicted[both], outcome),
-    }
+    estimates = {model.label: original, after: Estimates.joined(records.size, parts)}
     how = describe_fit(records, sample, seed, origin)
     provenance = f"{model.label} ({base.evidence}), recalibrated {how}."
     version = Version.create(base.plugin, parameters, evidence_of(records), provenance)
-    return Fit(version, sample, {**chosen, "seed": seed, "holdout": sample.holdout}), figures
+    fit = Fit(version, sample, {**chosen, "seed": seed, "holdout": sample.holdout}, estimates)
+    return fit, before_and_after(fit, records)
 
 
 def _unbounded(estimator: Estimator) -> Scorer:
-    """Gives estimates outside the supported range too: they show what most needs correcting."""
+    """Gives even the estimates that the model distrusts: they show what most needs correcting."""
     outputs = [replace(output, supported=None) for output in estimator.spec.outputs]
-    return Scorer(replace(estimator, spec=replace(estimator.spec, outputs=outputs)))
+
+    def score(patients: Patients) -> Mapping[str, Any]:
+        values = estimator.score(patients)
+        for refusal, rows in patients.refusals.groups():
+            if any(refusal.field == output.name for output in outputs):
+                patients.refusals.codes[rows] = 0
+        return values
+
+    return Scorer(Estimator(replace(estimator.spec, outputs=outputs), score))

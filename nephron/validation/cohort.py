@@ -17,6 +17,7 @@ from nephron.errors import InvalidRequestError, Refusal
 from nephron.intake import Shape, admit
 from nephron.quantities import AGE, DEATH, EGFR, FOLLOWUP, KRT, MGFR, SEX
 from nephron.refusals import Refusals
+from nephron.residual import PRESERVED, UREA_CLEARANCE
 from nephron.rows import plain, unstack
 from nephron.scoring import Batch, Scorer
 from nephron.spec import Field, Target, Text, flag
@@ -31,11 +32,22 @@ SHORT_FOLLOWUP = "short_followup"
 _NUMERIC_ID = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 PATIENT_ID = Field(Text("patient_id", "Keeps one patient's rows together"), required=False)
 _SIMULATED = Field(flag("simulated", "Marks a row as no real patient"), required=False)
-_OUTCOME_FIELDS = {"mgfr": [Field(MGFR)], "krt": [Field(KRT), Field(FOLLOWUP)]}
+OUTCOMES = {
+    "mgfr": [Field(MGFR)],
+    "krt": [Field(KRT), Field(FOLLOWUP)],
+    "urea_clearance": [Field(UREA_CLEARANCE)],
+}
 _CONTEXT = {
     "mgfr": [Field(AGE), Field(SEX)],
     "krt": [Field(AGE), Field(SEX), Field(EGFR), Field(DEATH)],
+    "urea_clearance": [Field(AGE), Field(SEX)],
 }
+_EVENT_FROM = {"krt": 1, "urea_clearance": PRESERVED}
+
+
+def events_in(target: Target, outcome: Floats) -> Mask | None:
+    """Who had the event, for a target that has one."""
+    return outcome >= _EVENT_FROM[target.name] if target.name in _EVENT_FROM else None
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Cohort:
         """`wanted` are read if they are there."""
         extras = [*wanted, *_CONTEXT[target.name], PATIENT_ID, _SIMULATED]
         fields = {f.name: replace(f, required=False, instead_of="") for f in extras}
-        fields |= {f.name: f for f in (*needed, *_OUTCOME_FIELDS[target.name])}
+        fields |= {f.name: f for f in (*needed, *OUTCOMES[target.name])}
         model = model_pb2.Model(name="the model", inputs=map(describe_field, fields.values()))
         layout = Layout(self.columns, self.units, self.values, self.decimal)
         if isinstance(self.source, str | Path):
@@ -105,9 +117,7 @@ class Records:
         Three digits survive a conversion of units or a spreadsheet's rounding, most of the time.
         """
         used = [
-            f
-            for f in (*inputs, *_OUTCOME_FIELDS[self.target.name])
-            if not f.when and f.name != without
+            f for f in (*inputs, *OUTCOMES[self.target.name]) if not f.when and f.name != without
         ]
         clean, _ = admit(sorted(used, key=lambda f: f.name), self.columns, self.size)
         rounded = {name: _rounded(column, digits) for name, column in clean.items()}
@@ -132,11 +142,11 @@ class Records:
         return kaplan_meier((krt == "yes")[known], followup[known], self.target.years)
 
     def _observe(self) -> tuple[Floats, Refusals]:
-        """Measured GFR, or 1 and 0 for an event by the horizon and none. NaN where unknown."""
-        admitted = self.admit(_OUTCOME_FIELDS[self.target.name])
+        """The measurement, or 1 and 0 for an event by the horizon and none. NaN where unknown."""
+        admitted = self.admit(OUTCOMES[self.target.name])
         clean, unknown = admitted.spread(), admitted.refusals
-        if self.target.name == "mgfr":
-            return clean["mgfr"].values, unknown
+        if not self.target.years:
+            return np.where(unknown.accepted, clean[self.target.name].values, np.nan), unknown
         years, followup = self.target.years, clean["followup"].values
         event: Mask = (clean["krt"].values == "yes") & (followup <= years)
         early, died = ~event & (followup < years), self.values(Field(DEATH, False)) == "yes"

@@ -5,23 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nephron.calibration import INTERVAL
 from nephron.columns import Floats, Mask
 from nephron.errors import InvalidRequestError
-from nephron.quantities import AGE, EGFR, SEX
+from nephron.quantities import AGE, SEX
 from nephron.spec import Field, Target
-from nephron.statistics import Figure, gfr
-from nephron.validation.cohort import Records, digest_of
-from nephron.validation.figures import (
-    LEAST_TO_EVALUATE,
-    Figures,
-    all_figures,
-    brief,
-    computable,
-    paired_tests,
-    side_by_side,
-)
+from nephron.statistics import Figure, Figures, gfr
+from nephron.validation.cohort import Records, digest_of, events_in
+from nephron.validation.estimates import Estimates, estimates_of
+from nephron.validation.figures import LEAST_TO_EVALUATE, brief, computable
 from nephron.validation.sample import check_enough
+from nephron.validation.targets import yardstick
 from nephron.version import Model
 
 _POOLED = (
@@ -67,7 +60,7 @@ class Evaluation:
     comparisons: list[Comparison]
     # For plots, and never stored: the outcomes, and each model's estimates, NaN where refused.
     outcome: Floats = field(repr=False)
-    estimates: list[Floats] = field(repr=False)
+    estimates: list[Estimates] = field(repr=False)
     caveat: str = ""
 
 
@@ -76,15 +69,8 @@ def target_of(model: Model, years: float | None = None) -> Target:
     for target in targets:
         if years in (None, target.years):
             return target
-    found = " and ".join(map(str, targets)) or "neither indexed GFR nor a risk"
+    found = " and ".join(map(str, targets)) or "neither indexed GFR nor a risk, nor urea clearance"
     raise InvalidRequestError("no_target", f"{model.label} estimates {found}", "model")
-
-
-def output_for(model: Model, target: Target) -> Field:
-    for output in model.scorer.spec.outputs:
-        if output.target == target:
-            return output
-    raise InvalidRequestError("no_target", f"{model.label} does not estimate {target}", "model")
 
 
 def evaluate(
@@ -100,29 +86,22 @@ def evaluate(
     answers = records.score(model.scorer)
     refused, scored = answers.refusals.counts(eligible), eligible & answers.refusals.accepted
     check_enough(records, scored, LEAST_TO_EVALUATE, "to evaluate on", left_out | refused)
-    outputs = {name: column.values for name, column in answers.spread().items()}
-    estimate, outcome = outputs[output_for(model, target).name], records.outcome
-    covers = None
-    if set(INTERVAL) <= outputs.keys():
-        covers = (outputs["egfr_low"] <= outcome) & (outcome <= outputs["egfr_high"])
+    estimate, outcome = estimates_of(model, records, answers), records.outcome
 
     def summarise(name: str, rows: Mask) -> Subgroup:
-        coverage = {} if covers is None else {"coverage": float(100 * covers[rows].mean())}
-        return Subgroup(
-            name, int(rows.sum()), brief(target, estimate[rows], outcome[rows]) | coverage
-        )
+        return Subgroup(name, int(rows.sum()), brief(target, estimate[rows], outcome[rows]))
 
-    figures = all_figures(target, estimate[scored], outcome[scored])
+    figures = yardstick(target).figures(estimate[scored], outcome[scored])
     if target.years:
         figures["observed"] = Figure(float(outcome[scored].mean()))
         figures["kaplan_meier"] = Figure(records.kaplan_meier(included & answers.refusals.accepted))
-    if covers is not None:
+    if (covers := estimate.covers(outcome)) is not None:
         figures["coverage"] = gfr.percentage(covers[scored])
     groups = ((name, rows & scored) for name, rows in _subgroups(records, model, estimate))
     comparisons, estimates = [], [estimate[scored]]
     for other, fitted_on in comparators:
         theirs = records.score(other.scorer)
-        rival = theirs.spread()[output_for(other, target).name].values
+        rival = estimates_of(other, records, theirs)
         both = scored & theirs.refusals.accepted
         counts = Comparison(
             other.label,
@@ -134,6 +113,7 @@ def evaluate(
         comparisons.append(_compare(counts, target, estimate[both], rival[both], outcome[both]))
         estimates.append(rival[scored])
     identities = records.identities(model.scorer.spec.inputs)
+    events = events_in(target, outcome[scored])
     return Evaluation(
         model.label,
         model.version.digest,
@@ -144,7 +124,7 @@ def evaluate(
         left_out,
         refused,
         int(scored.sum()),
-        int(outcome[scored].sum()) if target.years else 0,
+        0 if events is None else int(events.sum()),
         figures,
         [summarise(name, rows) for name, rows in groups if rows.any()],
         comparisons,
@@ -167,12 +147,12 @@ def _choose_rows(records: Records, excluded: dict[str, Mask]) -> tuple[Mask, dic
 
 
 def _compare(
-    counts: Comparison, target: Target, ours: Floats, theirs: Floats, outcome: Floats
+    counts: Comparison, target: Target, ours: Estimates, theirs: Estimates, outcome: Floats
 ) -> Comparison:
     if not computable(target, outcome):
         return counts
-    own, other, difference = side_by_side(target, ours, theirs, outcome)
-    tests = paired_tests(target, ours, theirs, outcome)
+    own, other, difference = yardstick(target).side_by_side(ours, theirs, outcome)
+    tests = yardstick(target).paired_tests(ours, theirs, outcome)
     return replace(counts, ours=own, theirs=other, difference=difference, p_values=tests)
 
 
@@ -184,7 +164,7 @@ def _strata(records: Records, model: Model) -> Iterator[tuple[str, Mask]]:
             yield from ((f"{chooser.name} {word}", words == word) for word in groups)
 
 
-def _subgroups(records: Records, model: Model, estimate: Floats) -> Iterator[tuple[str, Mask]]:
+def _subgroups(records: Records, model: Model, estimate: Estimates) -> Iterator[tuple[str, Mask]]:
     yield from _strata(records, model)
     sex, age = records.values(Field(SEX)), records.values(Field(AGE))
     yield from (("Women", sex == "F"), ("Men", sex == "M"))
@@ -192,8 +172,4 @@ def _subgroups(records: Records, model: Model, estimate: Floats) -> Iterator[tup
     yield "Age 18 to 39", (age >= 18) & (age < 40)
     yield "Age 40 to 64", (age >= 40) & (age < 65)
     yield "Age 65 and over", age >= 65
-    # By estimate: bands of measured GFR would show a bias that is only regression to the mean.
-    egfr = records.values(Field(EGFR)) if records.target.years else estimate
-    yield "eGFR under 30", egfr < 30
-    yield "eGFR 30 to 60", (egfr >= 30) & (egfr <= 60)
-    yield "eGFR over 60", egfr > 60
+    yield from yardstick(records.target).bands(records, estimate)

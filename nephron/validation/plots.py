@@ -1,7 +1,8 @@
 """An evaluation's plots. They are stored in the registry, so they bin patients, never plot one."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,33 +11,72 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
 from nephron.columns import Floats
+from nephron.residual import PRESERVED
+from nephron.spec import Target
 from nephron.statistics.risk import net_benefit
+from nephron.validation.estimates import Estimates
 from nephron.validation.evaluation import Evaluation
 
 _GUIDE = {"color": "0.45", "linewidth": 1, "linestyle": "--"}
+
+
+Models = Mapping[str, Estimates]
+_Drawing = Callable[[Models, Floats, Sequence[float]], dict[str, Figure]]
 
 
 def plots(evaluation: Evaluation, prevalences: Sequence[float] = ()) -> dict[str, bytes]:
     """PNG files by title. Models are drawn on the patients that all of them scored."""
     compared = [True, *(bool(other.ours) for other in evaluation.comparisons)]
     labels = [evaluation.label, *(other.label for other in evaluation.comparisons)]
-    models = {l: e for l, e, use in zip(labels, evaluation.estimates, compared, strict=True) if use}  # noqa: E741
-    shared = ~np.isnan(list(models.values())).any(axis=0)
-    models = {label: estimate[shared] for label, estimate in models.items()}
-    outcome = evaluation.outcome[shared]
-    if evaluation.target.years:
-        share = outcome.mean()
-        others = prevalences or [share / 2, min(2 * share, (1 + share) / 2)]
-        figures = {
-            "Discrimination and calibration": _roc_and_calibration(models, outcome),
-            "Decision curves": _decision_curves(models, outcome, [share, *others]),
-        }
-    else:
-        figures = {
-            "Measured against estimated GFR": _agreement(models, outcome),
-            "Bland-Altman": _bland_altman(models, outcome),
-        }
+    models = dict(compress(zip(labels, evaluation.estimates, strict=True), compared))
+    shared = np.all([estimates.given for estimates in models.values()], axis=0)
+    models = {label: estimates[shared] for label, estimates in models.items()}
+    return draw(evaluation.target, models, evaluation.outcome[shared], prevalences)
+
+
+def draw(
+    target: Target, models: Models, outcome: Floats, prevalences: Sequence[float] = ()
+) -> dict[str, bytes]:
+    figures = _DRAWINGS[target.name](models, outcome, prevalences)
     return {title: _png(figure) for title, figure in figures.items()}
+
+
+def _of_gfr(models: Models, measured: Floats, _: Sequence[float]) -> dict[str, Figure]:
+    values = {label: estimates.value for label, estimates in models.items()}
+    return {
+        "Measured against estimated GFR": _agreement(values, measured),
+        "Bland-Altman": _bland_altman(values, measured),
+    }
+
+
+def _of_risk(models: Models, event: Floats, prevalences: Sequence[float]) -> dict[str, Figure]:
+    risks, share = {label: estimates.value for label, estimates in models.items()}, event.mean()
+    others = prevalences or [share / 2, min(2 * share, (1 + share) / 2)]
+    return {
+        "Discrimination and calibration": _roc_and_calibration(risks, event),
+        "Decision curves": _decision_curves(risks, event, [share, *others]),
+    }
+
+
+def _of_clearance(
+    models: Models, measured: Floats, prevalences: Sequence[float]
+) -> dict[str, Figure]:
+    """The risk here is that of a low clearance. A model without one puts it at 0 or 1."""
+    low = (measured < PRESERVED).astype(float)
+    values = {label: each.value for label, each in models.items() if each.to_scale}
+    risks = {n: 1 - each.p_preserved for n, each in models.items() if each.p_preserved is not None}
+    # Those that only rank come last, so that the others keep one colour in every plot.
+    ranks = {label: risks.get(label, -models[label].value) for label in (*values, *models)}
+    figures = {"Finding a low clearance": _roc_and_calibration(ranks, low, risks)}
+    if values:
+        rules = {n: risks.get(n, (values[n] < PRESERVED).astype(float)) for n in values}
+        shares = [low.mean(), *(prevalences or (0.3, 0.9))]
+        figures["Measured against estimated urea clearance"] = _clearances(values, measured)
+        figures["Opt-out decision curves"] = _opting_out(rules, low, shares)
+    return figures
+
+
+_DRAWINGS: dict[str, _Drawing] = {"mgfr": _of_gfr, "krt": _of_risk, "urea_clearance": _of_clearance}
 
 
 def _panels(rows: int, columns: int, shared: bool = False) -> tuple[Figure, list[Axes]]:
@@ -84,23 +124,39 @@ def _bland_altman(models: dict[str, Floats], measured: Floats) -> Figure:
     return figure
 
 
-def _roc_and_calibration(models: dict[str, Floats], event: Floats) -> Figure:
+def _clearances(models: dict[str, Floats], measured: Floats) -> Figure:
+    figure, panels = _panels(1, len(models), shared=True)
+    top = float(max(measured.max(), *(estimate.max() for estimate in models.values())))
+    for axes, (label, estimate) in zip(panels, models.items(), strict=True):
+        _density(axes, estimate, measured, (0, top, 0, top))
+        axes.axline((0, 0), slope=1, color="black", linewidth=1)
+        for line in (axes.axhline, axes.axvline):
+            line(PRESERVED, **_GUIDE)  # type: ignore[arg-type]
+        axes.set(title=label, xlabel="Estimated, mL/min", ylabel="Measured, mL/min")
+    return figure
+
+
+def _roc_and_calibration(
+    models: dict[str, Floats], event: Floats, risks: Container[str] | None = None
+) -> Figure:
+    """`risks` names the models that give a probability, if some only rank."""
     figure, (roc, calibration) = _panels(1, 2)
     for label, risk in models.items():
-        roc.plot(*roc_curve(event, risk)[:2], label=label)
-        observed, predicted = calibration_curve(event, risk, n_bins=10, strategy="quantile")
-        calibration.plot(predicted, observed, marker="o")
+        (curve,) = roc.plot(*roc_curve(event, risk)[:2], label=label)
+        if risks is None or label in risks:
+            observed, predicted = calibration_curve(event, risk, n_bins=10, strategy="quantile")
+            calibration.plot(predicted, observed, marker="o", color=curve.get_color())
     for axes in (roc, calibration):
         axes.axline((0, 0), slope=1, **_GUIDE)  # type: ignore[arg-type]
     top = max(calibration.get_xlim()[1], calibration.get_ylim()[1])
     calibration.set(xlim=(0, top), ylim=(0, top))
-    for scale in (calibration.set_xscale, calibration.set_yscale):  # most risks are small
-        scale("function", functions=(lambda x: np.sqrt(abs(x)), np.square))
+    if small := event.mean() < 0.5:  # then most risks are
+        for scale in (calibration.set_xscale, calibration.set_yscale):
+            scale("function", functions=(lambda x: np.sqrt(abs(x)), np.square))
     roc.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
     roc.legend(frameon=False)
-    calibration.set(
-        title="Calibration by tenths, root scale", xlabel="Predicted risk", ylabel="Observed share"
-    )
+    title = f"Calibration by tenths{', root scale' if small else ''}"
+    calibration.set(title=title, xlabel="Predicted risk", ylabel="Observed share")
     return figure
 
 
@@ -123,4 +179,22 @@ def _decision_curves(
             if not position:
                 axes.set_ylabel("Standardised net benefit")
                 axes.legend(frameon=False)
+    return figure
+
+
+def _opting_out(models: dict[str, Floats], low: Floats, prevalences: Sequence[float]) -> Figure:
+    """Against the usual dialysis for all, which a patient leaves if their risk is low enough."""
+    figure, panels = _panels(1, len(prevalences), shared=True)
+    thresholds = np.linspace(0.01, 0.99, 200)
+    for position, (axes, share) in enumerate(zip(panels, prevalences, strict=True)):
+        for label, risk in (models | {"All opt out": 0 * low}).items():
+            _, curve = net_benefit(risk, low == 1, thresholds, share)
+            axes.plot(thresholds, curve, label=label, **({} if label in models else _GUIDE))  # type: ignore[arg-type]
+        axes.axhline(0, color="black", linewidth=1, label="Nobody opts out")
+        title = f"{share:.0%} under {PRESERVED:g} mL/min{'' if position else ', as observed'}"
+        axes.set(title=title, ylim=(-0.25, 1.02), xlabel="Highest accepted risk of a low clearance")
+    panels[0].set_ylabel("Standardised net benefit")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     return figure

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from nephron.calibration import INTERVAL, Calibration, adjust
 from nephron.columns import Floats, Mask
@@ -12,12 +11,12 @@ from nephron.golden import invent_patients
 from nephron.refusals import Refusals
 from nephron.rows import plain, row_of
 from nephron.scoring import Scorer
-from nephron.statistics import risk
 from nephron.validation.cohort import Records
-from nephron.validation.evaluation import output_for
+from nephron.validation.estimates import Estimates, estimates_of, output_for
 from nephron.validation.figures import brief
 from nephron.validation.sample import FITTED_BEFORE, HOLDOUT, draw_sample
 from nephron.validation.support import dense_range
+from nephron.validation.targets import yardstick
 from nephron.validation.training import Fit, describe_fit, evidence_of
 from nephron.version import Model, Version
 
@@ -37,7 +36,10 @@ def recalibrate(
     check_original(model)
     name, is_risk = output_for(model, records.target).name, bool(records.target.years)
     answers = records.score(model.scorer)
-    outputs = answers.spread()
+    outputs, line = answers.spread(), yardstick(records.target).line
+    if not (before := estimates_of(model, records, answers)).to_scale:
+        message = f"{name} only ranks patients by {records.target}, so no line can correct it"
+        raise InvalidRequestError("no_target", message, "model")
     leave_out_fitted(answers.refusals, model, parent_fitted_on)
     sample = draw_sample(records, model.scorer.spec.inputs, answers.refusals, seed, holdout, _LEAST)
     rows = np.flatnonzero(sample.fitted)
@@ -46,7 +48,7 @@ def recalibrate(
     ]  # in any file order
     original, outcome = outputs[name].values[rows], records.outcome[rows]
 
-    intercept, slope = _line(original, outcome, is_risk)
+    intercept, slope = line(original, outcome)
     if not slope > 0:
         message = f"the outcome does not rise with {name} in these patients; check the columns"
         raise InvalidRequestError("unusable_cohort", message)
@@ -66,12 +68,10 @@ def recalibrate(
     fold = ((sample.places[rows] - holdout) / (1 - holdout) * FOLDS).astype(int)
     predicted = np.empty(len(rows))
     for inside in (fold == number for number in range(FOLDS)):
-        line = _line(original[~inside], outcome[~inside], is_risk)
-        predicted[inside] = adjust(original[inside], *line, is_risk)
-    figures = {
-        model.label: brief(records.target, original, outcome),
-        "recalibrated, cross-validated": brief(records.target, predicted, outcome),
-    }
+        others = line(original[~inside], outcome[~inside])
+        predicted[inside] = adjust(original[inside], *others, is_risk)
+    after = Estimates.joined(records.size, [(rows, Estimates(predicted))])
+    estimates = {model.label: before, "recalibrated, cross-validated": after}
     base = model.version
     provenance = f"{model.label}, recalibrated {describe_fit(records, sample, seed, origin)}."
     if is_risk:
@@ -80,7 +80,8 @@ def recalibrate(
         base.plugin, base.parameters, evidence_of(records), provenance, calibration
     )
     settings = {"intercept": intercept, "slope": slope, "seed": seed, "holdout": holdout}
-    return Fit(version, sample, settings), figures
+    fit = Fit(version, sample, settings, estimates)
+    return fit, before_and_after(fit, records)
 
 
 def check_original(model: Model) -> None:
@@ -95,12 +96,15 @@ def leave_out_fitted(refusals: Refusals, model: Model, fitted_on: Mask | None) -
         refusals.add(np.flatnonzero(fitted_on), known)
 
 
-def _line(original: Floats, outcome: Floats, is_risk: bool) -> tuple[float, float]:
-    if is_risk:
-        intercept, slope = risk.calibration_line(original, outcome == 1)
-        return intercept, slope.value
-    fit = stats.linregress(np.log(original), np.log(outcome))
-    return float(fit.intercept), float(fit.slope)
+def cross_validated(fit: Fit, records: Records) -> tuple[dict[str, Estimates], Floats]:
+    """The estimates before and after, and the outcomes, once for each patient who has both."""
+    rows = records.one_each(np.all([each.given for each in fit.estimates.values()], axis=0))
+    return {label: each[rows] for label, each in fit.estimates.items()}, records.outcome[rows]
+
+
+def before_and_after(fit: Fit, records: Records) -> dict[str, dict[str, float]]:
+    estimates, outcome = cross_validated(fit, records)
+    return {label: brief(records.target, each, outcome) for label, each in estimates.items()}
 
 
 def _example_within(scorer: Scorer, name: str, ends: list[float]) -> dict[str, Any]:

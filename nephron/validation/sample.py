@@ -10,8 +10,9 @@ import numpy as np
 from nephron.columns import Floats, Mask
 from nephron.errors import InvalidRequestError, Reason
 from nephron.refusals import Refusals
+from nephron.residual import PRESERVED
 from nephron.spec import Field
-from nephron.validation.cohort import SHORT_FOLLOWUP, Records, digest_of
+from nephron.validation.cohort import SHORT_FOLLOWUP, Records, digest_of, events_in
 
 HOLDOUT = 0.2
 WORTH_HOLDING_OUT = (30, 15)  # patients, and events
@@ -20,6 +21,13 @@ MAX_INFLATION = 1.25
 FITTED_BEFORE = "fitted_before"
 # Real files have gaps and patients of other kinds. Any other refusal is a fault in the file.
 _EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, SHORT_FOLLOWUP, FITTED_BEFORE)
+_SIDES = {
+    "krt": ("events", "non-events"),
+    "urea_clearance": (
+        f"patients with {PRESERVED:g} mL/min or more",
+        f"patients under {PRESERVED:g} mL/min",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,7 @@ def draw_sample(
     admitted = refusals.accepted
     refusals.absorb(records.unlabelled, np.arange(records.size))
     usable, left_out = refusals.accepted, refusals.counts()
-    faulty = sum(len(rows) for why, rows in refusals.groups() if why.reason not in _EXPECTED)
-    if faulty > MAX_FAULTY_SHARE * records.size:
-        share = f"which is over {MAX_FAULTY_SHARE:.0%}"
-        raise _unusable(f"{faulty:,} of {records.size:,} rows are invalid, {share}", left_out)
+    check_faults(records, refusals)
 
     # Without a patient_id, equal rows may be one patient's, so they too stay on one side.
     named = zip(records.patient_ids, records.identities(inputs), strict=True)
@@ -74,6 +79,13 @@ def draw_sample(
     return Sample(fitted, admitted & (places < holdout), places, left_out, digest, holdout)
 
 
+def check_faults(records: Records, refusals: Refusals) -> None:
+    faulty = sum(len(rows) for why, rows in refusals.groups() if why.reason not in _EXPECTED)
+    if faulty > MAX_FAULTY_SHARE * records.size:
+        problem = f"{faulty:,} of {records.size:,} rows are invalid"
+        raise _unusable(f"{problem}, which is over {MAX_FAULTY_SHARE:.0%}", refusals.counts())
+
+
 def check_enough(
     records: Records, rows: Mask, least: tuple[int, int], purpose: str, left_out: dict[str, int]
 ) -> None:
@@ -88,9 +100,9 @@ def check_enough(
 def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[int, str, int] | None:
     """How many there are of something that `rows` have too few of, and how many it takes."""
     groups = {"patients": (rows, least[0])}
-    if records.target.years:
-        groups["events"] = (rows & (records.outcome == 1), least[1])
-        groups["non-events"] = (rows & (records.outcome == 0), least[1])
+    if (events := events_in(records.target, records.outcome)) is not None:
+        sides = zip(_SIDES[records.target.name], (events, ~events), strict=True)
+        groups |= {things: (rows & side, least[1]) for things, side in sides}
     for things, (members, needed) in groups.items():
         if (count := records.count_patients(members)) < needed:
             return count, things, needed

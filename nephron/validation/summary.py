@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from nephron.statistics import Figure
-from nephron.statistics.risk import referral
+from nephron.statistics import Figure, Figures
+from nephron.statistics.risk import NON_INFERIORITY_MARGIN, referral
 from nephron.validation.evaluation import Comparison, Evaluation
-from nephron.validation.figures import NON_INFERIORITY_MARGIN
+from nephron.validation.targets import yardstick
 
 # Each statistic's name, and its decimals.
 NAMES = {
@@ -29,6 +29,15 @@ NAMES = {
     "youden_cut_off": ("Youden cut-off", 4),
     "sensitivity": ("Sensitivity there", 2),
     "specificity": ("Specificity there", 2),
+    "mean_error": ("Mean error", 2),
+    "median_error": ("Median error", 2),
+    "error_iqr": ("IQR of errors", 2),
+    "mae": ("Mean absolute error", 2),
+    "rmse": ("RMSE", 2),
+    "within_half": ("Within 0.5 mL/min, %", 1),
+    "within_two": ("Within 2 mL/min, %", 1),
+    "line_intercept": ("Measured on estimated, intercept", 2),
+    "line_slope": ("Measured on estimated, slope", 2),
 }
 TESTS = {
     "wilcoxon_errors": "Wilcoxon, errors",
@@ -37,16 +46,6 @@ TESTS = {
     "non_inferiority": f"DeLong, AUC no more than {NON_INFERIORITY_MARGIN} lower",
     "superiority": "DeLong, AUC higher",
 }
-_GFR_NOTE = (
-    "An error is the estimate minus the measurement, in mL/min/1.73 m2. P30 is the share within "
-    "30% of the measurement. Brackets hold 95% confidence intervals."
-)
-_RISK_NOTE = (
-    "Patients who died or were lost before the horizon are left out, so the figures are for those "
-    "who live, and are followed, that long. Kaplan-Meier keeps them in: the further it lies below "
-    "the share with an event, the more the observed risk is overstated. "
-    "Brackets hold 95% confidence intervals."
-)
 
 
 @dataclass(frozen=True)
@@ -73,11 +72,11 @@ def p_value(p: float) -> str:
 
 def headline(evaluation: Evaluation) -> str:
     who = "simulated patients" if evaluation.simulated else "patients"
-    if evaluation.target.years:
-        auc = shown("auc", evaluation.figures["auc"])
-        return f"AUC {auc} on {evaluation.patients:,} {who} with {evaluation.events:,} events"
-    p30 = shown("p30", evaluation.figures["p30"]).replace(" ", "% ", 1)
-    return f"P30 {p30} on {evaluation.patients:,} {who}"
+    figures = {name: shown(name, figure) for name, figure in evaluation.figures.items()}
+    figures["p30"] = figures.get("p30", "").replace(" ", "% ", 1)
+    return yardstick(evaluation.target).HEADLINE.format(
+        **figures, patients=f"{evaluation.patients:,} {who}", events=evaluation.events
+    )
 
 
 def by_row(
@@ -88,13 +87,18 @@ def by_row(
     return Section(title, [first, *(NAMES[name][0] for name in names)], rows, note)
 
 
+def by_column(title: str, figures: Mapping[str, Figures], note: str) -> Section:
+    names = dict.fromkeys(name for column in figures.values() for name in column)
+    rows = [[NAMES[n][0], *(shown(n, column.get(n)) for column in figures.values())] for n in names]
+    return Section(title, ["", *figures], rows, note)
+
+
 def counted(causes: Mapping[str, int], prefix: str) -> Iterable[Sequence[str]]:
     return ([f"{count:,}", f"{prefix}{cause}"] for cause, count in causes.items())
 
 
 def sections(evaluation: Evaluation) -> list[Section]:
     label = evaluation.label
-    accuracy = [[NAMES[name][0], shown(name, f)] for name, f in evaluation.figures.items()]
     groups = {f"{group.name} ({group.patients:,})": group.figures for group in evaluation.subgroups}
     rows = [
         [f"{evaluation.rows:,}", "in the cohort"],
@@ -107,9 +111,7 @@ def sections(evaluation: Evaluation) -> list[Section]:
     cautions = [Section("Caution", [], [], evaluation.caveat)] if evaluation.caveat else []
     return [
         *cautions,
-        Section(
-            "Accuracy", ["", label], accuracy, _RISK_NOTE if evaluation.target.years else _GFR_NOTE
-        ),
+        by_column("Accuracy", {label: evaluation.figures}, yardstick(evaluation.target).NOTE),
         *(_comparison(label, other) for other in evaluation.comparisons),
         *([_referral(evaluation)] if evaluation.target.years else []),
         by_row("Subgroups", "Patients", groups, "A group that is too small has no figures."),
@@ -137,17 +139,9 @@ def _referral(evaluation: Evaluation) -> Section:
 
 
 def _comparison(label: str, other: Comparison) -> Section:
-    rows = [
-        [
-            NAMES[name][0],
-            *(shown(name, side.get(name)) for side in (other.ours, other.theirs, other.difference)),
-        ]
-        for name in other.ours
-    ]
     notes = [f"On the {other.patients:,} patients that both scored."]
     if other.fitted_on:
         notes.append(f"{other.label} was fitted on {other.fitted_on:,} of them, which flatters it.")
     notes += [f"{TESTS[test]}: {p_value(p)}." for test, p in other.p_values.items()]
-    return Section(
-        f"Against {other.label}", ["", label, other.label, "Difference"], rows, " ".join(notes)
-    )
+    sides = [(label, other.ours), (other.label, other.theirs), ("Difference", other.difference)]
+    return by_column(f"Against {other.label}", dict(sides), " ".join(notes))

@@ -14,6 +14,7 @@ from nephron.rows import plain, row_of
 from nephron.scoring import Batch, read_choices
 from nephron.spec import Field
 from nephron.validation.cohort import Records
+from nephron.validation.estimates import Estimates
 from nephron.validation.sample import HOLDOUT, Sample, draw_sample
 from nephron.version import Evidence, Version
 
@@ -23,6 +24,8 @@ class Fit:
     version: Version
     sample: Sample
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # Of a recalibration, by label: the estimates before it and, cross-validated, after.
+    estimates: Mapping[str, Estimates] = field(default_factory=dict, repr=False)
 
 
 def find_trainer(plugin: str, settings: Mapping[str, Any]) -> tuple[Trainer, Options]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from nephron.errors import InvalidRequestError
 from nephron.validation.cohort import Cohort
-from nephron.validation.evaluation import output_for
-from nephron.validation.figures import LEAST_TO_EVALUATE, brief, paired_tests
+from nephron.validation.estimates import estimates_of
+from nephron.validation.figures import LEAST_TO_EVALUATE, brief
 from nephron.validation.overlap import Marks
 from nephron.validation.sample import HOLDOUT, check_enough
 from nephron.validation.summary import TESTS, Section, by_row, p_value
+from nephron.validation.targets import yardstick
 from nephron.validation.training import find_trainer, train
 from nephron.version import Model
 
@@ -40,7 +41,7 @@ def compare_variants(
     possible = {
         n: fields
         for n, fields in inputs.items()
-        if all(records.has(f.name) and tests.has(f.name) for f in fields)
+        if all(records.has(f.name) and tests.has(f.name) for f in fields if f.required)
     }
     if not possible:
         raise InvalidRequestError("no_trainer", f"plugin {plugin} has no variants to compare")
@@ -56,10 +57,10 @@ def compare_variants(
         *(Model(name, "", fit.version, fit.version.load()) for name, fit in fits.items()),
     ]
     estimates = {
-        label: tests.score(model.scorer).spread()[output_for(model, target).name].values
+        label: estimates_of(model, tests, tests.score(model.scorer))
         for label, model in zip([*(m.label for m in known), *fits], models, strict=True)
     }
-    rows = ~np.isnan(tests.outcome + sum(estimates.values()))
+    rows = ~np.isnan(tests.outcome + sum(each.value for each in estimates.values()))
     sample = next(iter(fits.values())).sample
     if external:
         fitted = Marks.of(records, models[-1], b"").tally(sample.fitted)
@@ -75,14 +76,16 @@ def compare_variants(
     }
     table = by_row(f"Variants of {plugin}", "Model", figures)
     tested = [
-        paired_tests(target, e[rows], estimates[reference][rows], outcome)
+        yardstick(target).paired_tests(e[rows], estimates[reference][rows], outcome)
         for e in estimates.values()
     ]
     note = (
         f"On {rows.sum():,} patients that no variant was fitted on. Tests are against {reference}."
     )
     if skipped := inputs.keys() - possible:
-        lacking = sorted({f.name for n in skipped for f in inputs[n]} - {f.name for f in common})
+        lacking = sorted(
+            {f.name for n in skipped for f in inputs[n] if f.required} - {f.name for f in common}
+        )
         note += f" {len(skipped)} variants are left out for want of {', '.join(lacking)}."
     body = [[*row, *map(p_value, p.values())] for row, p in zip(table.rows, tested, strict=True)]
     body[0][len(table.headers) :] = []

@@ -52,6 +52,7 @@ def record_evaluation(
             c.digest: Rival(sum(c.refused.values()), c.theirs, c.difference)
             for c in evaluation.comparisons
         },
+        target=evaluation.target.name,
     )
     if not run:
         with store.run(

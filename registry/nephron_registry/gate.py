@@ -1,17 +1,51 @@
 """The promotion gate: what recorded evaluations must show before a version may be champion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.spec import Quantity, Spec
+from nephron.residual import PRESERVED
+from nephron.spec import Quantity, Range, Spec
 from nephron.statistics import Figure
 
-MIN_PATIENTS = MIN_EVENTS = 100
-MIN_P30 = 75
-MIN_AUC = 0.7
-OBSERVED_OVER_EXPECTED = (0.5, 2)
+
+@dataclass(frozen=True)
+class Bar:
+    """What an evaluation against one target must reach."""
+
+    enough: str  # in words
+    patients: int
+    events: int
+    non_events: int
+    limits: Mapping[str, Range]  # by figure, where the evaluation has it
+
+
+BARS = {
+    "mgfr": Bar("100 patients", 100, 0, 0, {"p30": Range(75)}),
+    "krt": Bar(
+        "100 events", 0, 100, 0, {"auc": Range(0.7), "observed_over_expected": Range(0.5, 2)}
+    ),
+    "urea_clearance": Bar(
+        f"100 patients, with 30 on each side of {PRESERVED:g} mL/min",
+        100,
+        30,
+        30,
+        {
+            "auc": Range(0.7),
+            "observed_over_expected": Range(0.75, 1.5),
+            "mean_error": Range(-0.5, 0.5),
+        },
+    ),
+}
+_TITLES = {
+    "p30": ("P30", "%"),
+    "auc": ("AUC", ""),
+    "brier": ("Brier score", ""),
+    "observed_over_expected": ("observed / expected", ""),
+    "mean_error": ("the mean error", " mL/min"),
+    "mae": ("mean absolute error", " mL/min"),
+}
 MAX_EXTRA_REFUSED = 0.1  # of the patients, beyond what the champion refuses
 MIN_RANGE_SHARE = 0.6  # of the champion's supported range
 SUSPECT_P30, SUSPECT_AUC = 50, 0.55
@@ -47,10 +81,18 @@ class Recorded:
     figures: dict[str, Figure]
     rivals: dict[str, Rival]  # by digest
     withdrawn: bool = False  # its run was deleted in MLflow
+    target: str = ""  # its name. The earliest records lack it, and their figures tell
+
+    @property
+    def bar(self) -> Bar:
+        return BARS[self.target or ("krt" if "auc" in self.figures else "mgfr")]
 
     @property
     def is_enough(self) -> bool:
-        return self.events >= MIN_EVENTS if "auc" in self.figures else self.patients >= MIN_PATIENTS
+        bar, others = self.bar, self.patients - self.events
+        return (
+            self.patients >= bar.patients and self.events >= bar.events and others >= bar.non_events
+        )
 
 
 def objections(evaluations: Sequence[Recorded], champion: str | None) -> dict[str, str]:
@@ -65,12 +107,11 @@ def objections(evaluations: Sequence[Recorded], champion: str | None) -> dict[st
     if not (counted := [evaluation for evaluation in evaluations if evaluation.is_enough]):
         counted = list(evaluations)
         largest = max(counted, key=lambda evaluation: (evaluation.events, evaluation.patients))
-        needed = f"{MIN_EVENTS} events" if largest.events else f"{MIN_PATIENTS} patients"
         found["few-patients"] = (
-            f"it takes {needed}, and its largest evaluation is {largest.headline}"
+            f"it takes {largest.bar.enough}, and its largest evaluation is {largest.headline}"
         )
     for evaluation in counted:
-        if shortfall := _under_floor(evaluation.figures):
+        if shortfall := _under_floor(evaluation):
             found["low-accuracy"] = f"{shortfall}: {evaluation.headline}"
         rivals = [rival for rival in evaluation.rivals.values() if rival.figures]
         if rivals and all(map(_is_implausible, rivals)):
@@ -134,23 +175,23 @@ def _is_implausible(rival: Rival) -> bool:
     )
 
 
-def _under_floor(figures: dict[str, Figure]) -> str:
-    if "p30" in figures:
-        return "" if figures["p30"].value >= MIN_P30 else f"P30 is under {MIN_P30}%"
-    if not figures["auc"].value >= MIN_AUC:
-        return f"AUC is under {MIN_AUC}"
-    (low, high), ratio = OBSERVED_OVER_EXPECTED, figures["observed_over_expected"].value
-    return (
-        "" if low <= ratio <= high else f"observed / expected is {ratio:.2f}, not {low} to {high}"
-    )
+def _under_floor(evaluation: Recorded) -> str:
+    for name, limits in evaluation.bar.limits.items():
+        figure, (title, unit) = evaluation.figures.get(name), _TITLES[name]
+        if figure and not limits.ends[0] <= figure.value <= limits.ends[1]:
+            if limits.at_most is None:
+                return f"{title} is under {limits.at_least}{unit}"
+            return f"{title} is {figure.value:.2f}{unit}, not {limits.describe('1')}"
+    return ""
 
 
 def _worse(evaluation: Recorded, rival: Rival) -> str:
     """Clearly worse: the whole 95% interval of the difference lies on the wrong side."""
-    for name, title in (("p30", "P30"), ("auc", "AUC")):
+    for name in ("p30", "auc"):
         if (gap := rival.difference.get(name)) and (gap.high or 0) < 0:
-            return f"its {title} is {-gap.value:.3g} below the champion's"
-    if (gap := rival.difference.get("brier")) and (gap.low or 0) > 0:
-        return f"its Brier score is {gap.value:.2g} above the champion's"
+            return f"its {_TITLES[name][0]} is {-gap.value:.3g} below the champion's"
+    for name in ("brier", "mae"):
+        if (gap := rival.difference.get(name)) and (gap.low or 0) > 0:
+            return f"its {_TITLES[name][0]} is {gap.value:.2g} above the champion's"
     extra = (evaluation.refused - rival.refused) / (evaluation.patients + evaluation.refused)
     return f"it refuses {extra:.0%} more of the patients" if extra > MAX_EXTRA_REFUSED else ""

@@ -19,7 +19,7 @@ from nephron.validation.cohort import Cohort, Records
 from nephron.validation.evaluation import Evaluation, evaluate, target_of
 from nephron.validation.overlap import Marks
 from nephron.validation.plots import plots
-from nephron.validation.report import render_report
+from nephron.validation.report import Part, cross_validation, render_report
 from nephron.validation.sample import HOLDOUT
 from nephron.validation.summary import Section
 from nephron.validation.variants import compare_variants
@@ -50,6 +50,7 @@ class Developed:
     held_out: Evaluated | None
     # Of a recalibration: the main figures before it, and cross-validated after it.
     cross_validated: dict[str, dict[str, float]] = field(default_factory=dict)
+    report: str = field(default="", repr=False)  # HTML, of both; empty if there is neither
 
 
 class Workflow:
@@ -175,14 +176,17 @@ class Workflow:
         evaluation = None
         if sample.held_out.any():
             evaluation = self._evaluate(model, records, rivals, {"not held out": ~sample.held_out})
+        parts = cross_validation(fit, records)
 
         self._fingerprints.save(name, version.digest, hashes + inherited, hashed)
         label = f"{name}@{self.registry.register(name, version)}"
         run = record_training(self.registry.store, label, {**fit.settings, "data": sample.digest})
-        held_out = self._record(replace(evaluation, label=label), run=run) if evaluation else None
-        return Developed(
-            label, version.provenance, model.scorer.spec.notes, sample.left_out, held_out
-        )
+        held_out = None
+        if evaluation:
+            held_out = self._record(replace(evaluation, label=label), run=run, more=parts)
+        report = held_out.report if held_out else render_report(None, {}, *parts)
+        notes = model.scorer.spec.notes
+        return Developed(label, version.provenance, notes, sample.left_out, held_out, report=report)
 
     def _evaluate(
         self, model: Model, records: Records, rivals: Sequence[Model], excluded: dict[str, Mask]
@@ -191,10 +195,14 @@ class Workflow:
         return evaluate(model, records, list(zip(rivals, seen, strict=True)), excluded)
 
     def _record(
-        self, evaluation: Evaluation, prevalences: Sequence[float] = (), run: str = ""
+        self,
+        evaluation: Evaluation,
+        prevalences: Sequence[float] = (),
+        run: str = "",
+        more: Sequence[Part] = (),
     ) -> Evaluated:
         pictures = plots(evaluation, prevalences)
-        report = render_report(evaluation, pictures)
+        report = render_report(evaluation, pictures, *more)
         record_evaluation(self.registry.store, evaluation, report, pictures, run)
         return Evaluated(evaluation, report)
 

@@ -15,6 +15,7 @@ from nephron.columns import Columns, Floats, Indices, Mask
 from nephron.errors import NephronError, Refusal
 from nephron.gfr import category_of
 from nephron.refusals import Refusals
+from nephron.residual import PRESERVED, UREA_CLEARANCE
 from nephron.rows import Row, stack
 from nephron.spec import Field, Quantity
 from nephron.v1.gateway_pb2 import Shadow
@@ -92,6 +93,7 @@ class Shadows(Collector):
         outputs = [
             o for o in champion.scorer.spec.outputs if isinstance(o.kind, Quantity) and not o.when
         ]
+        outputs.sort(key=lambda output: not output.target)
         if not (output := next((o for o in outputs if o.name in names), None)):
             return
         sampled = np.random.default_rng().random(size) < share
@@ -131,7 +133,9 @@ def _estimates(model: Model, output: Field, columns: Columns, rows: Mask) -> Flo
 
 
 def _band(output: Field, values: Floats) -> Indices:
-    """A number that is neither a GFR nor a risk has no categories to change."""
+    """A number that is no GFR, risk or urea clearance has no categories to change."""
     if output.target and output.target.years:
         return np.digitize(values, RISK_BANDS)
+    if output.name == UREA_CLEARANCE.name:
+        return np.digitize(values, [PRESERVED])
     return category_of(values) if output.name == "egfr" else np.zeros(len(values), int)

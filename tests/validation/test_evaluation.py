@@ -70,6 +70,13 @@ def test_events_are_labelled_by_the_horizon():
     np.testing.assert_array_equal(Cohort(frame).read(TWO_YEARS, []).outcome, [c[2] for c in cases])
 
 
+def test_the_bounds_of_a_risk_are_not_taken_for_a_prediction_interval():
+    frame = risk_frame(1500).with_columns(setting=pl.lit("primary-care"))
+    found = evaluate(model("progres-ckd-24"), read(frame, TWO_YEARS, "progres-ckd-24"))
+    assert "auc" in found.figures
+    assert "coverage" not in found.figures
+
+
 def test_a_true_model_is_found_calibrated():
     found = evaluate(model("kfre-4"), read(risk_frame(20_000), TWO_YEARS, "kfre-4")).figures
     for name, truth in {

@@ -99,7 +99,9 @@ def recalibrate(report: Path | None, **given: Any) -> None:
 def evaluate(report: Path | None, **given: Any) -> None:
     """Measure a version on patients with known outcomes, and record the result."""
     arguments.check_output(report, given["file"])
-    _show_evaluated(open_workflow().evaluate(cohort=_take_cohort(given), **given), report)
+    evaluated = open_workflow().evaluate(cohort=_take_cohort(given), **given)
+    _show_evaluated(evaluated)
+    _write_report(evaluated.report, report)
 
 
 @click.command()
@@ -136,21 +138,26 @@ def _show_developed(developed: "Developed", report: Path | None) -> None:
         show_sections([by_row("On the fitted patients", "", developed.cross_validated)])
     if developed.held_out:
         click.echo("\nThe figures below are for the patients who were held out.")
-        _show_evaluated(developed.held_out, report)
-        return
-    click.echo("\nNo patient was held out. Evaluate it on other patients before promoting it.")
-    if report:
-        click.echo("no report, as no patient was held out")
+        _show_evaluated(developed.held_out)
+    else:
+        click.echo("\nNo patient was held out. Evaluate it on other patients before promoting it.")
+    _write_report(developed.report, report)
 
 
-def _show_evaluated(evaluated: "Evaluated", report: Path | None) -> None:
-    from nephron.atomic import whole_file
+def _show_evaluated(evaluated: "Evaluated") -> None:
     from nephron.validation.summary import headline, sections
     from nephron_cli.display import show_sections
 
     show_sections(sections(evaluated.evaluation))
     click.echo(f"\n{evaluated.evaluation.label}: {headline(evaluated.evaluation)}")
-    if report:
+
+
+def _write_report(page: str, report: Path | None) -> None:
+    from nephron.atomic import whole_file
+
+    if report and page:
         with whole_file(report.resolve()) as draft:
-            draft.write_text(evaluated.report, "utf-8")
+            draft.write_text(page, "utf-8")
         click.echo(f"wrote {report}")
+    elif report:
+        click.echo("no report, as no patient was held out")
