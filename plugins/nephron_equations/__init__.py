@@ -1,11 +1,12 @@
-"""Published equations for GFR and for the risk of kidney failure."""
+"""Published equations for GFR, on dialysis too, and for the risk of kidney failure."""
 
 from pathlib import Path
 
 from nephron import Estimator, Parameters, Plugin
-from nephron_equations import ckd_epi, ckid_u25, cockcroft_gault, ekfc, kfre, power_law
+from nephron_equations import b2m, ckd_epi, ckid_u25, cockcroft_gault, ekfc, kfre, power_law
 
 FAMILIES = {
+    "b2m": b2m,
     "ckd-epi": ckd_epi,
     "ckid-u25": ckid_u25,
     "cockcroft-gault": cockcroft_gault,
@@ -20,4 +21,4 @@ def build(parameters: Parameters) -> Estimator:
     return estimator
 
 
-plugin = Plugin(build, bundled=Path(__file__).parent / "versions")
+plugin = Plugin(build, bundled=Path(__file__).parent / "versions", research=["vilar-2015"])

@@ -17,7 +17,7 @@ from nephron.ports import free_port
 from nephron_equations.recipe import published
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from tests.support import bundled, crown, environment, mlflow_of, open_registry, toy
+from tests.support import ROOT, bundled, crown, environment, mlflow_of, open_registry, toy
 
 
 def versions(registry, name):
@@ -45,10 +45,11 @@ def bundle(monkeypatch):
 def test_bundled_versions_are_champions_in_mlflow(registry):
     registry.register_bundled()
     for model in published():
-        version = mlflow_of(registry).get_model_version_by_alias(model, "champion")
+        alias = "research" if model == "vilar-2015" else "champion"
+        version = mlflow_of(registry).get_model_version_by_alias(model, alias)
         assert version.tags["nephron.digest"] == bundled(model).digest
         assert version.tags["nephron.evidence"] == "published"
-        assert versions(registry, model) == {"1": ["champion"]}
+        assert versions(registry, model) == {"1": [alias]}
 
 
 def test_an_upgrade_adds_a_version_and_undoes_nothing_that_the_site_did(tmp_path, bundle):
@@ -157,6 +158,6 @@ def test_two_first_starts_at_once_register_each_version_once(tmp_path):
     starts = [subprocess.Popen(command, env=environment(tmp_path), cwd=work) for _ in range(2)]
     assert [start.wait() for start in starts] == [0, 0]
     assert [e.label for e in open_registry(tmp_path).entries()] == [
-        f"{m}@1" for m in sorted(["ann-gfr", "progres-ckd-24", "progres-ckd-6", *published()])
+        f"{m}@1" for m in sorted(path.stem for path in ROOT.glob("plugins/*/versions/*.json"))
     ]
     assert not list(work.iterdir())

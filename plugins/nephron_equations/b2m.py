@@ -1,0 +1,62 @@
+"""Residual kidney function on dialysis: scale x b2m_pre^power x male + offset, in mg/L."""
+
+from nephron import Estimator, Field, Parameters, Patients, Quantity, Range, Reason, Spec
+from nephron.columns import Floats
+from nephron.quantities import EGFR, SEX
+from nephron.residual import B2M_PRE, MEASURED_CLEARANCE, UREA_CLEARANCE
+
+RESIDUAL_GFR = Quantity(
+    "residual_gfr",
+    "Mean of the kidneys' urea and creatinine clearances; the unit is unverified",
+    EGFR.unit,
+    Range(0, 40),
+)
+_GIVES = {kind.name: kind for kind in (RESIDUAL_GFR, UREA_CLEARANCE)}
+
+PUBLISHED: dict[str, Parameters] = {
+    "vilar-2015": {
+        "about": {
+            "title": "Vilar 2015: residual GFR on dialysis from beta-2 microglobulin",
+            "population": "Adults on high-flux haemodialysis or haemodiafiltration",
+            "citation": "Vilar E et al. PLoS One 2015;10:e0143813",
+            "notes": [
+                "The coefficients are from the paper's abstract. That the result is per 1.73 m2 "
+                "is unverified.",
+                "It is not a urea clearance, so the limit of 2 mL/min does not apply to it.",
+                "It turns negative above 38.2 mg/L. The lower limit of 5 mg/L is Nephron's own.",
+                "A sample from after dialysis, given as b2m_pre, makes an anuric patient look "
+                "healthy.",
+            ],
+        },
+        "gives": "residual_gfr",
+        "scale": 160.3,
+        "power": -1,
+        "offset": -4.2,
+        "supported": [5, 38.2],
+    },
+}
+
+
+def build(parameters: Parameters) -> Estimator:
+    known = {"family", "about", "gives", "scale", "power", "male", "offset", "supported"}
+    if unknown := parameters.keys() - known:
+        raise ValueError(f"there is no parameter {min(unknown)!r}")
+    gives, (low, high) = _GIVES[parameters["gives"]], parameters["supported"]
+    b2m = Field(B2M_PRE, supported=Range(low, high), otherwise="collect urine to measure it")
+    male = parameters.get("male")
+
+    def score(patients: Patients) -> dict[str, Floats]:
+        value = parameters["scale"] * patients["b2m_pre"] ** parameters["power"]
+        if male is not None:
+            value *= patients["sex"].pick({"F": 1, "M": male})
+        value += parameters.get("offset", 0)
+        patients.refusals.add_where(value < 0, b2m, Reason.UNSUPPORTED)  # the limit is rounded
+        return {gives.name: value}
+
+    spec = Spec(
+        **parameters["about"],
+        inputs=[b2m, *([] if male is None else [Field(SEX)])],
+        outputs=[Field(gives, target=MEASURED_CLEARANCE)],
+        example={"b2m_pre": f"{(low + high) / 2:g} mg/L"} | ({} if male is None else {"sex": "F"}),
+    )
+    return Estimator(spec, score)
