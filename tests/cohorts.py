@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 
+from nephron.simulation import simulate
 from nephron.validation.cohort import Cohort
 
 MGFR = "mgfr [mL/min/1.73m2]"
+UREA_CLEARANCE = "urea_clearance [mL/min]"
 
 
 def gfr_frame(size, seed=0, scale=80.0, noise=0.12):
@@ -38,3 +40,20 @@ def risk_frame(size, seed=0, odds_ratio=1.0, lost=0.0):
     return pl.DataFrame(
         columns | {"krt": event & ~early, "followup [a]": np.where(early, 1, followup)}
     )
+
+
+def dialysis_frame(size, seed=0, **population):
+    """Simulated, but not marked so, to stand in for a site's file.
+
+    Creatinine and urea fall as kidney function rises, and cystatin C is noise.
+    """
+    frame = simulate("b2m", size, seed, population).filter(pl.col("status") == "ok")
+    draws, rrf = np.random.default_rng(seed), frame["rrf [mL/min]"].to_numpy()
+    measured = ("b2m_pre", "b2m_post", "weight", "duration", "ultrafiltration", "urea_clearance")
+    markers = {
+        "creatinine [mg/dL]": 11 / (1 + rrf / 4) * draws.lognormal(0, 0.15, len(rrf)),
+        "urea [mmol/L]": 24 / (1 + rrf / 20) * draws.lognormal(0, 0.2, len(rrf)),
+        "cystatin_c [mg/L]": draws.lognormal(1.6, 0.15, len(rrf)),
+    }
+    kept = frame.select("sessions_per_week", pl.col(rf"^({'|'.join(measured)}) \[.*$"))
+    return kept.hstack(pl.DataFrame(markers))

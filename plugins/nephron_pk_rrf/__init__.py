@@ -1,11 +1,17 @@
 """Residual kidney function on dialysis from beta-2 microglobulin, fitted on simulated kinetics."""
 
-from nephron import Estimator, Parameters, Plugin
+from pathlib import Path
+
+from nephron import Plugin
+from nephron_pk_rrf.estimator import build
+from nephron_pk_rrf.recalibrator import RECALIBRATOR
 from nephron_pk_rrf.simulator import B2M_SIMULATOR
+from nephron_pk_rrf.trainer import TRAINER
 
-
-def build(_: Parameters) -> Estimator:
-    return B2M_SIMULATOR.estimator
-
-
-plugin = Plugin(build, simulators={"b2m": B2M_SIMULATOR})
+plugin = Plugin(
+    build,
+    bundled=Path(__file__).parent / "versions",
+    trainer=TRAINER,
+    recalibrator=RECALIBRATOR,
+    simulators={"b2m": B2M_SIMULATOR},
+)

@@ -100,29 +100,34 @@ def _then(first: Affine, m: Affine) -> Affine:
 
 
 @_compiled
-def _steady(body: Body, gaps: Floats) -> Levels:
-    """The levels at the start of the first session, which a week brings back."""
-    week = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-    for number in range(len(gaps)):
-        week = _then(week, _session(body, gaps[number - 1], body.duration))
-        week = _then(week, _interval(body, gaps[number] * DAY - body.duration))
-    a, b, e, c, d, f = week
+def _steady(body: Body, gaps: Floats) -> tuple[Levels, Levels]:
+    """The levels before and after the first session, which a week brings back."""
+    week = turn = session = waiting = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+    for number, days in enumerate(gaps):  # a turn is an interval and the session that ends it
+        if not number or days != gaps[number - 1]:
+            waiting = _interval(body, days * DAY - body.duration)
+            session = _session(body, days, body.duration)
+            turn = _then(waiting, session)
+        if number < len(gaps) - 1:
+            week = _then(week, turn)
+    to_the_start = _then(week, waiting)
+    a, b, e, c, d, f = _then(to_the_start, session)
     determinant = (1 - a) * (1 - d) - b * c
-    return ((1 - d) * e + b * f) / determinant, (c * e + (1 - a) * f) / determinant
+    after = ((1 - d) * e + b * f) / determinant, (c * e + (1 - a) * f) / determinant
+    return _apply(to_the_start, after), after
 
 
 @_compiled
-def steady_cycle(bodies: Floats, gaps: Floats, sessions: Indices) -> Floats:
+def steady_cycle(bodies: Floats, gaps: Floats, sessions: Indices, schedule: Indices) -> Floats:
     """Cp before and after the first session, as two rows.
 
-    A row of `bodies` is a Body. A row of `gaps` starts with the days from each session to the next.
+    A column of `bodies` is a Body, and `schedule` has its row in `gaps` and `sessions`. A row of
+    `gaps` starts with the days from each session to the next.
     """
-    levels = np.empty((2, len(bodies)))
-    for row in range(len(bodies)):
-        body, own = _body(bodies[row]), gaps[row, : sessions[row]]
-        before = _steady(body, own)
-        levels[0, row] = before[0]
-        levels[1, row] = _apply(_session(body, own[-1], body.duration), before)[0]
+    levels = np.empty((2, len(schedule)))
+    for patient, own in enumerate(schedule):
+        before, after = _steady(_body(bodies[:, patient]), gaps[own, : sessions[own]])
+        levels[0, patient], levels[1, patient] = before[0], after[0]
     return levels
 
 
@@ -130,7 +135,7 @@ def steady_cycle(bodies: Floats, gaps: Floats, sessions: Indices) -> Floats:
 def trajectory(row: Floats, gaps: Floats, weeks: int, start: float) -> Floats:
     """One patient's time, Cp and Cn, from `start` in both pools, or if NaN in the steady cycle."""
     body = _body(row)
-    levels = _steady(body, gaps) if math.isnan(start) else (start, start)
+    levels = _steady(body, gaps)[0] if math.isnan(start) else (start, start)
     samples = np.empty((1 + 2 * STEPS * weeks * len(gaps), 3))
     samples[0] = 0.0, levels[0], levels[1]
     for phase in range(2 * weeks * len(gaps)):

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from nephron import Category, Quantity, Range
-from nephron.quantities import WEIGHT
+from nephron.quantities import CREATININE, CYSTATIN_C, WEIGHT
+from nephron.residual import B2M_POST, B2M_PRE, PRESERVED
 
 CITATION = (
     "The method of: Predicting residual function in hemodialysis and hemodiafiltration, a "
@@ -40,3 +41,34 @@ UREA_RATIO = Quantity(
     Range(0.3, 1.2),
     unit_implied=True,
 )
+PREVALENCE_LOW = Quantity(
+    "prevalence_low",
+    f"The share of your patients whose urea clearance is under {PRESERVED:g} mL/min",
+    "1",
+    Range(0.05, 0.95),
+    {"%": 0.01},
+    unit_implied=True,
+)
+UREA = Quantity(
+    "urea",
+    "Serum urea before dialysis; urea nitrogen is bun",
+    "mmol/L",
+    Range(1, 100),
+    {"mg/dL": 1 / 6.006, "g/L": 100 / 6.006},
+    ("22664-7", "3091-6"),
+)
+BUN_PER_UREA = 2.8  # mg/dL per mmol/L
+BUN = Quantity(
+    "bun",
+    "Urea nitrogen before dialysis",
+    "mg/dL",
+    Range(2.8, 280),
+    {"mmol/L": BUN_PER_UREA},
+    ("3094-0",),
+)
+
+INPUTS = {
+    "basic": [B2M_PRE],
+    "clearance": [B2M_PRE, B2M_POST, DRY_WEIGHT, DURATION, ULTRAFILTRATION],
+}
+MARKERS = [UREA, CREATININE, CYSTATIN_C]

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nephron import Labels, Patients, Reason, Refusal
+from nephron import Patients, Reason, Refusal
 from nephron.columns import Floats, Indices
 
 USUAL_DAYS = {
@@ -25,23 +25,21 @@ _BAD_DAYS = Refusal(
 
 
 def read_schedules(patients: Patients) -> tuple[Floats, Indices]:
-    """Each patient's gaps, padded with zeros to seven, and how many sessions they have."""
+    """A row of gaps for each distinct schedule, and which row is each patient's."""
     counts, days = patients["sessions_per_week"], patients["days"]
-    sessions = counts.expand([int(count or 0) for count in counts.levels], np.intp)
-    gaps = _gaps(Labels([USUAL_DAYS.get(count, "") for count in counts.levels], counts.codes))
-    if (named := days != "").any():
-        own = _gaps(days)
-        agree = np.count_nonzero(own, axis=1) == sessions
-        patients.refuse(named & ~agree, _BAD_DAYS)
-        gaps[agree] = own[agree]
-    return gaps, sessions
+    usual = [USUAL_DAYS.get(count, "") for count in counts.levels]
+    gaps = np.array([_gaps(text) for text in (*usual, *days.levels)])
+    if not (named := days != "").any():
+        return gaps, counts.codes
+    sessions, own = np.count_nonzero(gaps, axis=1), days.codes + np.intp(len(usual))
+    agree = sessions[own] == sessions[counts.codes]
+    patients.refuse(named & ~agree, _BAD_DAYS)
+    return gaps, np.where(agree, own, counts.codes)
 
 
-def _gaps(days: Labels) -> Floats:
-    """From the first day named. All zero for a text that is no list of different weekdays."""
-    gaps = np.zeros((len(days.levels), 7))
-    for row, text in zip(gaps, days.levels, strict=True):
-        found = [_DAYS.get(word, -1) for word in re.findall(r"\w+", text.casefold())]
-        if found and -1 not in found and len(set(found)) == len(found):
-            row[: len(found)] = np.diff([*sorted((day - found[0]) % 7 for day in found), 7])
-    return gaps.take(days.codes, axis=0)
+def _gaps(days: str) -> Floats:
+    """From the first day named, padded with zeros. All zero unless they are different weekdays."""
+    gaps, found = np.zeros(7), [_DAYS.get(word, -1) for word in re.findall(r"\w+", days.casefold())]
+    if found and -1 not in found and len(set(found)) == len(found):
+        gaps[: len(found)] = np.diff([*sorted((day - found[0]) % 7 for day in found), 7])
+    return gaps

@@ -22,7 +22,7 @@ from nephron import (
     Text,
     flag,
 )
-from nephron.columns import Floats, Indices
+from nephron.columns import Floats
 from nephron.residual import B2M_POST, B2M_PRE, UREA_CLEARANCE
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.schedule import USUAL_DAYS, read_schedules
@@ -84,7 +84,7 @@ SPEC = Spec(
         Field(q.RRF),
         *map(Field, _PHYSIOLOGY),
         *(Field(kind, required=False) for kind in (q.UREA_RATIO, *_ERRORS)),
-        Field(_START, required=False, when="trajectory"),
+        Field(_START, required=False),
     ],
     outputs=[
         *map(Field, (B2M_PRE, B2M_POST, q.ULTRAFILTRATION, UREA_CLEARANCE)),
@@ -114,10 +114,12 @@ SPEC = Spec(
 def simulate(patients: Patients) -> dict[str, Any]:
     from nephron_pk_rrf.kinetics import DAY, Body, steady_cycle
 
-    gaps, sessions = read_schedules(patients)
+    gaps, schedule = read_schedules(patients)
+    sessions = np.count_nonzero(gaps, axis=1)
+    longest, last = gaps.max(axis=1), gaps[np.arange(len(gaps)), sessions - 1]
     weight, duration = patients["weight"], patients["duration"]
-    gain = patients["fluid_gain"] / 1000 * weight * 7 / (7 * DAY - sessions * duration)
-    most = gain * (gaps.max(axis=1) * DAY - duration) / weight
+    gain = patients["fluid_gain"] / 1000 * weight * 7 / (7 * DAY - sessions[schedule] * duration)
+    most = gain * (longest[schedule] * DAY - duration) / weight
     patients.refuse(
         most > np.minimum(MOST_REMOVED, FASTEST_REMOVAL * duration / 60), _TOO_MUCH_FLUID
     )
@@ -131,29 +133,27 @@ def simulate(patients: Patients) -> dict[str, Any]:
         duration=duration,
         gain=gain,
     )
-    bodies = np.column_stack(columns)
-    pre, post = steady_cycle(bodies, gaps, sessions)
+    bodies = np.array(columns)
+    pre, post = steady_cycle(bodies, gaps, sessions, schedule.astype(np.intp))
     ratio = np.nan_to_num(patients["urea_ratio"], nan=q.PUBLISHED_UREA_RATIO)
     outputs = {
         "b2m_pre": pre * (1 + np.nan_to_num(patients["pre_error"]) / 100),
         "b2m_post": post * (1 + np.nan_to_num(patients["post_error"]) / 100),
-        "ultrafiltration": gain * (gaps[np.arange(len(gaps)), sessions - 1] * DAY - duration),
+        "ultrafiltration": gain * (last[schedule] * DAY - duration),
         "urea_clearance": ratio * patients["rrf"],
     }
     if patients.options.get("trajectory") == "yes":
-        outputs["curve"] = _curves(patients, bodies, gaps, sessions)
+        outputs["curve"] = _curves(patients, bodies.T.copy(), gaps[schedule])
     return outputs
 
 
-def _curves(patients: Patients, bodies: Floats, gaps: Floats, sessions: Indices) -> Table:
+def _curves(patients: Patients, bodies: Floats, gaps: Floats) -> Table:
     from nephron_pk_rrf.kinetics import DAY, trajectory
 
     weeks = int(np.ceil(patients.options.get("weeks", 1)))
     curves = [
-        trajectory(body, own[:count], weeks, start)
-        for body, own, count, start in zip(
-            bodies, gaps, sessions, patients["b2m_start"], strict=True
-        )
+        trajectory(body, own[own > 0], weeks, start)
+        for body, own, start in zip(bodies, gaps, patients["b2m_start"], strict=True)
     ]
     time, plasma, tissue = np.concatenate(curves).T
     return Table.of([*map(len, curves)], time=time / DAY, b2m_plasma=plasma, b2m_tissue=tissue)

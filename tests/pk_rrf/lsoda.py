@@ -20,10 +20,11 @@ def by_odeint(state, minutes, arguments, tolerance=1e-9, function=rates):
     return odeint(function, state, (0, minutes), arguments, **settings)[-1]
 
 
-def dialyse(patient, days, weeks=13, start=25.0, integrate=by_odeint):
+def dialyse(patient, days, weeks=13, start=25.0, integrate=by_odeint, settled=0):
     """The plasma level before and after the last week's first session.
 
     `patient` has the simulator's inputs as numbers in its units, and `days` start from 0.
+    It stops early once a week changes the level by less than the share `settled`.
     """
     weight, share, duration = patient["weight"], patient["perfused_share"], patient["duration"]
     dry = patient["volume"] * weight
@@ -35,8 +36,11 @@ def dialyse(patient, days, weeks=13, start=25.0, integrate=by_odeint):
     volume = dry + gain * intervals[-1]
     state = (start * share * volume, start * (1 - share) * volume, volume, 0)
     levels = []
-    for interval in [*intervals] * weeks:
+    for session, interval in enumerate([*intervals] * weeks):
         after = integrate(state, duration, (*body, on, (dry - state[2]) / duration))
-        levels.append([mass / (share * litres) for mass, _, litres, _ in (state, after)])
+        if session % len(days) == 0:
+            levels.append([mass / (share * litres) for mass, _, litres, _ in (state, after)])
+            if session and abs(levels[-1][0] / levels[-2][0] - 1) < settled:
+                break
         state = integrate(after, interval, (*body, own, gain))
-    return levels[-len(days)]
+    return levels[-1]

@@ -1,0 +1,66 @@
+"""What a version of PK-RRF holds, and the predictors that it gives."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from nephron.columns import Floats
+from nephron_pk_rrf.smooth import Smooth, Stored, Terms, linear
+
+Ends = tuple[float, float]
+
+
+class Interval(Stored):
+    """At each of `estimates`, the 5% and 95% points of the error over the estimate's root."""
+
+    estimates: list[float]
+    below: list[float]
+    above: list[float]
+
+    def around(self, estimate: Floats) -> tuple[Floats, Floats]:
+        low, high = (
+            estimate + np.sqrt(estimate) * np.interp(estimate, self.estimates, side)
+            for side in (self.below, self.above)
+        )
+        return np.maximum(low, 0), high
+
+
+class Local(Stored):
+    """A site's line on each predictor, with a Gaussian process if it has further markers."""
+
+    smooth: Smooth | None
+    log_clearance: Terms
+    logit_preserved: Terms
+
+
+class PkParameters(Stored):
+    equation: Literal["basic", "clearance"]
+    sessions_per_week: str
+    smooth: Smooth
+    log_clearance: Terms  # of the mean urea clearance
+    logit_preserved: Terms
+    log_dialytic_clearance: Terms | None = None
+    local: Local | None = None
+    interval: Interval
+    prevalence_low: float  # the share of patients under 2 mL/min that all of these assume
+    urea_ratio: float
+    supported: dict[str, Ends]
+    # Of the clearance-based equation: which sessions it knows.
+    reduction_ratio: Ends | None = None
+    farthest: float | None = None  # Mahalanobis distance
+
+    def predictors(self, values: Mapping[str, Floats]) -> list[Floats]:
+        """Log urea clearance, the logit of p_preserved and, if fitted, log dialytic clearance."""
+        dialytic = [self.log_dialytic_clearance] if self.log_dialytic_clearance else []
+        terms, places = (
+            [self.log_clearance, self.logit_preserved, *dialytic],
+            self.smooth.place(values),
+        )
+        found = [linear(places, each) for each in terms] + self.smooth.radial(places, terms)
+        if local := self.local:
+            terms = [local.log_clearance, local.logit_preserved]
+            found[:2] = [linear(found[n, :, None], each) for n, each in enumerate(terms)]
+            if local.smooth:
+                found[:2] += local.smooth.radial(local.smooth.place(values), terms)
+        return list(found)
