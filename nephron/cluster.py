@@ -57,7 +57,7 @@ class Cluster:
         except NephronError:
             raise
         except Exception as error:
-            fault = f"failed ({type(error).__name__}); does it all run this version of Nephron?"
+            fault = f"failed ({type(error).__name__}); check that it is up, and runs this Nephron"
             raise self._unavailable(fault) from None
         if isinstance(result, NephronError):
             raise result
