@@ -12,6 +12,7 @@ RESIDUAL_GFR = Quantity(
     Range(0, 40),
 )
 _GIVES = {kind.name: kind for kind in (RESIDUAL_GFR, UREA_CLEARANCE)}
+_LOWEST = 5  # mg/L; Nephron's own limit
 
 PUBLISHED: dict[str, Parameters] = {
     "vilar-2015": {
@@ -32,16 +33,26 @@ PUBLISHED: dict[str, Parameters] = {
         "scale": 160.3,
         "power": -1,
         "offset": -4.2,
-        "supported": [5, 38.2],
     },
 }
+
+
+def _positive(parameters: Parameters) -> tuple[float, float]:
+    """Up to the level at which a negative offset takes the result to 0."""
+    if not parameters.get("offset", 0) < 0:
+        raise ValueError("give `supported`: the lowest and highest b2m_pre, in mg/L")
+    zero = (-parameters["offset"] / parameters["scale"]) ** (1 / parameters["power"])
+    return _LOWEST, round(zero, 1)
 
 
 def build(parameters: Parameters) -> Estimator:
     known = {"family", "about", "gives", "scale", "power", "male", "offset", "supported"}
     if unknown := parameters.keys() - known:
         raise ValueError(f"there is no parameter {min(unknown)!r}")
-    gives, (low, high) = _GIVES[parameters["gives"]], parameters["supported"]
+    gives, (low, high) = (
+        _GIVES[parameters["gives"]],
+        parameters.get("supported") or _positive(parameters),
+    )
     b2m = Field(B2M_PRE, supported=Range(low, high), otherwise="collect urine to measure it")
     male = parameters.get("male")
 
