@@ -5,15 +5,18 @@ REDIS := .tools/redis-server/bin/redis-server
 BUF := .tools/buf/bin/buf
 GRPCURL := .tools/grpcurl/bin/grpcurl
 
-.PHONY: setup demo test lint stubs pages wheel bench
+.PHONY: setup demo test stan lint stubs pages wheel bench
 
 setup: $(REDIS)
 
 demo: $(REDIS)
 	.venv/bin/nephron demo
 
-test: $(REDIS) $(GRPCURL)
-	.venv/bin/pytest
+test: $(REDIS) $(GRPCURL) stan
+	.venv/bin/pytest -n 2 --dist loadfile
+
+stan: $(VENV)
+	.venv/bin/nephron install-stan
 
 lint: $(BUF)
 	.venv/bin/ruff check
@@ -35,10 +38,14 @@ pages: $(VENV)
 wheel: $(UV)
 	$(UV) build --wheel
 
-bench: $(REDIS) .tools/mlserver/.synced
+bench: $(REDIS) .tools/mlserver/.synced stan
 	.venv/bin/python -m benchmarks.serving
 	.venv/bin/python -m benchmarks.interfaces
 	.venv/bin/python -m benchmarks.progres
+	.venv/bin/python -m benchmarks.panel
+	.venv/bin/python -m benchmarks.b2m
+	.venv/bin/python -m benchmarks.simulation
+	.venv/bin/python -m benchmarks.phosphate
 
 protoc = PATH=".venv/bin:$$PATH" python -m grpc_tools.protoc -I protos protos/nephron/v1/*.proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)

@@ -2,6 +2,8 @@
 
 import csv
 import re
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -129,6 +131,8 @@ class CsvFile:
             null_values=[""],
             strings_can_be_null=True,
         )
+        released = threading.Event()
+        weakref.finalize(on_ragged_row, released.set)
         try:
             yield from pyarrow.csv.open_csv(self._path, reading, parsing, converting)
         except (pa.ArrowInvalid, UnicodeError) as error:
@@ -145,6 +149,10 @@ class CsvFile:
             else:
                 fault = _OPEN_QUOTE
             raise unreadable(self._path, fault) from None
+        finally:
+            # If Arrow's thread drops the handler while Python exits, the process aborts.
+            del parsing, on_ragged_row
+            released.wait(1)
 
     def _check_quotes(self, frame: pl.DataFrame) -> None:
         """A stray quote makes one cell of whole rows, and puts one patient's values on another."""

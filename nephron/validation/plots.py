@@ -79,7 +79,7 @@ def _of_clearance(
 _DRAWINGS: dict[str, _Drawing] = {"mgfr": _of_gfr, "krt": _of_risk, "urea_clearance": _of_clearance}
 
 
-def _panels(rows: int, columns: int, shared: bool = False) -> tuple[Figure, list[Axes]]:
+def new_panels(rows: int, columns: int, shared: bool = False) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(4.2 * columns, 3.7 * rows), layout="constrained")
     figure.subplots(rows, columns, sharex=shared, sharey=shared)
     for axes in figure.axes:
@@ -97,7 +97,7 @@ def _density(axes: Axes, x: Floats, y: Floats, extent: tuple[float, float, float
 
 
 def _agreement(models: dict[str, Floats], measured: Floats) -> Figure:
-    figure, panels = _panels(1, len(models), shared=True)
+    figure, panels = new_panels(1, len(models), shared=True)
     top = float(max(measured.max(), *(estimate.max() for estimate in models.values())))
     for axes, (label, estimate) in zip(panels, models.items(), strict=True):
         _density(axes, estimate, measured, (0, top, 0, top))
@@ -109,7 +109,7 @@ def _agreement(models: dict[str, Floats], measured: Floats) -> Figure:
 
 
 def _bland_altman(models: dict[str, Floats], measured: Floats) -> Figure:
-    figure, panels = _panels(1, len(models), shared=True)
+    figure, panels = new_panels(1, len(models), shared=True)
     widest = float(max(abs(estimate - measured).max() for estimate in models.values())) + 1
     top = float(max((estimate + measured).max() / 2 for estimate in models.values()))
     for axes, (label, estimate) in zip(panels, models.items(), strict=True):
@@ -125,7 +125,7 @@ def _bland_altman(models: dict[str, Floats], measured: Floats) -> Figure:
 
 
 def _clearances(models: dict[str, Floats], measured: Floats) -> Figure:
-    figure, panels = _panels(1, len(models), shared=True)
+    figure, panels = new_panels(1, len(models), shared=True)
     top = float(max(measured.max(), *(estimate.max() for estimate in models.values())))
     for axes, (label, estimate) in zip(panels, models.items(), strict=True):
         _density(axes, estimate, measured, (0, top, 0, top))
@@ -140,7 +140,7 @@ def _roc_and_calibration(
     models: dict[str, Floats], event: Floats, risks: Container[str] | None = None
 ) -> Figure:
     """`risks` names the models that give a probability, if some only rank."""
-    figure, (roc, calibration) = _panels(1, 2)
+    figure, (roc, calibration) = new_panels(1, 2)
     for label, risk in models.items():
         (curve,) = roc.plot(*roc_curve(event, risk)[:2], label=label)
         if risks is None or label in risks:
@@ -163,7 +163,7 @@ def _roc_and_calibration(
 def _decision_curves(
     models: dict[str, Floats], event: Floats, prevalences: Sequence[float]
 ) -> Figure:
-    figure, panels = _panels(2, len(prevalences), shared=True)
+    figure, panels = new_panels(2, len(prevalences), shared=True)
     thresholds = np.linspace(0.005, min(0.95, max(0.4, 3 * max(prevalences))), 200)
     for position, share in enumerate(prevalences):
         opt_in, opt_out = panels[position :: len(prevalences)]
@@ -184,7 +184,7 @@ def _decision_curves(
 
 def _opting_out(models: dict[str, Floats], low: Floats, prevalences: Sequence[float]) -> Figure:
     """Against the usual dialysis for all, which a patient leaves if their risk is low enough."""
-    figure, panels = _panels(1, len(prevalences), shared=True)
+    figure, panels = new_panels(1, len(prevalences), shared=True)
     thresholds = np.linspace(0.01, 0.99, 200)
     for position, (axes, share) in enumerate(zip(panels, prevalences, strict=True)):
         for label, risk in (models | {"All opt out": 0 * low}).items():

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import polars as pl
 from matplotlib.figure import Figure
 
-from nephron.validation.plots import _panels as panels
+from nephron.validation.plots import new_panels
 from nephron_panel_egfr.paper_methods import DETECTORS, ESTIMATORS
 
 Plot: TypeAlias = Callable[[pl.DataFrame], Figure]
@@ -23,7 +23,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def subsets(table: pl.DataFrame) -> Figure:
-    figure, (axes,) = panels(1, 1)
+    figure, (axes,) = new_panels(1, 1)
     axes.plot(table["count"], table["rmse"], "o", alpha=0.3)
     axes.set(xlabel="Markers in the regression")
     return figure
@@ -31,7 +31,7 @@ def subsets(table: pl.DataFrame) -> Figure:
 
 def by_marker(table: pl.DataFrame) -> Figure:
     shapes = table.partition_by("shape")
-    figure, places = panels(1, len(shapes), shared=True)
+    figure, places = new_panels(1, len(shapes), shared=True)
     for axes, shape in zip(places, shapes, strict=True):
         for (method,), rows in shape.group_by("method", maintain_order=True):
             axes.plot(rows["rmse"], rows["markers"], linestyle="", label=method, **_STYLES[method])
@@ -43,7 +43,9 @@ def by_marker(table: pl.DataFrame) -> Figure:
 def by_size(table: pl.DataFrame) -> Figure:
     clean, spoilt = table.filter(markers=0), table.filter(pl.col("markers") > 0)
     cases = spoilt.partition_by("markers", "shape")
-    figure, places = panels(spoilt["markers"].n_unique(), spoilt["shape"].n_unique(), shared=True)
+    figure, places = new_panels(
+        spoilt["markers"].n_unique(), spoilt["shape"].n_unique(), shared=True
+    )
     for axes, case in zip(places, cases, strict=True):
         for (method,), rows in pl.concat([clean, case]).group_by("method", maintain_order=True):
             axes.plot(rows["size"], rows["rmse"], linewidth=1, label=method, **_STYLES[method])
@@ -54,7 +56,7 @@ def by_size(table: pl.DataFrame) -> Figure:
 
 def learning_curves(table: pl.DataFrame) -> Figure:
     sites = table.partition_by("site")
-    figure, places = panels(2, len(sites) // 2)
+    figure, places = new_panels(2, len(sites) // 2)
     colours = {"external": "C3", "local": "C0", "transfer": "C2"}
     for axes, site in zip(places, sites, strict=True):
         for (fit, spoilt), rows in site.group_by("fit", "contaminated", maintain_order=True):

@@ -15,6 +15,7 @@ from nephron_cli.launcher import services
 _WOMAN = {"age": 60, "sex": "F", "creatinine": "106 umol/L"}
 _CHILD = {"age": 11, "sex": "M", "creatinine": "0.9 mg/dL"}
 _CLINIC = {"age": 65, "sex": "M", "egfr": "25 mL/min/1.73m2", "pcr": "70 mg/mmol"}
+_PANEL = {"creatinine": "0.4 mg/dL", "cystatin_c": "1.5 mg/L", "b2m": "3.4 mg/L", "btp": "1.8 MoM"}
 _CALLS: list[tuple[str, str, dict[str, Any]]] = [
     ("An eGFR", "ckd-epi-2021-cr", _WOMAN),
     ("The same request again", "ckd-epi-2021-cr", _WOMAN),
@@ -27,6 +28,12 @@ _CALLS: list[tuple[str, str, dict[str, Any]]] = [
         "The same from an incomplete record",
         "progres-ckd-24",
         {"setting": "kidney-clinic", "egfr": _CLINIC["egfr"]},
+    ),
+    ("A panel, in which muscle wasting lowers creatinine", "panel-egfr@research", _PANEL),
+    (
+        "Residual function on dialysis",
+        "pk-rrf@research",
+        {"b2m_pre": "18 mg/L", "sessions_per_week": 3},
     ),
 ]
 
