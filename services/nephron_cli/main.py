@@ -1,19 +1,13 @@
 """The `nephron` command."""
 
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
-from nephron_cli.commands import (
-    developing,
-    installing,
-    plugins,
-    promoting,
-    scoring,
-    serving,
-    simulating,
-)
+from nephron_cli import commands
 
 
 class _Commands(click.Group):
@@ -46,11 +40,13 @@ def main() -> None:
     """A registry and serving platform for kidney models."""
 
 
-for command in (
-    *(serving.demo, serving.up, serving.serve, serving.ui),
-    *(scoring.models, scoring.describe, scoring.score, simulating.simulators, simulating.simulate),
-    *(developing.train, developing.register, developing.evaluate, developing.recalibrate),
-    *(developing.compare, promoting.promote, promoting.rollback, promoting.history),
-    *(promoting.shadow, plugins.plugin, installing.install_stan),
-):
-    main.add_command(command)
+def _commands_of(module: str) -> set[click.Command]:
+    """Those that no group holds. A module imports what its commands need only when they run."""
+    members = vars(import_module(f"{commands.__name__}.{module}")).values()
+    found = {member for member in members if isinstance(member, click.Command)}
+    return found.difference(*(g.commands.values() for g in found if isinstance(g, click.Group)))
+
+
+for module in pkgutil.iter_modules(commands.__path__):
+    for command in _commands_of(module.name):
+        main.add_command(command)

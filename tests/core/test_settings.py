@@ -48,3 +48,22 @@ def test_a_bad_setting_is_named(tmp_path, monkeypatch, text, message):
 
 def test_the_home_is_private(tmp_path):
     assert Settings(home=tmp_path / "new").state("x").parent.stat().st_mode & 0o077 == 0
+
+
+def test_a_secret_file_beats_nephron_toml_and_a_variable_beats_it(tmp_path, monkeypatch):
+    files = {"token": "abc\r\n", "port": "1", "redis_password": "p/w", "ca.crt": "no setting"}
+    for name, text in {**files, "nephron.toml": "token = 'x'"}.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"SECRETS_DIR": tmp_path, "PORT": 2, "REDIS_URL": "redis://r:1"}.items():
+        monkeypatch.setenv(f"NEPHRON_{name}", str(value))
+    s = Settings.load()
+    assert (s.token.get_secret_value(), s.port, s.redis_url) == ("abc", 2, "redis://:p%2Fw@r:1")
+    monkeypatch.setenv("NEPHRON_SECRETS_DIR", str(tmp_path / "unmounted"))
+    with pytest.raises(InvalidRequestError, match="unmounted"):
+        Settings.load()
+
+
+def test_a_plugin_may_have_several_replicas():
+    settings = Settings.load(estimators={"a": "u", "b": "u, v", "c": ["u", "v"]})
+    assert settings.replicas == {"a": ["u"], "b": ["u", "v"], "c": ["u", "v"]}
