@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from nephron.errors import NephronError, UnavailableError, error_for
@@ -13,6 +14,8 @@ from nephron_registry.registry import CHAMPION, Entry, Registry
 from nephron_registry.routes import Loaded, Routes
 
 log = logging.getLogger(__name__)
+
+_MAY_PASS = ("registry_unavailable", "corrupt_version")  # so the version is fetched again
 
 
 class Catalog:
@@ -37,7 +40,9 @@ class Catalog:
         self._refreshing = threading.Lock()
         self._bundled_registered = False
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
-        self._reported: set[str] = set()
+        self._reported, self._failing = set[str](), set[str]()
+        # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
+        self.refreshed_at = self._mirror.saved_at()
 
     def start(self) -> None:
         """Loads the registry, or the last good table if it is down, and then follows it."""
@@ -52,14 +57,22 @@ class Catalog:
         threading.Thread(target=self._follow, name="catalog", daemon=True).start()
 
     def refresh(self, before: list[Entry] | None = None) -> Routes:
+        """A registry that can be read is followed, even if nothing can be written to it."""
         with self._refreshing:
+            entries = self._registry.entries()
             if not self._bundled_registered:
-                self._registry.register_bundled()
-                self._bundled_registered = True
-            entries = list(filter(self._wanted, self._registry.entries()))
+                if not entries:  # nothing to serve without them
+                    self._registry.register_bundled()
+                with self._tolerating("bundled versions are not registered"):
+                    self._registry.register_bundled()
+                    self._bundled_registered = True
+                entries = self._registry.entries()
+            entries = list(filter(self._wanted, entries))
             self._swap(entries, before or self.routes.entries)
+            self.refreshed_at = time.time()
             if self._keeps_history:
-                self._notice_moves(entries)
+                with self._tolerating("moves are not being recorded"):
+                    self._notice_moves(entries)
             return self.routes
 
     def _notice_moves(self, entries: list[Entry]) -> None:
@@ -73,9 +86,8 @@ class Catalog:
         while True:
             time.sleep(self._registry.settings.poll_seconds)
             try:
-                self.refresh()
-            except UnavailableError as error:
-                self._report({f"aliases are not being followed, as {error}"})
+                with self._tolerating("aliases are not being followed"):
+                    self.refresh()
             except Exception:
                 log.exception("following the registry failed")
 
@@ -103,13 +115,15 @@ class Catalog:
         ]
         news |= {f"{label} is held back: {why}" for label, why in held.items() if why}
         self.routes = Routes.of(served, loaded)
-        self._report(news)
-        if served != before:
+        for problem in sorted(news - self._reported):
+            log.warning("%s", problem)
+        self._reported = news
+        with self._tolerating("the last good table is not kept"):
             self._mirror.save(served)
 
     def _load(self, entry: Entry) -> Loaded:
         known = self._loaded.get((entry.label, entry.digest))
-        if known and not isinstance(known, UnavailableError):
+        if known and (isinstance(known, Model) or known.reason not in _MAY_PASS):
             return known
         try:
             version = self._mirror.version(entry)
@@ -126,8 +140,14 @@ class Catalog:
             return error
         return None
 
-    def _report(self, problems: set[str]) -> None:
-        """Logs each problem once, not at every poll."""
-        for problem in sorted(problems - self._reported):
-            log.warning("%s", problem)
-        self._reported = problems
+    @contextmanager
+    def _tolerating(self, effect: str) -> Iterator[None]:
+        """Logs a failure once, not at every poll."""
+        try:
+            yield
+        except (UnavailableError, OSError) as error:
+            if effect not in self._failing:
+                log.warning("%s, as %s", effect, error)
+            self._failing.add(effect)
+        else:
+            self._failing.discard(effect)

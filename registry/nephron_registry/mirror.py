@@ -4,6 +4,7 @@ import hashlib
 import json
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 
 from nephron.atomic import whole_file
 from nephron.errors import UnusableVersionError
@@ -22,6 +23,8 @@ class Mirror:
         # Version numbers mean nothing in another registry.
         origin = hashlib.sha256(registry.store.uri.encode()).hexdigest()
         self._header = {"format": FORMAT, "registry": origin}
+        self._saved: list[Entry] | None = None
+        self._unsaved: dict[Path, Version] = {}
 
     def version(self, entry: Entry) -> Version:
         # The digest comes from a tag that anyone with MLflow can edit, so it is no safe path.
@@ -29,16 +32,32 @@ class Mirror:
         with suppress(OSError, UnusableVersionError):  # a bad copy is fetched again
             if (version := Version.read(path)).digest == entry.digest:
                 return version
-        version = self._registry.fetch(entry)
-        version.write(path)
+        version = self._unsaved[path] = self._registry.fetch(entry)
         return version
 
     def save(self, entries: list[Entry]) -> None:
-        with whole_file(self._table) as draft:
-            draft.write_text(json.dumps(self._header | {"entries": list(map(asdict, entries))}))
+        """Writes what is not on disk yet. After a failure, the next call tries again."""
+        if self._saved is None:
+            self._saved = self.last_good()
+        try:
+            for path in list(self._unsaved):
+                self._unsaved[path].write(path)
+                del self._unsaved[path]
+            if entries != self._saved:
+                content = self._header | {"entries": list(map(asdict, entries))}
+                with whole_file(self._table) as draft:
+                    draft.write_text(json.dumps(content))
+                self._saved = entries
+        finally:
+            if entries != self._saved:  # or a restart could revive a champion that was withdrawn
+                self._saved = []
+                self._table.unlink(missing_ok=True)
+
+    def saved_at(self) -> float:
+        return self._table.stat().st_mtime if self.last_good() else 0
 
     def last_good(self) -> list[Entry]:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             content = json.loads(self._table.read_bytes())
             entries = content.pop("entries")
             if content == self._header:

@@ -1,12 +1,12 @@
 """The result cache. Redis sees only keyed hashes and sealed entries, and may fail at any time."""
 
+import asyncio
 import hmac
 import logging
 import os
 import secrets
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _PREFIX = b"nephron:1:"  # the format of keys and entries
 _TIMEOUT_SECONDS = 0.1
-_PAUSE_SECONDS = 2
+_RETRY_SECONDS = 1
 _NONCE_BYTES = 12
 # One command for many entries: redis-py spends more on each command than Redis does.
 _SET_ALL = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i], 'EX', ARGV[#ARGV]) end"
@@ -47,7 +47,7 @@ class Cache:
         self._naming = hmac.digest(secret, b"keys", "sha256")
         self._sealing = AESGCM(hmac.digest(secret, b"entries", "sha256"))
         self._seconds = settings.cache_seconds
-        self._paused_until = 0.0
+        self._recovery: asyncio.Task[None] | None = None  # while Redis is away
 
     def key(self, model: Model, request: bytes) -> bytes:
         """`request` holds the clean inputs and every option."""
@@ -57,18 +57,20 @@ class Cache:
         return _PREFIX + hmac.digest(self._naming, question, "sha256").hex().encode()
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if keys and time.monotonic() > self._paused_until:
+        if keys and not self._recovery:
             with self._tolerant():
                 return list(map(self._open, keys, await self._redis.mget(keys)))
         return [None] * len(keys)
 
     async def put(self, entries: dict[bytes, bytes]) -> None:
-        if entries and time.monotonic() > self._paused_until:
+        if entries and not self._recovery:
             sealed = map(self._seal, entries, entries.values())
             with self._tolerant():
                 await self._redis.eval(_SET_ALL, len(entries), *entries, *sealed, self._seconds)
 
     async def close(self) -> None:
+        if self._recovery:
+            self._recovery.cancel()
         await self._redis.aclose()
 
     def _seal(self, key: bytes, value: bytes) -> bytes:
@@ -89,10 +91,15 @@ class Cache:
         try:
             yield
         except (RedisError, OSError) as error:
-            if not self._paused_until:
+            if not self._recovery:
                 log.warning("Redis failed (%s); answering uncached", type(error).__name__)
-            self._paused_until = time.monotonic() + _PAUSE_SECONDS
-        else:
-            if self._paused_until:
-                log.info("Redis is back")
-            self._paused_until = 0.0
+                self._recovery = asyncio.create_task(self._recover())
+
+    async def _recover(self) -> None:
+        """Tries Redis in the background, so that no caller waits to learn that it is still away."""
+        while self._recovery:
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(RedisError, OSError):
+                await self._redis.eval(_SET_ALL, 0)
+                self._recovery = None
+        log.info("Redis is back")
