@@ -71,6 +71,16 @@ def simulation(port: int, scheduler: str | None) -> None:
     serve(settings, port, _announce)
 
 
+@serve.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
+def registry(port: int) -> None:
+    """The MLflow server, on the database that tracking_uri names."""
+    settings = load_settings()
+    from nephron_cli.mlflow_server import serve
+
+    serve(settings, port, _announce)
+
+
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")

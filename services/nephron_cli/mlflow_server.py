@@ -1,0 +1,193 @@
+"""The MLflow server, as one process.
+
+`mlflow server` would leave its worker behind if killed, and start more than a registry needs.
+"""
+
+import ipaddress
+import logging
+import os
+import secrets
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from cryptography import x509
+
+from nephron.errors import InvalidRequestError, UnavailableError
+from nephron.ports import listen
+from nephron.settings import Settings
+from nephron_registry import Registry
+
+log = logging.getLogger(__name__)
+
+READER = "service"  # the account that can change nothing; its password is service_secret
+
+_PROXIED = "mlflow-artifacts:/"
+_AUTH_CONFIG = """
+[mlflow]
+database_uri = {database}
+default_permission = READ
+# Or each request would cost a password hash.
+auth_cache_ttl_seconds = 300
+"""
+
+
+def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    """`tracking_uri` names the database."""
+    is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
+    _check(settings, is_local)
+    listener = listen(settings.host, port)
+    address = settings.address(port := listener.getsockname()[1])
+    listener.close()  # an open port says that the registry is complete
+
+    registry = Registry(settings)
+    if is_local and registry.store.uri.startswith("sqlite"):
+        # Commands also open this database themselves, so its files keep their paths.
+        registry.register_bundled()  # creates the database under a lock, which MLflow would not
+        app = _application(settings, registry.store.uri, settings.state("artifacts").as_uri())
+    else:
+        app = _application(settings, _with_driver(registry.store.uri), _PROXIED)
+        _register_bundled(app, settings)
+
+    server = _server(app, ssl_certfile=settings.tls_cert, ssl_keyfile=settings.tls_key)
+    server.config.load()  # a bad certificate fails here
+    listener = listen(settings.host, port)
+    on_ready(f"{'https' if settings.tls_cert else 'http'}://{address}")
+    server.run([listener])
+
+
+def _check(settings: Settings, is_local: bool) -> None:
+    password = settings.tracking_password
+    if settings.tracking_uri.startswith(("http", "databricks")):
+        message = "for the registry's own server, tracking_uri names a database or is unset"
+    elif password and len(password) < 12:
+        message = "tracking_password needs 12 or more characters"
+    elif password and settings.tracking_user == READER:
+        message = f"the user {READER!r} only reads; choose another tracking_user"
+    elif not is_local and not (password and settings.tls_cert):
+        message = (
+            "beyond loopback the registry needs tls_cert, tls_key and tracking_password; "
+            "`nephron secrets FOLDER` makes a certificate and a password"
+        )
+    else:
+        return
+    raise InvalidRequestError("bad_setting", message)
+
+
+def _with_driver(database: str) -> str:
+    if password := _secret("postgres_password"):
+        os.environ["PGPASSWORD"] = password  # not in the URI, which errors quote
+    return database.replace("postgresql://", "postgresql+psycopg2://", 1)
+
+
+def _secret(name: str) -> str:
+    """From where settings come. Only this server has a use for it."""
+    folder = os.environ.get("NEPHRON_SECRETS_DIR")
+    stored = path.read_text() if folder and (path := Path(folder, name)).exists() else ""
+    return os.environ.get(f"NEPHRON_{name.upper()}") or stored.strip()
+
+
+def _application(settings: Settings, database: str, artifact_root: str) -> Any:
+    warnings.simplefilter("ignore")
+    # MLflow reads these as its server loads. The private ones are what `mlflow server` would set.
+    os.environ.update(
+        _MLFLOW_SGI_NAME="uvicorn",
+        _MLFLOW_SERVER_FILE_STORE=database,
+        _MLFLOW_SERVER_REGISTRY_STORE=database,
+        _MLFLOW_SERVER_ARTIFACT_ROOT=artifact_root,
+        _MLFLOW_SERVER_SERVE_ARTIFACTS=str(artifact_root == _PROXIED).lower(),
+        _MLFLOW_SERVER_ARTIFACT_DESTINATION=settings.state("artifacts").as_uri(),
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        MLFLOW_ENABLE_AI_GATEWAY="false",
+    )
+    if settings.tls_cert:
+        _allow_names(settings.tls_cert)
+    from mlflow.server import fastapi_app, handlers
+
+    handlers.initialize_backend_stores(database, database, artifact_root)
+    if artifact_root == _PROXIED:
+        _refuse_local_files(handlers._get_tracking_store())
+    if settings.tracking_password:
+        return _with_accounts(settings, database, settings.tracking_password.get_secret_value())
+    return fastapi_app.create_fastapi_app()
+
+
+def _allow_names(certificate: Path) -> None:
+    """MLflow answers, and takes a browser's changes, only under names that it was told."""
+    extensions = x509.load_pem_x509_certificate(certificate.read_bytes()).extensions
+    names = ["localhost", "127.0.0.1"]
+    for extension in extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            names += [str(name.value) for name in extension.value]
+    names = [f"[[]{name}]" if ":" in name else name for name in names]  # as shell patterns
+    hosts = [name + port for name in names for port in ("", ":*")]
+    os.environ.setdefault("MLFLOW_SERVER_ALLOWED_HOSTS", ",".join(hosts))
+    origins = ",".join(f"https://{host}" for host in hosts)
+    os.environ.setdefault("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", origins)
+
+
+def _refuse_local_files(store: Any) -> None:
+    """A client on another machine would write a version's file to that path on its own disk."""
+    found = store.get_experiment_by_name("nephron")
+    if found and found.artifact_location.startswith(("file:", "/")):
+        message = (
+            "this registry keeps its files by local path, so other machines cannot use it; "
+            "start a new one, and copy this into it with `nephron backup` and `nephron restore`"
+        )
+        raise InvalidRequestError("local_registry", message)
+
+
+def _with_accounts(settings: Settings, database: str, password: str) -> Any:
+    admin = settings.tracking_user or "admin"
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(_AUTH_CONFIG.format(database=database.replace("%", "%%")))
+        config.flush()
+        os.environ.update(
+            MLFLOW_AUTH_CONFIG_PATH=config.name,
+            MLFLOW_AUTH_ADMIN_USERNAME=admin,
+            MLFLOW_AUTH_ADMIN_PASSWORD=password,
+            MLFLOW_FLASK_SERVER_SECRET_KEY=_secret("mlflow_secret_key") or secrets.token_hex(32),
+        )
+        from mlflow.server import auth
+
+        app = auth.create_app()
+    # MLflow would keep the passwords of its first start, so a leaked one could not be replaced.
+    auth.store.update_user(admin, password, is_admin=True)
+    if auth.store.has_user(READER):
+        auth.store.delete_user(READER)
+    if settings.service_secret:
+        auth.store.create_user(READER, settings.service_secret.get_secret_value())
+    return app
+
+
+def _register_bundled(app: Any, settings: Settings) -> None:
+    """On a private port first. Services that share no lock would each register their own copy."""
+    listener, server = listen("127.0.0.1", 0), _server(app)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.getenv('NO_PROXY', ''))}"
+    (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+    try:
+        Registry(settings.model_copy(update={"tracking_uri": url})).register_bundled()
+    except UnavailableError as error:  # a restore that was cut off needs this server to finish
+        log.error("the bundled models were not registered, as %s", error)
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _server(app: Any, **tls: Any) -> uvicorn.Server:
+    # MLflow's lifespan only serves its assistant and jobs, and would call any Docker engine.
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=3,
+            **tls,
+        )
+    )
