@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -14,8 +14,18 @@ def whole_file(path: Path) -> Iterator[Path]:
     try:
         draft.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        flush(draft)
         draft.replace(path)
+        with suppress(OSError):  # not every file system can, and the file is in place
+            flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -67,7 +67,7 @@ def record_evaluation(
         Path(folder, "plots").mkdir()
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
-        client.log_artifacts(run, folder)
+        store.put(run, folder)
         now = int(time.time() * 1000)
         client.log_batch(
             run, [Metric(k, v, now, 0) for k, v in figures.items() if math.isfinite(v)]

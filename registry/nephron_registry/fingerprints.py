@@ -2,13 +2,14 @@
 
 import hmac
 import json
-import secrets
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
-from nephron.atomic import whole_file
 from nephron.errors import InvalidRequestError
+from nephron.site_secrets import secret_in
 from nephron_registry.store import FINGERPRINTS, Store
 
 _FILE = "fitted-rows.json"
@@ -24,12 +25,7 @@ class Fingerprints:
         settings = self._store.settings
         if settings.site_secret:
             return settings.site_secret.get_secret_value().encode()
-        with self._store.lock:
-            if not (path := settings.state("site_secret")).exists():
-                with whole_file(path) as draft:
-                    draft.chmod(0o600)
-                    draft.write_text(secrets.token_hex(32))
-        return path.read_bytes().strip()
+        return secret_in(settings.state("site_secret")).encode()
 
     def save(self, name: str, digest: str, hashes: Counter[str], inputs: Sequence[str]) -> None:
         """Called before the version is registered, so that it never exists without them."""
@@ -37,7 +33,9 @@ class Fingerprints:
             return
         tags = {"nephron.key": self._key_name, _INPUTS: " ".join(inputs)}
         with self._store.run(FINGERPRINTS, name, tags) as run, self._store.mlflow() as client:
-            client.log_text(run.info.run_id, json.dumps(hashes, sort_keys=True), _FILE)
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, _FILE).write_text(json.dumps(hashes, sort_keys=True))
+                self._store.put(run.info.run_id, folder)
             client.set_tag(run.info.run_id, "nephron.fitted", digest)
 
     def of(self, digest: str, strict: bool = True) -> Counter[str]:

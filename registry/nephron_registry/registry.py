@@ -4,11 +4,12 @@ import logging
 import re
 import tempfile
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from nephron.errors import InvalidRequestError, NotFoundError, UnusableVersionError
+from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
 from nephron.plugin import find_plugin
 from nephron.settings import Settings
 from nephron.version import Evidence, Version, bundled_versions
@@ -19,6 +20,7 @@ from nephron_registry.store import FORMAT, VERSIONS, Store, all_pages
 log = logging.getLogger(__name__)
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+VERSION_FILE = "model/artifacts/version.json"  # in its run
 
 _TRUSTED = (Evidence.PUBLISHED, Evidence.REFIT)  # as a champion, if bundled
 _SEEN = "nephron.bundled."
@@ -61,9 +63,9 @@ class Registry:
 
     def entries(self) -> list[Entry]:
         """Every Nephron version, by name and number. The same MLflow may hold other models."""
+        # Aliases first, so that none can point at a version that is not listed.
+        aliases = {model.name: dict(model.aliases) for model in self.store.models()}
         with self.store.mlflow() as client:
-            # Aliases first, so that none can point at a version that is not listed.
-            aliases = {m.name: dict(m.aliases) for m in all_pages(client.search_registered_models)}
             versions = all_pages(client.search_model_versions)
         entries, held = [], {}
         versions = [v for v in versions if "nephron.digest" in v.tags and v.name in aliases]
@@ -93,7 +95,7 @@ class Registry:
     def fetch(self, entry: Entry) -> Version:
         with self.store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
             run = client.get_model_version(entry.name, entry.number).run_id or ""
-            path = client.download_artifacts(run, "model/artifacts/version.json", folder)
+            path = client.download_artifacts(run, VERSION_FILE, folder)
             version = Version.read(Path(path))
         if version.digest != entry.digest:
             raise UnusableVersionError("corrupt_version", "its file is not the one registered")
@@ -131,8 +133,10 @@ class Registry:
             )
             client.set_registered_model_tag(name, _PENDING, event.to_json())
             client.set_registered_model_alias(name, CHAMPION, event.version)
-            history.record(self.store, name, event)
-            client.delete_registered_model_tag(name, _PENDING)
+            # It is the champion now, so no failure may say otherwise. The tag holds the event.
+            with suppress(NephronError), self.store.mlflow():
+                history.record(self.store, name, event)
+                client.delete_registered_model_tag(name, _PENDING)
 
     def history(self, name: str) -> list[Event]:
         self.notice_moves([name])
@@ -152,21 +156,22 @@ class Registry:
             for name in names:
                 past, live = history.events(self.store, name), champions.get(name, ("", ""))
                 if live != ((past[-1].version, past[-1].digest) if past else ("", "")):
-                    history.record(self.store, name, self._cause_of(name, *live))
+                    self._record_move(name, *live)
 
-    def _cause_of(self, name: str, number: str, digest: str) -> Event:
-        with self.store.mlflow() as client:
-            for model in client.search_registered_models(f"name = '{name}'") if number else ():
-                if _PENDING in model.tags:
-                    client.delete_registered_model_tag(name, _PENDING)
-                    if (pending := Event.from_json(model.tags[_PENDING])).version == number:
-                        return pending
-        return Event("moved in MLflow", number, digest, "noticed at this time", who="unknown")
+    def _record_move(self, name: str, number: str, digest: str) -> None:
+        event = Event("moved in MLflow", number, digest, "noticed at this time", who="unknown")
+        tags = {model.name: model.tags for model in self.store.models()}.get(name, {})
+        if _PENDING in tags and (pending := Event.from_json(tags[_PENDING])).version == number:
+            event = pending
+        history.record(self.store, name, event)
+        if _PENDING in tags:  # only now, or a failure in between would lose who and why
+            with self.store.mlflow() as client:
+                client.delete_registered_model_tag(name, _PENDING)
 
     def register_bundled(self) -> None:
         """Registers each bundled version once. What a site deleted or moved stays so."""
         with self.store.lock, self.store.mlflow() as client:
-            models = {model.name: model for model in all_pages(client.search_registered_models)}
+            models = {model.name: model for model in self.store.models()}
             for name, version in bundled_versions():
                 tags = models[name].tags if name in models else {}
                 if (seen := _SEEN + version.digest[-16:]) in tags:
@@ -199,13 +204,18 @@ class Registry:
         }
         about = f"{version.evidence}: {spec.title}. {version.provenance}"
         with store.lock, store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
-            for existing in all_pages(partial(client.search_model_versions, f"name = '{name}'")):
-                if existing.tags.get("nephron.digest") == version.digest:
-                    return str(existing.version)
+            for known in all_pages(partial(client.search_model_versions, f"name = '{name}'")):
+                if known.tags.get("nephron.digest") == version.digest:
+                    try:
+                        self.fetch(Entry(name, known.version, version.digest, version.plugin, []))
+                    except NephronError:  # its file is damaged or lost, and this is the same one
+                        save_pyfunc(name, version, spec, Path(folder))
+                        store.put(known.run_id or "", folder, "model")
+                    return str(known.version)
             save_pyfunc(name, version, spec, Path(folder))
             with store.run(VERSIONS, name, tags | {"mlflow.note.content": about}) as run:
-                client.log_artifacts(run.info.run_id, folder, "model")
-            if not client.search_registered_models(f"name = '{name}'"):
+                store.put(run.info.run_id, folder, "model")
+            if name not in (model.name for model in store.models()):
                 client.create_registered_model(name, description=spec.title)
             # Last, and in one step with its tags, so that no reader sees it half made.
             source = f"{run.info.artifact_uri}/model"

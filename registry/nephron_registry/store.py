@@ -1,6 +1,7 @@
 """The connection to MLflow."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -8,22 +9,28 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
+from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
+from nephron.atomic import flush, whole_file
 from nephron.errors import UnavailableError
 from nephron.settings import Settings
 
 T = TypeVar("T")
 
 FORMAT = "1"  # of the tags and artifacts
+USER = "admin"  # at a server, if a password is set without one
 # The experiments.
 VERSIONS, HISTORY, FINGERPRINTS = "nephron", "nephron-history", "nephron-fingerprints"
+# While a registered model has this name, the registry is half made and is not read.
+RESTORING = "Nephron is restoring a backup"
 
 
 class Store:
@@ -32,13 +39,14 @@ class Store:
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
         self.on_server = self.uri.startswith(("http", "databricks"))
         self.lock = FileLock(settings.state("registry.lock"))
+        self.shown = _without_credentials(self.uri)
 
     @contextmanager
     def mlflow(self) -> Iterator[MlflowClient]:
         try:
             yield self._client
         except (MlflowException, SQLAlchemyError, OSError) as error:
-            cause = re.sub(r"//[^/@\s]*@", "//", f"{self.uri}: {error}")  # without credentials
+            cause = _without_credentials(f"{self.uri}: {error}")
             message = f"the registry failed at {cause[:300]}"
             raise UnavailableError("registry_unavailable", message) from None
 
@@ -47,9 +55,17 @@ class Store:
         """A new run. Its tags appear in one step with it."""
         with self.mlflow() as client:
             all_tags = {"nephron.format": FORMAT, **tags}
-            run = client.create_run(self._experiment(experiment), run_name=name, tags=all_tags)
+            run = client.create_run(self.experiment(experiment), run_name=name, tags=all_tags)
             yield run
             client.set_terminated(run.info.run_id)
+
+    def models(self) -> list[RegisteredModel]:
+        with self.mlflow() as client:
+            models = all_pages(client.search_registered_models)
+        if any(model.name == RESTORING for model in models):
+            message = "a restore is under way; if it was cut off, run it again with --replace"
+            raise UnavailableError("registry_unavailable", message)
+        return models
 
     def runs(self, experiment: str, tag: str, value: str) -> list[Run]:
         """Oldest first. Deleting a run in MLflow does not unsay it, so those are included."""
@@ -65,7 +81,15 @@ class Store:
             path = client.download_artifacts(run.info.run_id, artifact, folder)
             return json.loads(Path(path).read_bytes())
 
-    def _experiment(self, name: str) -> str:
+    def put(self, run: str, folder: Path | str, path: str | None = None) -> None:
+        """Adds a folder's files to a run. MLflow alone would leave them to a power cut."""
+        with self.mlflow() as client:
+            client.log_artifacts(run, str(folder), path)
+            if (place := urlsplit(client.get_run(run).info.artifact_uri)).scheme == "file":
+                for written in Path(unquote(place.path)).rglob("*"):
+                    flush(written)
+
+    def experiment(self, name: str) -> str:
         with self.lock:
             if experiment := self._client.get_experiment_by_name(name):
                 if experiment.lifecycle_stage == "deleted":  # which would take no more runs
@@ -77,10 +101,34 @@ class Store:
 
     @cached_property
     def _client(self) -> MlflowClient:
+        if self.on_server:
+            return _connect(self._with_access())
         with self.lock:  # two processes that create one database at once both fail
-            client = MlflowClient(self.uri, self.uri)
-            client.search_registered_models(max_results=1)
-        return client
+            if not self.settings.tracking_uri and not self.settings.state("mlflow.db").exists():
+                # MLflow cannot open a database whose creation was cut off.
+                with whole_file(self.settings.state("mlflow.db")) as draft:
+                    _connect(f"sqlite:///{draft}")
+            return _connect(self.uri)
+
+    def _with_access(self) -> str:
+        """In the URI, the account reaches this server only. A variable would apply to any."""
+        settings = self.settings
+        if settings.tls_ca and self.uri.startswith("https"):
+            os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"] = str(settings.tls_ca)
+        if not settings.tracking_password or "@" in urlsplit(self.uri).netloc:
+            return self.uri
+        account = (settings.tracking_user or USER, settings.tracking_password.get_secret_value())
+        return self.uri.replace("//", f"//{':'.join(quote(part, '') for part in account)}@", 1)
+
+
+def _connect(uri: str) -> MlflowClient:
+    client = MlflowClient(uri, uri)
+    client.search_registered_models(max_results=1)
+    return client
+
+
+def _without_credentials(text: str) -> str:
+    return re.sub(r"//[^/\s]*@", "//", text)
 
 
 def all_pages(search: Callable[..., PagedList[T]]) -> list[T]:

@@ -17,6 +17,7 @@ from nephron.ports import free_port
 from nephron_equations.recipe import published
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
+from nephron_registry.history import Event
 from tests.support import ROOT, bundled, crown, environment, mlflow_of, open_registry, toy
 
 
@@ -111,7 +112,7 @@ def test_an_alias_does_not_move_to_a_corrupt_version(tmp_path, bundle):
     registry.register("m", toy(7))
     for path in tmp_path.glob("*/**/*.json"):
         path.write_text(path.read_text().replace('"scale": 7', '"scale": 8'))
-    crown(registry, "m", toy(7))
+    registry.crown("m", Event("promoted", "2", toy(7).digest, "a test"))
 
     restarted = Catalog(registry, "test")
     restarted.start()
@@ -124,6 +125,8 @@ def test_an_alias_does_not_move_to_a_corrupt_version(tmp_path, bundle):
             (["champion"], False),
             ([], True),
         ]
+    assert registry.register("m", toy(7)) == "2"  # which mends its file
+    assert catalog.refresh().resolve("m").label == "m@2"
 
 
 def test_an_alias_cannot_pose_as_a_version_number(registry):
