@@ -9,16 +9,27 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
+from typing import Any
 
 import click
+from pydantic import SecretStr
 
-from nephron import Client
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port
 from nephron.settings import Settings
-from nephron_cli.processes import Child, Processes
+from nephron.site_secrets import secret_in
+from nephron_cli.processes import (
+    BENTOML_PROBE,
+    GRPC_PROBE,
+    MLFLOW_PROBE,
+    REDIS_PROBE,
+    Child,
+    Processes,
+)
+from nephron_cli.running import announced
 
+_LOOPBACK = "127.0.0.1"  # for all but the gateway, wherever that listens
 _NEPHRON = [sys.executable, "-P", "-m", "nephron_cli"]
 _REDIS_CONFIG = """
 bind {host}
@@ -33,126 +44,138 @@ maxmemory-policy allkeys-lru
 
 
 def run_embedded(settings: Settings, on_ready: Callable[[str], None]) -> None:
-    with _processes(settings) as processes:
-        redis_url = _start_redis(processes, settings)
+    with _launcher(settings) as launcher:
+        redis_url = launcher.start_redis()
         from nephron_gateway.server import serve
 
-        processes.wait_until_listening()
-        settings = settings.model_copy(update={"redis_url": redis_url})
-        serve(settings, on_ready, _simulation_on_demand(processes, settings))
+        launcher.processes.wait_until_listening()
+        threading.Thread(target=launcher.processes.revive, daemon=True).start()
+        port = free_port(settings.host, settings.port)
+        placed = {"port": port, "redis_url": redis_url}
+        with announced(settings, placed):
+            own = settings.model_copy(update=placed | launcher.gateway_access)
+            serve(own, on_ready, launcher.simulation_on_demand())
 
 
 def run_services(settings: Settings, on_ready: Callable[[str], None]) -> None:
     with services(settings) as (processes, address):
         on_ready(address)
-        processes.revive_forever()
+        processes.revive()
 
 
 def run_ui(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
-    with _processes(settings) as processes:
-        url = _start_mlflow(processes, settings, port)
-        processes.wait_until_listening()
+    with _launcher(settings) as launcher:
+        url = launcher.start_mlflow(port)["tracking_uri"]
         on_ready(url)
         if url != settings.tracking_uri:
-            processes.revive_forever()
+            launcher.processes.revive()
 
 
 @contextmanager
 def services(settings: Settings) -> Iterator[tuple[Processes, str]]:
     """Starts each service that the settings do not place elsewhere. Yields once all answer."""
     port = free_port(settings.host, settings.port)
-    with _processes(settings) as processes:
-        loopback = f"{settings.host},{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
-        env = {"NEPHRON_HOME": str(settings.home), "no_proxy": loopback}
-        env["NEPHRON_REDIS_URL"] = _start_redis(processes, settings)
-        env["NEPHRON_TRACKING_URI"] = _start_mlflow(processes, settings)
-        processes.wait_until_listening()
-
-        estimators = dict(settings.estimators)
+    with _launcher(settings) as launcher:
+        placed = {"redis_url": launcher.start_redis(), **launcher.start_mlflow()}
+        estimators = settings.replicas
         for plugin in sorted(installed_plugins().keys() - estimators):
-            own = free_port(settings.host)
-            command = [*_NEPHRON, "serve", "estimator", plugin, "--port", str(own)]
-            processes.start(f"the service of plugin {plugin}", own, command, env)
-            estimators[plugin] = f"http://{settings.address(own)}"
-            click.echo(f"BentoML service of plugin {plugin} on {estimators[plugin]}")
+            name, own = f"the service of plugin {plugin}", placed | launcher.backend
+            child = launcher.serve(name, ["estimator", plugin], own, BENTOML_PROBE)
+            estimators[plugin] = [f"http://{_LOOPBACK}:{child.port}"]
+            click.echo(f"BentoML service of plugin {plugin} on {estimators[plugin][0]}")
         if not (simulation := settings.simulation):
-            simulation = settings.address(_start_simulation(processes, settings).port)
+            simulation = f"{_LOOPBACK}:{launcher.start_simulation().port}"
             click.echo(f"Simulation service on {simulation}")
-        env = env | {"NEPHRON_SIMULATION": simulation, "NEPHRON_ESTIMATORS": json.dumps(estimators)}
-        processes.start(
-            "the gateway", port, [*_NEPHRON, "serve", "gateway", "--port", str(port)], env
-        )
-        processes.wait_until_listening()
-        with Client(settings.address(port)) as client:
-            client.models()
-        yield processes, settings.address(port)
+        placed |= {"port": port, "simulation": simulation, "estimators": estimators}
+        own = placed | launcher.gateway_access | {"host": settings.host}
+        gateway = launcher.serve("the gateway", ["gateway"], own, GRPC_PROBE, port)
+        launcher.processes.wait_until_ready(gateway)
+        launcher.processes.wait_until_listening()
+        with announced(settings, placed):
+            yield launcher.processes, settings.address(port)
 
 
 @contextmanager
-def _processes(settings: Settings) -> Iterator[Processes]:
+def _launcher(settings: Settings) -> Iterator["_Launcher"]:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
-    with Processes(settings.host) as processes:
-        yield processes
+    with Processes(_LOOPBACK, settings.drain_seconds + 2) as processes:
+        yield _Launcher(settings, processes)
 
 
-def _start_redis(processes: Processes, settings: Settings) -> str:
-    if settings.redis_url or not settings.cache_seconds:
-        return settings.redis_url
-    # `make` links it beside the interpreter, whose folder need not be on the PATH.
-    path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])  # noqa: PTH120
-    if not (program := shutil.which("redis-server", path=path)):
-        click.echo(
-            "Redis: running uncached, as redis-server is not on the PATH and redis_url is not set"
-        )
-        return ""
-    port, password = free_port(settings.host), secrets.token_hex(32)
-    folder = json.dumps(str(settings.state("")), ensure_ascii=False)
-    config = _REDIS_CONFIG.format(host=settings.host, port=port, password=password, folder=folder)
-    processes.start("Redis", port, [program, "-"], config=config)
-    click.echo(f"Redis on {settings.address(port)}")
-    return f"redis://:{password}@{settings.address(port)}"
+class _Launcher:
+    """What a child needs beyond the site's settings reaches it as variables, never as arguments."""
+
+    def __init__(self, settings: Settings, processes: Processes) -> None:
+        self.processes, self._settings = processes, settings
+        self._is_protected = bool(settings.clients_file or settings.client_ca)
+        secret = settings.service_secret
+        if self._is_protected and not secret:  # or the services would be ways around the gateway
+            secret = SecretStr(secrets.token_hex(32))
+        self.backend = {"host": _LOOPBACK, "backend_tls": False, "service_secret": secret}
+        self.gateway_access: dict[str, Any] = {"service_secret": secret}
+        if not settings.simulation:
+            self.gateway_access["backend_tls"] = False
+
+    def serve(
+        self, name: str, arguments: list[str], own: dict[str, Any], probe: bytes, port: int = 0
+    ) -> Child:
+        port = port or free_port(_LOOPBACK)
+        given = {"home": self._settings.home, **own}
+        env = {f"NEPHRON_{k.upper()}": _text(v) for k, v in given.items() if v is not None}
+        env["no_proxy"] = f"{_LOOPBACK},{os.getenv('no_proxy', os.getenv('NO_PROXY', ''))}"
+        command = [*_NEPHRON, "serve", *arguments, "--port", str(port)]
+        return self.processes.start(name, port, command, env, probe=probe, host=str(own["host"]))
+
+    def start_redis(self) -> str:
+        settings = self._settings
+        if settings.redis_url or not settings.cache_seconds:
+            return settings.redis_url
+        # `make` links it beside the interpreter, whose folder need not be on the PATH.
+        path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])  # noqa: PTH120
+        if not (program := shutil.which("redis-server", path=path)):
+            cause = "redis-server is not on the PATH and redis_url is not set"
+            click.echo(f"Redis: running uncached, as {cause}")
+            return ""
+        port, password = free_port(_LOOPBACK), secrets.token_hex(32)
+        folder = json.dumps(str(settings.state("")), ensure_ascii=False)
+        config = _REDIS_CONFIG.format(host=_LOOPBACK, port=port, password=password, folder=folder)
+        self.processes.start("Redis", port, [program, "-"], config=config, probe=REDIS_PROBE)
+        click.echo(f"Redis on {_LOOPBACK}:{port}")
+        return f"redis://:{password}@{_LOOPBACK}:{port}"
+
+    def start_mlflow(self, port: int = 0) -> dict[str, Any]:
+        """Returns, once it answers, the settings that reach it."""
+        settings = self._settings
+        if settings.tracking_uri.startswith(("http", "databricks")):
+            return {"tracking_uri": settings.tracking_uri}
+        account, advice = {"tracking_password": settings.tracking_password}, ""
+        if self._is_protected and not settings.tracking_password:
+            path, user = settings.state("tracking_password"), settings.tracking_user or "admin"
+            account["tracking_password"] = SecretStr(secret_in(path))
+            advice = f" (log in as {user}, with the password in {path})"
+        own, port = self.backend | account, free_port(_LOOPBACK, port)
+        self.processes.wait_until_ready(self.serve("MLflow", ["registry"], own, MLFLOW_PROBE, port))
+        click.echo(f"MLflow on http://{_LOOPBACK}:{port}{advice}")
+        return {"tracking_uri": f"http://{_LOOPBACK}:{port}", **account}
+
+    def start_simulation(self) -> Child:
+        return self.serve("the simulation service", ["simulation"], self.backend, GRPC_PROBE)
+
+    def simulation_on_demand(self) -> Callable[[], str]:
+        """A process of its own, as its threads would hold up the gateway's. Many never ask."""
+        start, lock = cache(self.start_simulation), threading.Lock()
+
+        def locate() -> str:
+            with lock:
+                self.processes.ensure_running(child := start())
+                self.processes.wait_until_listening(child)
+            return f"{_LOOPBACK}:{child.port}"
+
+        return locate
 
 
-def _start_simulation(processes: Processes, settings: Settings) -> Child:
-    port = free_port(settings.host)
-    command = [*_NEPHRON, "serve", "simulation", "--port", str(port)]
-    env = {"NEPHRON_HOME": str(settings.home)}
-    return processes.start("the simulation service", port, command, env)
-
-
-def _simulation_on_demand(processes: Processes, settings: Settings) -> Callable[[], str]:
-    """A process of its own, as its threads would hold up the gateway's. Many sites never ask."""
-    start, lock = cache(partial(_start_simulation, processes, settings)), threading.Lock()
-
-    def locate() -> str:
-        with lock:
-            processes.ensure_running(child := start())
-            processes.wait_until_listening(child)
-        return settings.address(child.port)
-
-    return locate
-
-
-def _start_mlflow(processes: Processes, settings: Settings, port: int = 0) -> str:
-    from nephron_registry import Registry
-
-    registry = Registry(settings)
-    if registry.store.on_server:
-        return registry.store.uri
-    registry.register_bundled()  # creates the database under a lock, which the server would not
-    port = free_port(settings.host, port)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", settings.host, "--port", str(port), "--no-serve-artifacts"]
-    command += ["--default-artifact-root", settings.state("artifacts").as_uri()]
-    command += ["--uvicorn-opts", "--log-level warning --no-access-log"]
-    env = {
-        "MLFLOW_BACKEND_STORE_URI": registry.store.uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # it would take gigabytes
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "PYTHONWARNINGS": "ignore",
-    }
-    processes.start("MLflow", port, command, env)
-    url = f"http://{settings.address(port)}"
-    click.echo(f"MLflow on {url}")
-    return url
+def _text(value: Any) -> str:
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    return json.dumps(value) if isinstance(value, dict) else str(value)
