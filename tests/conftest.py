@@ -5,13 +5,13 @@ import pytest
 import redis
 
 from nephron.ports import free_port
-from tests.support import BIN, Running, crown, eventually, open_registry, toy
+from tests.support import BIN, Running, crown, eventually, is_setting, open_registry, toy
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_user_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("NEPHRON_")]:
+        for name in list(filter(is_setting, os.environ)):
             patch.delenv(name)
         patch.setenv("NEPHRON_HOME", str(tmp_path_factory.mktemp("default-home")))
         yield
@@ -35,13 +35,14 @@ def registry(home):
 
 @pytest.fixture(scope="session")
 def local(home):
-    with Running(home, "up", "--port", 0) as running:
+    with Running(home, "up", "--port", 0, poll_seconds=1) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def remote(home):
-    with Running(home, "up", "--services", "--port", 0) as running:
+    # Eight services that poll often would keep MLflow, and a core, busy for the whole run.
+    with Running(home, "up", "--services", "--port", 0, poll_seconds=3) as running:
         yield running
 
 

@@ -83,8 +83,13 @@ def mlflow_of(registry):
     return MlflowClient(registry.store.uri, registry.store.uri)
 
 
+def is_setting(variable):
+    """The user's own settings must not reach a test. Where they installed Stan may."""
+    return variable.startswith("NEPHRON_") and variable != "NEPHRON_STAN_DIR"
+
+
 def environment(home, **settings):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("NEPHRON_")}
+    env = {name: value for name, value in os.environ.items() if not is_setting(name)}
     env |= {"PYTHONPATH": str(TOY), "PATH": f"{BIN}{os.pathsep}{env['PATH']}"}
     settings = {"home": home, "poll_seconds": 0.2, **settings}
     return env | {f"NEPHRON_{name.upper()}": str(value) for name, value in settings.items()}
