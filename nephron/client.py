@@ -1,9 +1,11 @@
 """The Python client of the gateway."""
 
 import json
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
@@ -11,15 +13,18 @@ from google.protobuf.message import Message
 
 from nephron import wire
 from nephron.columns import Columns
-from nephron.errors import Refusal, RefusedError, error_for
+from nephron.errors import BusyError, Refusal, RefusedError, error_for
 from nephron.limits import MAX_BYTES, SIMULATOR_LOAD_SECONDS, check_limit
+from nephron.ports import is_loopback
 from nephron.rows import plain, row_of
 from nephron.scoring import Batch
+from nephron.tls import channel_credentials
 from nephron.v1 import gateway_pb2, model_pb2, simulation_pb2
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron.v1.simulation_pb2_grpc import SimulationServiceStub
 
 if TYPE_CHECKING:
+    from nephron.settings import Settings
     from nephron.simulation.cohorts import Overrides
     from nephron.tables.scoring import TableScorer
 
@@ -64,13 +69,46 @@ class Result:
 
 
 class Client:
-    """Safe to share between threads. `timeout` is each call's deadline, retries included."""
+    """Safe to share between threads. `timeout` is each call's deadline, retries included.
 
-    def __init__(self, address: str = "127.0.0.1:50051", *, timeout: float = 30) -> None:
+    Unless `tls` says otherwise, it speaks TLS beyond loopback or when given a certificate.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        timeout: float = 30,
+        token: str | None = None,
+        tls_ca: Path | str | None = None,
+        tls_cert: Path | str | None = None,
+        tls_key: Path | str | None = None,
+        tls: bool | None = None,
+    ) -> None:
         self.address, self.timeout = address, timeout
-        self._channel = grpc.insecure_channel(address, list(_CHANNEL_OPTIONS.items()))
+        self._metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        files = [Path(file) if file else None for file in (tls_ca, tls_cert, tls_key)]
+        options = list(_CHANNEL_OPTIONS.items())
+        if (any(files) or not is_loopback(address)) if tls is None else tls:
+            self._channel = grpc.secure_channel(address, channel_credentials(*files), options)
+        else:
+            self._channel = grpc.insecure_channel(address, options)
         self._stub = GatewayServiceStub(self._channel)
         self._simulation = SimulationServiceStub(self._channel)
+
+    @classmethod
+    def from_settings(cls, settings: "Settings", address: str = "", timeout: float = 30) -> Self:
+        """To `server`, or else the gateway that these settings would start."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        own = settings.model_copy(update={"host": host}).address(settings.port)
+        return cls(
+            address or settings.server or own,
+            timeout=timeout,
+            token=settings.token.get_secret_value() if settings.token else None,
+            tls_ca=settings.tls_ca,
+            tls_cert=settings.tls_cert,
+            tls_key=settings.tls_key,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -135,12 +173,13 @@ class Client:
         """Pins the version, so that an alias that moves cannot change it between chunks."""
         from nephron.tables.scoring import TableScorer
 
-        description = self.describe(model)
+        description = self._when_free(lambda: self.describe(model))
         pinned = f"{description.name}@{description.version}"
 
         def score_columns(columns: Columns, size: int) -> list[Batch]:
             request = wire.batch_request(pinned, columns, row_of(options))
-            return [wire.read_answers(self._call(self._stub.ScoreBatch, request))]
+            response = self._when_free(lambda: self._call(self._stub.ScoreBatch, request))
+            return [wire.read_answers(response)]
 
         return TableScorer(description, score_columns)
 
@@ -175,7 +214,7 @@ class Client:
     ) -> Iterator[simulation_pb2.SimulateResponse]:
         """A simulation's chunks, with no deadline. Dropping the iterator cancels the run."""
         with self._reporting(request):
-            call = self._simulation.Simulate(request)
+            call = self._simulation.Simulate(request, metadata=self._metadata)
             try:
                 yield from call
             finally:
@@ -188,7 +227,20 @@ class Client:
         least_seconds: float = 0,
     ) -> Response:
         with self._reporting(request):
-            return method(request, timeout=max(self.timeout, least_seconds))
+            return method(
+                request, timeout=max(self.timeout, least_seconds), metadata=self._metadata
+            )
+
+    def _when_free(self, call: Callable[[], Response]) -> Response:
+        """A rate limit slows a long table down, and does not fail it halfway."""
+        deadline, pause = time.monotonic() + self.timeout, 0.05
+        while True:
+            try:
+                return call()
+            except BusyError:
+                if time.monotonic() + (pause := min(2 * pause, 1)) > deadline:
+                    raise
+                time.sleep(pause)
 
     @contextmanager
     def _reporting(self, request: Message) -> Iterator[None]:

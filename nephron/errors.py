@@ -55,6 +55,20 @@ class NotFoundError(NephronError):
     status = "NOT_FOUND"
 
 
+class UnauthenticatedError(NephronError):
+    status = "UNAUTHENTICATED"
+
+
+class PermissionDeniedError(NephronError):
+    status = "PERMISSION_DENIED"
+
+
+class BusyError(NephronError):
+    """The same request may be answered later."""
+
+    status = "RESOURCE_EXHAUSTED"
+
+
 class TooLargeError(NephronError):
     status = "RESOURCE_EXHAUSTED"
 
@@ -87,4 +101,5 @@ def cause_of(error: Exception) -> str:
 def error_for(status: str, reason: str, message: str, field: str = "") -> NephronError:
     """The error that another process reported."""
     kinds = {kind.status: kind for kind in NephronError.__subclasses__()}
-    return kinds.get(status, NephronError)(reason, message, field)
+    busy = reason in ("overloaded", "rate_limited")
+    return (BusyError if busy else kinds.get(status, NephronError))(reason, message, field)

@@ -1,19 +1,31 @@
 """Listening sockets."""
 
+import ipaddress
 import os
 import socket
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from nephron.errors import UnavailableError
 
 
-def listen(host: str, port: int) -> socket.socket:
+def is_loopback(place: str) -> bool:
+    """Of a host, HOST:PORT or a URL. No name is looked up, so only `localhost` counts."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(place).is_loopback
+    with suppress(ValueError):
+        host = urlsplit(place if "//" in place else f"//{place}").hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    return False
+
+
+def listen(host: str, port: int, chosen_with: str = "--port") -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        message = (
-            f"cannot use port {port} ({os.strerror(error.errno or 0)}); choose one with --port"
-        )
+        why = os.strerror(error.errno or 0)
+        message = f"cannot use port {port} ({why}); choose one with {chosen_with}"
         raise UnavailableError("port_taken", message) from None
 
 

@@ -101,9 +101,7 @@ class Settings(BaseSettings):
     @field_validator("host", "metrics_host")
     @classmethod
     def _bindable(cls, host: str) -> str:
-        if not ipaddress.ip_address("127.0.0.1" if host == "localhost" else host).is_loopback:
-            raise ValueError("Nephron binds loopback only")
-        return host
+        return host if host == "localhost" else str(ipaddress.ip_address(host))
 
     @field_validator("token", "service_secret")
     @classmethod

@@ -40,12 +40,12 @@ class LocalModels:
 
 
 def open_models(settings: Settings) -> Client | LocalModels:
-    return Client(settings.server) if settings.server else LocalModels(settings)
+    return Client.from_settings(settings) if settings.server else LocalModels(settings)
 
 
 def open_simulations(settings: Settings) -> "Simulations":
     if settings.server:
-        return Client(settings.server)
+        return Client.from_settings(settings)
     from nephron.simulation.local import LocalSimulations
 
     return LocalSimulations(settings.scheduler, settings.simulation_threads)

@@ -1,15 +1,18 @@
 """The BentoML service: a JSON API for people, and a binary route for the gateway."""
 
 import asyncio
+import logging
 from typing import Any
 
 import bentoml
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nephron import threads, wire
 from nephron.columns import Columns
@@ -18,14 +21,19 @@ from nephron.lanes import Lanes
 from nephron.limits import MAX_BYTES, MAX_PATIENTS, check_limit
 from nephron.rows import Row, row_of
 from nephron.scoring import Batch
+from nephron.settings import Settings
 from nephron.spec import Quantity
+from nephron.tls import admit_gateway
 from nephron.v1.gateway_pb2 import ListModelsResponse, ScoreBatchRequest
 from nephron.version import Model
 from nephron_estimator import json_api, pages
 from nephron_registry import Catalog
 
+log = logging.getLogger(__name__)
+
 _HTTP_STATUS = {
     "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
     "NOT_FOUND": 404,
     "FAILED_PRECONDITION": 409,
     "RESOURCE_EXHAUSTED": 413,
@@ -33,7 +41,10 @@ _HTTP_STATUS = {
 }
 
 
-def define_service(catalog: Catalog) -> Any:
+_PROBES = ("/livez", "/readyz", "/healthz")
+
+
+def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
     lanes = Lanes()
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
@@ -93,7 +104,20 @@ def define_service(catalog: Catalog) -> Any:
     service.mount_asgi_app(Starlette(routes=routes))
     # A group of single requests can outgrow the limit of one.
     service.add_asgi_middleware(RequestBodyLimitMiddleware, max_body_size=4 * MAX_BYTES)
+    service.add_asgi_middleware(_guarded, settings=settings or Settings.load())
     return service
+
+
+def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and scope["path"] not in _PROBES:
+            try:
+                admit_gateway(settings, Headers(scope=scope))
+            except NephronError as error:
+                return await _json_error(error)(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return guard
 
 
 async def _score_json(
@@ -124,6 +148,7 @@ async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> bytes:
 
 
 async def _score(lanes: Lanes, model: Model, columns: Columns, size: int, options: Row) -> Batch:
+    log.debug("scoring %d patients with %s", size, model.label)
     long = threads.is_long(columns, size)
     admitted = await threads.run(lambda: model.scorer.admit(columns, size, options), long)
     return admitted.then(await lanes.run(model, admitted.columns, admitted.size, options))

@@ -17,6 +17,7 @@ from nephron.scoring import Batch
 from nephron.v1.gateway_pb2 import ScoreBatchRequest, ScoreBatchResponse, ScoreResponse
 from nephron.version import Model
 from nephron_gateway.cache import Cache
+from nephron_gateway.metrics import counted
 from nephron_gateway.remote import Estimators
 
 _CACHED = ScoreResponse(cached=True).SerializeToString()
@@ -44,7 +45,7 @@ class Answerer:
         if cache := self._cache_for(model, min(1, len(positions))):
             clean = unstack(columns, len(positions))
             keys = [cache.key(model, repr((options, row)).encode()) for row in clean]
-            hits = await cache.get(keys)
+            hits = counted(await cache.get(keys))
             yield [(i, hit + _CACHED) for i, hit in zip(positions, hits, strict=True) if hit]
             if all(hits):
                 return
@@ -74,7 +75,7 @@ class Answerer:
 
         clean = wire.batch_request(model.label, admitted.columns, options)
         key = cache.key(model, b"batch " + clean.SerializeToString(deterministic=True))
-        (hit,) = await cache.get([key])
+        (hit,) = counted(await cache.get([key]))
         if hit is None:
             scored = await self._run(model, admitted.columns, admitted.size, options)
             if _is_final(scored):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from nephron.errors import UnavailableError
+from nephron.logs import MAX_REQUEST_IDS, request_id
 from nephron.rows import Row
 from nephron.version import Model
 
@@ -21,6 +22,7 @@ _MAX_WAIT_SECONDS = 0.005
 class _Group:
     filled: "asyncio.Future[None]"
     waiting: Waiting = field(default_factory=list)
+    request_ids: list[str] = field(default_factory=list)
 
     def release(self) -> None:
         if not self.filled.done():
@@ -51,6 +53,7 @@ class Grouper:
             group = self._forming[key] = _Group(self._loop.create_future())
             self._start(self._gather(key, model, options))
         group.waiting.append((row, future))
+        group.request_ids.append(request_id.get())
         if len(group.waiting) >= int(self._awaited):
             group.release()
         return future
@@ -75,6 +78,7 @@ class Grouper:
             self._awaited = max(1, self._awaited / 2)
         elif len(group.waiting) > 1:
             self._awaited = min(_MAX_AWAITED, max(2, self._awaited * 1.05))
+        request_id.set(",".join(group.request_ids[:MAX_REQUEST_IDS]))
         await self._settle(model, group.waiting, options)
 
     async def _settle(self, model: Model, group: Waiting, options: Row) -> None:

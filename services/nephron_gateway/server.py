@@ -1,22 +1,26 @@
 """Runs the gateway until it is told to stop."""
 
 import asyncio
+import tempfile
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-import prometheus_client
+import grpc
 import uvloop
 
-from nephron import rpc
+from nephron import rpc, tls
 from nephron.errors import InvalidRequestError
+from nephron.logs import configure_logging
 from nephron.plugin import installed_plugins
-from nephron.ports import free_port
+from nephron.ports import free_port, is_loopback
 from nephron.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
 from nephron.version import Model
 from nephron_gateway import service, simulating
 from nephron_gateway.answering import Answerer
 from nephron_gateway.cache import Cache
+from nephron_gateway.gate import Gate
+from nephron_gateway.monitoring import Monitor
 from nephron_gateway.remote import Estimators
 from nephron_gateway.shadow import Shadows
 from nephron_registry import Catalog, Registry
@@ -26,20 +30,41 @@ def serve(
     settings: Settings, on_ready: Callable[[str], None], simulation: Callable[[], str] | None = None
 ) -> None:
     """`simulation` starts that service and gives its address, if the settings name none."""
-    for plugin in settings.estimators.keys() - installed_plugins():
-        message = f"setting estimators names {plugin!r}, which is not an installed plugin"
-        raise InvalidRequestError("bad_setting", message)
+    configure_logging(settings.log_level, settings.log_format)
+    certificate = tls.gateway_certificate(settings)
+    credentials = tls.server_credentials(*certificate, settings.client_ca) if certificate else None
+    _check_services(settings, has_simulation=bool(simulation or settings.simulation))
     locate = simulation if simulation and not settings.simulation else lambda: settings.simulation
-    uvloop.run(_serve(settings, on_ready, locate))
+    uvloop.run(_serve(settings, credentials, on_ready, locate))
+
+
+def _check_services(settings: Settings, has_simulation: bool) -> None:
+    for plugin, urls in settings.replicas.items():
+        if plugin not in installed_plugins():
+            message = f"setting estimators names {plugin!r}, which is not an installed plugin"
+            raise InvalidRequestError("bad_setting", message)
+        if not all(url.startswith("https://") or is_loopback(url) for url in urls):
+            message = f"setting estimators: beyond loopback, the URLs of {plugin} must be https"
+            raise InvalidRequestError("bad_setting", message)
+    protected = settings.clients_file or settings.client_ca
+    if protected and (settings.estimators or has_simulation) and not settings.service_secret:
+        message = (
+            "callers could go around this gateway; set service_secret here and at its BentoML "
+            "and simulation services. `nephron secrets FOLDER` makes one"
+        )
+        raise InvalidRequestError("unprotected", message)
 
 
 async def _serve(
-    settings: Settings, on_ready: Callable[[str], None], simulation: Callable[[], str]
+    settings: Settings,
+    credentials: grpc.ServerCredentials | None,
+    on_ready: Callable[[str], None],
+    simulation: Callable[[], str],
 ) -> None:
     loop = asyncio.get_running_loop()
     address = settings.address(free_port(settings.host, settings.port))
     async with AsyncExitStack() as cleanup:
-        estimators = Estimators(settings)
+        gate, estimators = Gate(settings), Estimators(settings)
         cleanup.push_async_callback(estimators.close)
         cache = Cache(settings) if settings.redis_url and settings.cache_seconds else None
         if cache:
@@ -52,13 +77,19 @@ async def _serve(
                 asyncio.run_coroutine_threadsafe(asking, loop).result()
 
         catalog = Catalog(Registry(settings), "gateway", prepare=prepare, keeps_history=True)
-        await asyncio.to_thread(catalog.start)
         shadows = Shadows(catalog, settings.shadow_share)
-        if settings.metrics_port:
-            (metrics := prometheus_client.CollectorRegistry()).register(shadows)
-            port = free_port(settings.host, settings.metrics_port)
-            prometheus_client.start_http_server(port, settings.host, metrics)
-        scoring = service.GatewayService(catalog, Answerer(estimators, cache), shadows)
-        proxy = simulating.SimulationProxy(simulation, cache)
+        scoring = service.GatewayService(gate, catalog, Answerer(estimators, cache), shadows)
+        proxy = simulating.SimulationProxy(settings, gate, simulation, cache)
         services = {service.NAME: scoring.handlers(), simulating.NAME: proxy.handlers()}
-        await rpc.serve(services, address, on_ready)
+        server = rpc.Server(services, gate.reflect)
+        if port := settings.metrics_port:
+            monitor = Monitor(settings, catalog, gate, lambda: server.serving)
+            listening = monitor.listening(settings.metrics_host, port, gate.metrics, shadows)
+            await cleanup.enter_async_context(listening)
+        await asyncio.to_thread(catalog.start)
+
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nephron-"))
+        server.listen(own := f"unix:{folder}/backlog")
+        server.listen(address, credentials)
+        cleanup.callback(asyncio.create_task(gate.backlog.watch(own)).cancel)
+        await server.run(lambda: on_ready(address), settings.drain_seconds)

@@ -1,27 +1,32 @@
 """Serves SimulationService until it is told to stop."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import uvloop
 
-from nephron import rpc, wire
+from nephron import rpc, tls, wire
 from nephron.errors import UnavailableError
+from nephron.logs import configure_logging
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port
 from nephron.settings import Settings
 from nephron.simulation.local import LocalSimulations
 from nephron.v1 import simulation_pb2 as pb
 
+log = logging.getLogger(__name__)
+
 _MAX_RUNS = 16
 _NICENESS = 10
 
 
 class SimulationService:
-    def __init__(self, simulations: LocalSimulations) -> None:
-        self._simulations = simulations
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._simulations = LocalSimulations(settings.scheduler, settings.simulation_threads)
         self._places = asyncio.Semaphore(_MAX_RUNS)
 
     def handlers(self) -> dict[str, rpc.Handler]:
@@ -31,7 +36,12 @@ class SimulationService:
             "GetSimulator": rpc.unary(self._get_simulator),
         }
 
-    async def _simulate(self, data: bytes) -> AsyncGenerator[bytes, None]:
+    def admit(self, context: rpc.Context) -> None:
+        tls.admit_gateway(self._settings, rpc.headers(context))
+
+    async def _simulate(self, data: bytes, context: rpc.Context) -> AsyncGenerator[bytes, None]:
+        self.admit(context)
+        log.debug("a simulation begins")
         chunks = self._simulations.chunks(wire.parse(pb.SimulateRequest, data))
         if self._places.locked():
             message = f"{_MAX_RUNS} simulations are running; try again when one has ended"
@@ -46,20 +56,30 @@ class SimulationService:
                 thread.submit(chunks.close)
                 thread.shutdown(wait=False)
 
-    async def _list_simulators(self, data: bytes) -> bytes:
+    async def _list_simulators(self, data: bytes, context: rpc.Context) -> bytes:
+        self.admit(context)
         simulators = await asyncio.to_thread(self._simulations.simulators)
         return pb.ListSimulatorsResponse(simulators=simulators).SerializeToString()
 
-    async def _get_simulator(self, data: bytes) -> bytes:
+    async def _get_simulator(self, data: bytes, context: rpc.Context) -> bytes:
+        self.admit(context)
         name = wire.parse(pb.GetSimulatorRequest, data).simulator
         simulator = await asyncio.to_thread(self._simulations.describe_simulator, name)
         return pb.GetSimulatorResponse(simulator=simulator).SerializeToString()
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    configure_logging(settings.log_level, settings.log_format)
+    certificate = tls.backend_certificate(settings)
     installed_plugins()  # now, and not at a low priority while a caller waits
     os.nice(_NICENESS)  # on a shared machine, scoring comes first
     address = settings.address(free_port(settings.host, port))
-    service = SimulationService(LocalSimulations(settings.scheduler, settings.simulation_threads))
     name = pb.DESCRIPTOR.services_by_name["SimulationService"].full_name
-    uvloop.run(rpc.serve({name: service.handlers()}, address, on_ready))
+
+    async def run() -> None:
+        service = SimulationService(settings)
+        server = rpc.Server({name: service.handlers()}, service.admit)
+        server.listen(address, tls.server_credentials(*certificate) if certificate else None)
+        await server.run(lambda: on_ready(address), settings.drain_seconds)
+
+    uvloop.run(run())

@@ -35,7 +35,8 @@ def test_a_file_saved_on_windows_is_read(tmp_path, monkeypatch):
         ("prot = 1", "prot"),
         ("port = 'x'", "port"),
         ("port = ", "nephron.toml"),
-        ("host = '0.0.0.0'", "loopback only"),
+        ("host = 'everywhere'", "host"),
+        ("tls_cert = 'server.crt'", "tls_key"),
         ("cache_secret = 'short'", "cache_secret"),
     ],
 )

@@ -1,8 +1,15 @@
 """Commands for secrets, clients and the audit log."""
 
+import json
+import sys
+import time
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
+
+from nephron_cli.commands.arguments import load_settings
 
 
 @click.command()
@@ -16,3 +23,99 @@ def secrets(folder: Path, hosts: tuple[str, ...]) -> None:
     write_secrets(folder, hosts)
     for path in sorted(folder.glob("*")):
         click.echo(f"{'kept ' if path in before else 'wrote'} {path}")
+
+
+@click.group()
+def clients() -> None:
+    """Say who may call the gateway. Changes need no restart."""
+
+
+_file = click.option(
+    "--file", type=click.Path(dir_okay=False, path_type=Path), help="[default: clients_file]"
+)
+
+
+def _clients_file(given: Path | None) -> Path:
+    if not (path := given or load_settings().clients_file):
+        raise click.UsageError("set clients_file, as the gateway must too, or give --file")
+    return path
+
+
+@clients.command()
+@click.argument("name")
+@click.option("--model", "models", multiple=True, help="A model that it may use; * is a wildcard.")
+@click.option("--simulate", is_flag=True, help="It may run simulations.")
+@click.option("--rate", type=float, help="The most calls a second.")
+@click.option("--certificate", metavar="NAME", help="Know it by its certificate, not a token.")
+@_file
+def add(name: str, models: tuple[str, ...], file: Path | None, **entry: Any) -> None:
+    """Add a client, and print its token. Only the token's hash is kept."""
+    from nephron_gateway.clients import add_client
+
+    if not (models or entry["simulate"]):
+        raise click.UsageError("give it a scope: --model NAME, --model '*' or --simulate")
+    if token := add_client(_clients_file(file), name, models=list(models), **entry):
+        click.echo(token)
+
+
+@clients.command()
+@click.argument("name")
+@_file
+def revoke(name: str, file: Path | None) -> None:
+    """Shut a client out, from its open streams too."""
+    from nephron_gateway.clients import REREAD_SECONDS, revoke_client
+
+    revoke_client(_clients_file(file), name)
+    time.sleep(REREAD_SECONDS)  # so that it has taken effect when the command ends
+    click.echo(f"revoked {name}")
+
+
+@clients.command("list")
+@_file
+def list_clients(file: Path | None) -> None:
+    """Show each client's scopes. This also checks the file."""
+    from nephron_cli.display import console, grid
+    from nephron_gateway.clients import read_clients
+
+    rows = [
+        (
+            name,
+            "revoked" if grant.revoked else grant.credential[0],
+            " ".join(grant.models),
+            "yes" if grant.simulate else "no",
+            f"{grant.rate:g}" if grant.rate else "any",
+        )
+        for name, grant in read_clients(_clients_file(file)).items()
+    ]
+    console().print(grid(("client", "credential", "models", "simulate", "calls/s"), rows))
+
+
+def _moment(_: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    if text and option.name == "until" and len(text) <= len("YYYY-MM-DD"):
+        text += "T23:59:59.999999"
+    try:
+        return datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise click.BadParameter("write it as 2027-01-31 or 2027-01-31T14:05") from None
+
+
+@click.command()
+@click.option("--since", callback=_moment, metavar="TIME", help="In UTC, unless it names a zone.")
+@click.option("--until", callback=_moment, metavar="TIME", help="A day includes all of itself.")
+@click.option("--client", metavar="NAME")
+@click.option("--model", metavar="NAME[@VERSION]")
+@click.option("--status", metavar="STATUS", help="Such as OK or UNAUTHENTICATED.")
+@click.option("--request-id", metavar="ID", help="The caller's own, or one from a log.")
+@click.option(
+    "--inputs", type=click.File("rb"), help="A request as JSON: finds calls with the same inputs."
+)
+def audit(since: datetime | None, until: datetime | None, **wanted: Any) -> None:
+    """Search the audit log. Prints a line of JSON for each record; exit status 1 if none."""
+    from nephron_gateway.audit_search import search
+
+    wanted["inputs"] = wanted["inputs"] and wanted["inputs"].read()
+    status = 1
+    for record in search(load_settings(), since, until, **wanted):
+        click.echo(json.dumps(record))
+        status = 0
+    sys.exit(status)

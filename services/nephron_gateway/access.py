@@ -1,0 +1,130 @@
+"""Says who a caller is, and what they may see."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from nephron import rpc
+from nephron.errors import (
+    BusyError,
+    NephronError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from nephron.settings import Settings
+from nephron.tls import bearer_token
+from nephron_gateway import clients
+from nephron_gateway.clients import Grant
+from nephron_gateway.shedding import Allowance
+from nephron_registry.routes import Routes
+
+log = logging.getLogger(__name__)
+
+Credential: TypeAlias = tuple[str, list[str]]  # a token's hash, and a certificate's names
+
+_EVERYTHING = Grant(models=["*"], simulate=True)
+
+
+@dataclass
+class Caller:
+    name: str
+    grant: Grant
+    _allowance: Allowance | None = field(init=False)
+    _all: Routes | None = None
+    _own: Routes = field(default_factory=Routes)
+
+    def __post_init__(self) -> None:
+        rate = self.grant.rate
+        self._allowance = Allowance(rate, max(1, rate)) if rate else None
+
+    def spend(self) -> None:
+        if self._allowance and not self._allowance.take():
+            message = f"client {self.name} may make {self.grant.rate:g} calls a second"
+            raise BusyError("rate_limited", message)
+
+    def routes(self, routes: Routes) -> Routes:
+        """A table of only this caller's models, so no way of naming another can reach it."""
+        if self.grant is _EVERYTHING:
+            return routes
+        if routes is not self._all:
+            entries = [entry for entry in routes.entries if self.grant.allows(entry.name)]
+            self._all, self._own = routes, Routes.of(entries, routes.by_reference)
+        return self._own
+
+    def check_model(self, reference: str) -> None:
+        """The answer is the same whether or not there is such a model."""
+        name = reference[:200].partition("@")[0]
+        if name and not self.grant.allows(name):
+            message = f"client {self.name} may not use that model"
+            raise PermissionDeniedError("out_of_scope", message, "model")
+
+    def check_simulation(self) -> None:
+        if not self.grant.simulate:
+            raise PermissionDeniedError("out_of_scope", f"client {self.name} may not simulate")
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._path, self._mutual = settings.clients_file, bool(settings.client_ca)
+        self._anyone = Caller("anonymous", _EVERYTHING)
+        self._callers: dict[tuple[str, str | None], Caller] = {}
+        self._text: str | None = None
+        self._fault, self._fresh_until = "", 0.0
+        if self._path:
+            self._read(self._path)
+
+    def credential(self, context: rpc.Context) -> Credential:
+        token = bearer_token(rpc.headers(context).get("authorization", "")) if self._path else ""
+        names = []
+        if self._mutual:
+            peer = context.auth_context()
+            for kind in ("x509_common_name", "x509_subject_alternative_name"):
+                names += [name.decode(errors="replace") for name in peer.get(kind, ())]
+        return token and clients.hash_token(token), names
+
+    def identify(self, credential: Credential) -> Caller:
+        """Asked for every message, so that a revocation reaches streams that are open."""
+        token, names = credential
+        if self._mutual and not names:
+            raise UnauthenticatedError("missing_credential", "present a certificate with a name")
+        if not self._path:
+            return Caller(names[0], _EVERYTHING) if names else self._anyone
+        if not self.works():
+            message = "the gateway cannot read its clients_file; see its log"
+            raise UnavailableError("clients_unreadable", message)
+        if not (token or names):
+            message = "send a token in the header `authorization: Bearer TOKEN`"
+            raise UnauthenticatedError("missing_credential", message)
+        for key in [("token", token)] if token else [("certificate", name) for name in names]:
+            caller = self._callers.get(key)
+            if caller and caller.grant.certificate in (None, *names):
+                return caller
+        raise UnauthenticatedError("bad_credential", "the credential is unknown or revoked")
+
+    def works(self) -> bool:
+        """A broken file admits nobody: the edit that broke it may have been a revocation."""
+        if self._path and (now := time.monotonic()) > self._fresh_until:
+            self._fresh_until = now + clients.REREAD_SECONDS
+            try:
+                self._read(self._path)
+                self._fault = ""
+            except NephronError as error:
+                if error.message != self._fault:
+                    log.error("admitting nobody, as %s", error)
+                self._fault = error.message
+        return not self._fault
+
+    def _read(self, path: Path) -> None:
+        if (text := clients.read_text(path)) == self._text:
+            return
+        callers = {}
+        for name, grant in clients.parse_clients(text, path).items():
+            if not grant.revoked:
+                old = self._callers.get(grant.credential)
+                unchanged = old if old and (old.name, old.grant) == (name, grant) else None
+                callers[grant.credential] = unchanged or Caller(name, grant)
+        self._text, self._callers = text, callers
+        log.info("clients_file admits %d clients", len(callers))

@@ -1,0 +1,210 @@
+"""Secrets, the clients file and the audit log, with no service running."""
+
+import codecs
+import json
+import logging
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from nephron import InvalidRequestError, UnusableVersionError, tls
+from nephron.logs import adopt_request_id, request_id
+from nephron.ports import is_loopback
+from nephron.settings import Settings
+from nephron.site_secrets import SECRETS, write_secrets
+from nephron.v1.gateway_pb2 import ScoreRequest
+from nephron_cli.main import main
+from nephron_estimator.server import serve as serve_estimator
+from nephron_gateway import audit
+from nephron_gateway.audit_search import records
+from nephron_gateway.calls import Call, Served
+from nephron_gateway.clients import add_client, hash_token, read_clients, revoke_client
+from nephron_gateway.server import serve as serve_gateway
+from nephron_gateway.shedding import Places
+from nephron_simulation.server import serve as serve_simulation
+
+KEY = "k" * 32
+ENTRY = f"""# Zürich
+[clients.lab]  # the LIS
+token_sha256 = "{hash_token("t")}"
+models = [
+    "kfre-*",
+]
+revoked = false
+[clients.lab-2]
+certificate = "ward"
+revoked = false"""
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_it_was(monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", logging.root.handlers[:])
+    factory = logging.getLogRecordFactory()
+    yield
+    logging.setLogRecordFactory(factory)
+
+
+def run(*arguments, **settings):
+    env = {f"NEPHRON_{name.upper()}": str(value) for name, value in settings.items()}
+    return CliRunner().invoke(main, list(map(str, arguments)), env=env)
+
+
+def test_secrets_are_private_distinct_and_never_replaced(tmp_path):
+    assert run("secrets", tmp_path, "--host", "kidney.example").exit_code == 0
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert len(set(before.values())) == len(SECRETS) + 6
+    assert {path.stat().st_mode & 0o777 for path in before} == {0o600}
+    other = run("secrets", tmp_path, "--host", "other.example")
+    assert (other.exit_code, "not valid for other.example" in other.output) == (2, True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("serve", "given", "advice"),
+    [
+        (lambda s: serve_gateway(s, print), [], "set tls_cert and tls_key, and clients_file"),
+        (lambda s: serve_gateway(s, print), ["clients_file"], "set tls_cert and tls_key\\."),
+        (lambda s: serve_gateway(s, print), ["tls_cert", "tls_key"], "set clients_file"),
+        (lambda s: serve_estimator(s, "equations", 0, print), [], "tls_key, and service_secret"),
+        (lambda s: serve_simulation(s, 0, print), ["tls_cert", "tls_key"], "set service_secret"),
+    ],
+)
+def test_no_service_binds_beyond_loopback_unprotected(serve, given, advice, tmp_path):
+    with pytest.raises(InvalidRequestError, match=advice):
+        serve(Settings(host="0.0.0.0", port=0, **dict.fromkeys(given, tmp_path / "file")))
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"clients_file": "x", "simulation": "127.0.0.1:0"}, "set service_secret"),
+        ({"estimators": {"equations": "http://estimator.invalid"}}, "must be https"),
+        ({"client_ca": "x"}, "needs tls_cert"),
+        ({"clients_file": "absent.toml"}, "does not exist"),
+        ({"audit_dir": "/dev/full/audit"}, "audit log cannot be written"),
+    ],
+)
+def test_a_gateway_with_a_hole_does_not_start(settings, advice):
+    with pytest.raises(InvalidRequestError, match=advice):
+        serve_gateway(Settings(port=0, **settings), print)
+
+
+def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
+    write_secrets(tmp_path)
+    mixed = Settings(tls_cert=tmp_path / "server.crt", tls_key=tmp_path / "client.key")
+    with pytest.raises(InvalidRequestError, match=r"client\.key must be"):
+        tls.gateway_certificate(mixed)
+
+
+def test_only_loopback_counts_as_loopback():
+    assert all(map(is_loopback, ["::1", "[::1]:5", "localhost:5", "http://127.0.0.2:5/x"]))
+    assert not any(map(is_loopback, ["::", "0.0.0.0:5", "127.0.0.1.example", "http://localhost@a"]))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_clients_file_is_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    (path := tmp_path / "clients.toml").write_text(ENTRY, encoding, newline=newline)
+    token = add_client(path, "new", models=["*"], rate=5.0)
+    revoke_client(path, "lab")
+    found = read_clients(path)
+    assert [(n, g.revoked) for n, g in found.items()] == [
+        ("lab", True),
+        ("lab-2", False),
+        ("new", False),
+    ]
+    assert (found["lab"].models, found["new"].token_sha256) == (["kfre-*"], hash_token(token))
+    assert "# Zürich" in path.read_text()
+    assert token not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (ENTRY.encode("cp1252"), "UTF-8"),
+        (ENTRY.replace("ü", "u").encode("utf-16-le"), "UTF-8"),
+        (codecs.BOM_UTF8 + b"[clients.lab", "Expected"),
+        (ENTRY.replace("revoked = false", "revokd = true").encode(), "lab.revokd"),
+        (ENTRY.replace("false", "'yes'").encode(), "lab.revoked"),
+        (ENTRY.replace('certificate = "ward"', "").encode(), "lab-2 needs"),
+        (ENTRY.replace('certificate = "ward"', ENTRY.split("\n")[2]).encode(), "shares its token"),
+    ],
+)
+def test_a_broken_clients_file_says_why(tmp_path, content, cause):
+    (path := tmp_path / "clients.toml").write_bytes(content)
+    with pytest.raises(InvalidRequestError, match=cause):
+        read_clients(path)
+
+
+def test_the_clients_commands(tmp_path):
+    def clients(*arguments):
+        return run("clients", *arguments, clients_file=tmp_path / "clients.toml")
+
+    assert clients("add", "lab", "--model", "kfre-4").stdout.startswith("nephron_")
+    for wrong in (
+        ["lab", "--simulate"],
+        ["a b", "--simulate"],
+        ["x"],
+        ["x", "--simulate", "--rate=0"],
+    ):
+        assert clients("add", *wrong).exit_code == 2
+    assert (clients("revoke", "lab").exit_code, clients("revoke", "typo").exit_code) == (0, 2)
+    assert clients("list").output.split()[-5:] == ["lab", "revoked", "kfre-4", "no", "any"]
+
+
+def test_hashes_depend_on_the_key_and_the_values_and_stay_as_they_are_stored():
+    def of(key, **numbers):
+        request = ScoreRequest(inputs={name: {"number": n} for name, n in numbers.items()})
+        return audit.Hashes(Settings(audit_secret=key)).of_inputs(request)
+
+    assert of(KEY, age=1, bmi=2) == of(KEY, bmi=2, age=1) == "17a1b2e47ca3db926e36b1cd1708c56a"
+    assert len({of(KEY, age=1, bmi=2), of(KEY, age=2, bmi=1), of("x" * 32, age=1, bmi=2)}) == 3
+
+
+def test_replicas_share_a_folder_that_is_rotated_and_searched(tmp_path, monkeypatch):
+    monkeypatch.setattr(audit, "_MAX_FILE_BYTES", 1)
+    settings = {"audit_dir": tmp_path, "audit_secret": KEY}
+    replicas = [audit.AuditLog(Settings(**settings)) for _ in range(2)]
+    for number in range(4):
+        call = Call("Score")
+        call.client, call.served = f'c"\n{number}', Served("m", str(number % 2), "d")
+        call.id = replicas[0].hashes.of_request_id(f"specimen {number}")
+        replicas[number % 2].write(call)
+        time.sleep(1 if number == 1 else 0)
+
+    def found(*arguments):
+        lines = run("audit", *arguments, **settings).stdout.splitlines()
+        return [int(json.loads(line)["client"][-1]) for line in lines]
+
+    assert len(list(tmp_path.iterdir())) == 4
+    assert found() == found("--until", time.strftime("%F", time.gmtime())) == [0, 1, 2, 3]
+    assert found("--model", "m@1") == [1, 3]
+    assert found("--request-id", "specimen 3") == found("--request-id", call.id) == [3]
+    assert found("--since", list(records(tmp_path))[2]["time"]) == [2, 3]
+    assert run("audit", "--until", "2001-01-01", **settings).exit_code == 1
+
+    next(tmp_path.iterdir()).write_text('{"format": 2}\n')
+    with pytest.raises(UnusableVersionError, match="format 2"):
+        list(records(tmp_path))
+
+
+def test_a_service_logs_no_request_id_but_the_gateways():
+    for header, kept in {
+        "a" * 24: True,
+        "MRN-1234": False,
+        "a" * 24 + "\n": False,
+        "": False,
+    }.items():
+        adopt_request_id(header)
+        assert request_id.get() == header * kept
+
+
+def test_calls_in_progress_are_bounded_in_bytes_too():
+    places = Places(100)
+    for model in "abcdefgh":
+        places.take(model, 32 * 2**20)
+    with pytest.raises(Exception, match="overloaded"):
+        places.take("i", 1)
+    places.free("a", 32 * 2**20)
+    places.take("i", 1)
