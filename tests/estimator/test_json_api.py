@@ -82,7 +82,7 @@ def test_the_openapi_page_describes_each_model_and_its_examples_work(api):
     examples = openapi["paths"]["/score"]["post"]["requestBody"]["content"]["application/json"][
         "examples"
     ]
-    assert len(examples) == len(api.post("/models").json()["models"]) == 14
+    assert len(examples) == len(api.post("/models").json()["models"]) == 15
     for example in examples.values():
         assert api.post("/score", json=example["value"]).json()["outputs"]
 
