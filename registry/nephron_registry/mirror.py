@@ -10,16 +10,20 @@ from nephron.atomic import whole_file
 from nephron.errors import UnusableVersionError
 from nephron.version import Version
 from nephron_registry.registry import Entry, Registry
+from nephron_registry.store import Store
 
 FORMAT = 1  # of the last good table
+
+
+def copy_of(store: Store, digest: str) -> Path:
+    # The digest comes from a tag that anyone with MLflow can edit, so it is no safe path.
+    return store.settings.state("versions") / f"{''.join(filter(str.isalnum, digest[-64:]))}.json"
 
 
 class Mirror:
     def __init__(self, registry: Registry, role: str) -> None:
         self._registry = registry
         self._table = registry.settings.state(f"routes-{role}.json")
-        self._versions = registry.settings.state("versions")
-        self._versions.mkdir(exist_ok=True)
         # Version numbers mean nothing in another registry.
         origin = hashlib.sha256(registry.store.uri.encode()).hexdigest()
         self._header = {"format": FORMAT, "registry": origin}
@@ -27,8 +31,7 @@ class Mirror:
         self._unsaved: dict[Path, Version] = {}
 
     def version(self, entry: Entry) -> Version:
-        # The digest comes from a tag that anyone with MLflow can edit, so it is no safe path.
-        path = self._versions / f"{''.join(filter(str.isalnum, entry.digest[-64:]))}.json"
+        path = copy_of(self._registry.store, entry.digest)
         with suppress(OSError, UnusableVersionError):  # a bad copy is fetched again
             if (version := Version.read(path)).digest == entry.digest:
                 return version
@@ -41,6 +44,7 @@ class Mirror:
             self._saved = self.last_good()
         try:
             for path in list(self._unsaved):
+                path.parent.mkdir(exist_ok=True)
                 self._unsaved[path].write(path)
                 del self._unsaved[path]
             if entries != self._saved:

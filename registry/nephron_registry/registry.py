@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
@@ -204,7 +203,7 @@ class Registry:
         }
         about = f"{version.evidence}: {spec.title}. {version.provenance}"
         with store.lock, store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
-            for known in all_pages(partial(client.search_model_versions, f"name = '{name}'")):
+            for known in all_pages(client.search_model_versions, f"name = '{name}'"):
                 if known.tags.get("nephron.digest") == version.digest:
                     try:
                         self.fetch(Entry(name, known.version, version.digest, version.plugin, []))

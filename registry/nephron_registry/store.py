@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urlsplit
@@ -27,8 +27,8 @@ T = TypeVar("T")
 
 FORMAT = "1"  # of the tags and artifacts
 USER = "admin"  # at a server, if a password is set without one
-# The experiments.
-VERSIONS, HISTORY, FINGERPRINTS = "nephron", "nephron-history", "nephron-fingerprints"
+EXPERIMENTS = ("nephron", "nephron-history", "nephron-fingerprints")
+VERSIONS, HISTORY, FINGERPRINTS = EXPERIMENTS
 # While a registered model has this name, the registry is half made and is not read.
 RESTORING = "Nephron is restoring a backup"
 
@@ -39,14 +39,14 @@ class Store:
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
         self.on_server = self.uri.startswith(("http", "databricks"))
         self.lock = FileLock(settings.state("registry.lock"))
-        self.shown = _without_credentials(self.uri)
+        self.shown = without_credentials(self.uri)
 
     @contextmanager
     def mlflow(self) -> Iterator[MlflowClient]:
         try:
             yield self._client
         except (MlflowException, SQLAlchemyError, OSError) as error:
-            cause = _without_credentials(f"{self.uri}: {error}")
+            cause = without_credentials(f"{self.uri}: {error}")
             message = f"the registry failed at {cause[:300]}"
             raise UnavailableError("registry_unavailable", message) from None
 
@@ -73,8 +73,8 @@ class Store:
             if not (found := client.get_experiment_by_name(experiment)):
                 return []
             query = f"tags.`{tag}` = '{re.sub(r'[^A-Za-z0-9:._-]', '', value)}'"
-            search = partial(client.search_runs, [found.experiment_id], query, ViewType.ALL)
-            return sorted(all_pages(search), key=lambda run: run.info.start_time)
+            runs = all_pages(client.search_runs, [found.experiment_id], query, ViewType.ALL)
+            return sorted(runs, key=lambda run: run.info.start_time)
 
     def read_json(self, run: Run, artifact: str) -> Any:
         with self.mlflow() as client, tempfile.TemporaryDirectory() as folder:
@@ -127,14 +127,14 @@ def _connect(uri: str) -> MlflowClient:
     return client
 
 
-def _without_credentials(text: str) -> str:
+def without_credentials(text: str) -> str:
     return re.sub(r"//[^/\s]*@", "//", text)
 
 
-def all_pages(search: Callable[..., PagedList[T]]) -> list[T]:
+def all_pages(search: Callable[..., PagedList[T]], *arguments: Any) -> list[T]:
     found, token = list[T](), None
     while True:
-        page = search(page_token=token)
+        page = search(*arguments, page_token=token)
         found += page
         if not (token := page.token):
             return found

@@ -6,16 +6,32 @@ from contextlib import chdir
 from typing import Any
 
 import click
+from rich.padding import Padding
 
 from nephron import Client
 from nephron.logs import configure_logging
 from nephron.settings import Settings
+from nephron_cli.display import console, grid
 from nephron_cli.launcher import services
 
 _WOMAN = {"age": 60, "sex": "F", "creatinine": "106 umol/L"}
 _CHILD = {"age": 11, "sex": "M", "creatinine": "0.9 mg/dL"}
 _CLINIC = {"age": 65, "sex": "M", "egfr": "25 mL/min/1.73m2", "pcr": "70 mg/mmol"}
 _PANEL = {"creatinine": "0.4 mg/dL", "cystatin_c": "1.5 mg/L", "b2m": "3.4 mg/L", "btp": "1.8 MoM"}
+_SESSION = {
+    "mode": "single-pass",
+    "duration": "4 h",
+    "distribution_volume": "18 L",
+    "dialysate_phosphate": "0.1 mmol/L",
+}
+_DIALYSIS = {
+    "samples": [
+        {"time": f"{hour} h", "phosphate": f"{level} mmol/L", **(_SESSION if hour == 0 else {})}
+        for hour, level in enumerate([1.81, 1.3, 1.12, 0.97, 0.99])
+    ]
+}
+_BRIEFLY = {"phosphate-kinetics": ["cs", "ks", "kb", "removed", "removed_low", "removed_high"]}
+_SIMULATED = "^(mode|duration|pre_phosphate|post_phosphate|removed)( .*)?$"
 _CALLS: list[tuple[str, str, dict[str, Any]]] = [
     ("An eGFR", "ckd-epi-2021-cr", _WOMAN),
     ("The same request again", "ckd-epi-2021-cr", _WOMAN),
@@ -35,6 +51,7 @@ _CALLS: list[tuple[str, str, dict[str, Any]]] = [
         "pk-rrf@research",
         {"b2m_pre": "18 mg/L", "sessions_per_week": 3},
     ),
+    ("Phosphate kinetics, fitted to one dialysis session", "phosphate-kinetics", _DIALYSIS),
 ]
 
 
@@ -51,18 +68,23 @@ def run_demo() -> None:
             click.echo("The patients below are invented.")
             for heading, model, inputs in _CALLS:
                 _show(client, heading, model, inputs)
+            click.secho("\nThree simulated patients' phosphate through a treatment", bold=True)
+            cohort = client.simulate("phosphate", 3, seed=1).select(_SIMULATED)
+            console().print(Padding.indent(grid(cohort.columns, cohort.rows()), 2))
     click.echo("\nStopped. Run `nephron up` to keep a gateway running.")
 
 
 def _show(client: Client, heading: str, model: str, inputs: dict[str, Any]) -> None:
     result = client.score(model, **inputs)
     click.secho(f"\n{heading}", bold=True)
-    click.echo(f"  {', '.join(f'{name} {value}' for name, value in inputs.items())}")
+    for row in inputs.get("samples", [inputs]):
+        click.echo(f"  {', '.join(f'{name} {value}' for name, value in row.items())}")
     origin = (
         f"{result.model} ({result.evidence}{', from the Redis cache' if result.cached else ''})"
     )
     click.echo(f"  {origin}{f' refused, {result.refusal}' if result.refusal else ''}")
-    for name, value in result.outputs.items():
+    for name in _BRIEFLY.get(model, result.outputs):
+        value = result[name]
         shown = f"{value:.4g}" if isinstance(value, float) else value
         click.echo(
             f"    {name:14} {shown} {result.units.get(name, '1').removeprefix('1')}".rstrip()

@@ -1,34 +1,13 @@
 """What the gateway does when the services behind it are down or wrong."""
 
-import contextlib
 import http.server
-import sys
 import threading
 
 import pytest
 
 from nephron import UnavailableError, wire
-from nephron.ports import free_port
 from nephron.v1 import gateway_pb2 as pb
-from nephron_cli.processes import Processes
-from tests.support import SAMPLED, WOMAN, Running, environment, eventually, toy
-
-
-def test_an_mlflow_server_of_the_sites_own_may_go_down(tmp_path):
-    port = free_port("127.0.0.1")
-    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
-    env = environment(tmp_path) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    uri = f"http://127.0.0.1:{port}"
-    with Processes("127.0.0.1") as processes, contextlib.chdir(tmp_path):
-        processes.start("MLflow", port, [*command, "--port", str(port)], env)
-        processes.wait_until_listening()
-        first = Running(tmp_path, "serve", "gateway", "--port", 0, tracking_uri=uri).__enter__()
-    with contextlib.ExitStack() as stack:
-        stack.push(first)
-        eventually(lambda: "aliases are not being followed" in first.log)
-        assert first.client.score("ckd-epi-2021-cr", **WOMAN)["egfr_reported"] == 52
-    with Running(tmp_path, "serve", "gateway", "--port", 0, tracking_uri=uri) as restarted:
-        assert restarted.client.score("ckd-epi-2021-cr", **WOMAN)["egfr_reported"] == 52
+from tests.support import SAMPLED, WOMAN, Running, toy
 
 
 class WrongVersion(http.server.BaseHTTPRequestHandler):

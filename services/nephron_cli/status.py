@@ -1,0 +1,128 @@
+"""`nephron status`: asks each part that the settings name, or that `nephron up` has started."""
+
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from nephron import Client
+from nephron.errors import NephronError
+from nephron.settings import Settings
+from nephron.tls import backend_access
+from nephron.v1.model_pb2 import Model
+from nephron_cli.display import console, grid
+from nephron_cli.processes import GRPC_PROBE, fault_at
+from nephron_cli.running import running_places
+from nephron_registry.store import Store, without_credentials
+
+_SECONDS = 3
+_ANYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def show_status(settings: Settings) -> bool:
+    """Whether all is well."""
+    host = _ANYWHERE.get(settings.host, settings.host)
+    placed = settings.model_copy(update=running_places(settings) | {"host": host})
+    models: list[Model] = []
+    parts = list(_parts(settings, placed, models))
+    with ThreadPoolExecutor(len(parts)) as threads:
+        faults = list(threads.map(lambda part: part[2](), parts))
+    rows = [
+        (name, without_credentials(place), fault or "ok")
+        for (name, place, _), fault in zip(parts, faults, strict=True)
+    ]
+    console().print(grid(("part", "at", "health"), rows))
+    return _show_live(models) and not any(faults)
+
+
+def _parts(
+    given: Settings, placed: Settings, models: list[Model]
+) -> Iterator[tuple[str, str, Callable[[], str]]]:
+    """Each one's name, its place, and a check that gives its fault."""
+    gateway = placed.server or placed.address(placed.port)
+    yield "gateway", gateway, partial(_ask_gateway, placed, gateway, models)
+    if given.server and not given.tracking_uri:
+        return  # the rest is that gateway's own affair
+    yield "registry", given.tracking_uri or str(given.home), partial(_read_registry, given)
+    if placed.tracking_uri != given.tracking_uri:
+        yield "MLflow", placed.tracking_uri, partial(_get, placed, placed.tracking_uri, "health")
+    if placed.redis_url:
+        yield "Redis", placed.redis_url, partial(_ping_redis, placed.redis_url)
+    for plugin, urls in placed.replicas.items():
+        for url in urls:
+            yield f"plugin {plugin}", url, partial(_get, placed, url, "readyz")
+    if placed.simulation:
+        yield "simulation", placed.simulation, partial(_probe_grpc, placed.simulation)
+
+
+def _ask_gateway(settings: Settings, address: str, models: list[Model]) -> str:
+    if fault := _probe_grpc(address):
+        return fault
+    try:
+        with Client(address, timeout=_SECONDS) as client:
+            models += client.models()
+    except NephronError as error:
+        return f"running, but {error}"
+    return ""
+
+
+def _read_registry(settings: Settings) -> str:
+    if not (settings.tracking_uri or (settings.home / "mlflow.db").exists()):
+        return "not created yet"
+    try:
+        Store(settings).models()
+    except NephronError as error:
+        return str(error)
+    return ""
+
+
+def _ping_redis(url: str) -> str:
+    timeouts = {"socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS}
+    try:
+        with Redis.from_url(url, retry=Retry(NoBackoff(), 0), **timeouts) as redis:
+            redis.ping()
+    except (RedisError, ValueError) as error:
+        return f"down ({type(error).__name__}); answers are not cached"
+    return ""
+
+
+def _get(settings: Settings, url: str, page: str) -> str:
+    secure = urllib.request.HTTPSHandler(context=backend_access(settings)[1])
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), secure)
+    try:
+        opener.open(f"{without_credentials(url).rstrip('/')}/{page}", None, _SECONDS).close()
+    except HTTPError as error:
+        return f"answers HTTP {error.code}"
+    except TimeoutError:
+        return "silent"
+    except (OSError, ValueError) as error:
+        return f"down ({getattr(error, 'reason', error)})"
+    return ""
+
+
+def _probe_grpc(address: str) -> str:
+    place = urlsplit(f"//{address}")
+    return fault_at(place.hostname or "", place.port or 443, GRPC_PROBE)
+
+
+def _show_live(models: Sequence[Model]) -> bool:
+    shown = [model for model in models if model.aliases or model.problem or model.held_back]
+    rows = [
+        (
+            f"{m.name}@{m.version}",
+            ", ".join(m.aliases),
+            m.evidence,
+            m.problem or m.held_back or "ok",
+        )
+        for m in shown
+    ]
+    if rows:
+        console().print()
+        console().print(grid(("version", "aliases", "evidence", "health"), rows))
+    return not any(model.problem or model.held_back for model in models)

@@ -1,0 +1,110 @@
+import json
+import shutil
+import zipfile
+from collections import Counter
+
+import pytest
+
+from nephron import InvalidRequestError, UnavailableError
+from nephron_registry import Catalog, promotion, restoring
+from nephron_registry import registry as registry_module
+from nephron_registry.backup import back_up
+from nephron_registry.fingerprints import Fingerprints
+from tests.support import crown, mlflow_of, open_registry, toy
+
+
+def restore(registry, path, replace=False):
+    saved = []
+    assert not restoring.restore(registry.store, path, replace, saved.append).damaged
+    return saved
+
+
+def listing(registry):
+    return [(entry.label, entry.digest, entry.aliases) for entry in registry.entries()]
+
+
+LISTING = [
+    ("m@1", toy(1).digest, ["research"]),
+    ("m@3", toy(3).digest, ["champion"]),
+]
+
+
+@pytest.fixture(autouse=True)
+def _nothing_bundled(monkeypatch):
+    monkeypatch.setattr(registry_module, "bundled_versions", lambda: iter(()))
+
+
+@pytest.fixture(scope="module")
+def backup(tmp_path_factory):
+    """Of a registry with gaps in its numbers and one damaged file, whose home is then lost."""
+    registry = open_registry(home := tmp_path_factory.mktemp("lost"))
+    for scale, release in enumerate([crown, type(registry).register] * 2, 1):
+        release(registry, "m", toy(scale))
+    for number in "24":
+        mlflow_of(registry).delete_model_version("m", number)
+    registry.set_alias("m", "research", "1")
+    Fingerprints(registry.store).save("m", toy(3).digest, Counter(a=2), ["weight"])
+    (catalog := Catalog(registry, "test"))._bundled_registered = True
+    catalog.refresh()  # which keeps a copy of each version
+    for path in home.glob("artifacts/**/version.json"):
+        path.write_text(path.read_text().replace('"scale": 3', '"scale": 8'))
+    assert not back_up(registry.store, path := tmp_path_factory.mktemp("safe") / "b.zip").damaged
+    history = registry.history("m")
+    shutil.rmtree(home)
+    return path, history
+
+
+def test_a_backup_restores_to_another_folder(backup, tmp_path):
+    import mlflow.pyfunc
+
+    path, history = backup
+    assert path.stat().st_mode & 0o077 == 0
+    restore(registry := open_registry(tmp_path), path)
+    assert (listing(registry), registry.history("m")) == (LISTING, history)
+    assert registry.fetch(registry.entries()[1]) == toy(3)
+    assert Fingerprints(registry.store).of(toy(3).digest) == {"a": 2}
+    assert mlflow.pyfunc.load_model(mlflow_of(registry).get_model_version("m", "3").source)
+    assert promotion.roll_back(registry, "m", "a test").version == "1"
+    assert registry.register("m", toy(5)) == "5"  # as a deleted number is not given out again
+
+
+def test_a_registry_is_replaced_only_when_asked_and_is_never_seen_half_made(
+    backup, tmp_path, monkeypatch
+):
+    path, history = backup
+    crown(registry := open_registry(tmp_path), "m", toy(9))
+    (catalog := Catalog(registry, "test")).refresh()
+    with pytest.raises(InvalidRequestError, match="has a registry already"):
+        restore(registry, path)
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring, "_restore_model", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            restore(registry, path, replace=True)
+    with pytest.raises(UnavailableError, match="run it again with --replace"):
+        catalog.refresh()
+    assert catalog.routes.resolve("m").version == toy(9)
+
+    restore(registry, path, replace=True)
+    assert (listing(registry), registry.history("m")) == (LISTING, history)
+    assert catalog.refresh().resolve("m").version == toy(3)
+    (saved,) = tmp_path.glob("replaced-*.zip")
+    restore(registry, saved, replace=True)
+    assert listing(registry) == [("m@1", toy(9).digest, ["champion"])]
+
+
+def test_a_damaged_or_newer_backup_changes_nothing(backup, tmp_path):
+    content = bytearray(backup[0].read_bytes())
+    with zipfile.ZipFile(backup[0]) as archive:
+        content[archive.getinfo("index.json").header_offset + 100] ^= 1
+    (tmp_path / "flipped").write_bytes(content)
+    (tmp_path / "cut").write_bytes(content[: len(content) // 2])
+    with zipfile.ZipFile(tmp_path / "newer", "w") as archive:
+        archive.writestr("index.json", json.dumps({"format": 2}))
+    registry = open_registry(tmp_path / "home")
+    for name, fault in {"flipped": "damaged", "cut": "damaged", "newer": "newer Nephron"}.items():
+        with pytest.raises(InvalidRequestError, match=fault):
+            restore(registry, tmp_path / name, replace=True)
+    with pytest.raises(InvalidRequestError, match="replaces no file"):
+        back_up(registry.store, tmp_path / "cut")
+    with pytest.raises(InvalidRequestError, match="there is no registry"):
+        back_up(registry.store, tmp_path / "empty.zip")
