@@ -1,7 +1,9 @@
+import contextlib
 import ipaddress
 import os
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -42,13 +44,21 @@ def test_stopping_the_launcher_leaves_no_child(home, flags, number, status):
         assert "Traceback" not in running.log
 
 
+def is_loopback(host):
+    address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def sockets_of(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            yield from member.net_connections("inet")
+
+
 def test_everything_listens_on_and_talks_to_loopback_only(gateway):
-    sockets = [c for process in family(gateway) for c in process.net_connections("inet")]
+    sockets = list(sockets_of(psutil.Process(gateway.process.pid)))
     assert sum(socket.status == psutil.CONN_LISTEN for socket in sockets) >= 2
-    for address in (
-        ipaddress.ip_address(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end
-    ):
-        assert (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    assert all(is_loopback(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end)
 
 
 def test_usage_reports_are_off_outside_tests_too(tmp_path):
@@ -93,9 +103,43 @@ def test_a_port_is_never_shared(home, local, command):
     assert f"cannot use port {port}" in done.stderr
 
 
-def test_the_demo_shows_a_cache_hit_and_leaves_the_users_home_alone(tmp_path):
-    env = environment(tmp_path, tracking_uri="sqlite:////nowhere/at/all.db") | {"PYTHONPATH": ""}
-    shown = subprocess.check_output([BIN / "nephron", "demo"], env=env, text=True, cwd=tmp_path)
-    assert "51.87" in shown
-    assert shown.count("from the Redis cache") == 1
-    assert not list(tmp_path.iterdir())
+# Loaded by every Python process. It sees a look-up or an attempt that leaves no socket to find.
+WATCHER = """
+import sys
+
+def note(event, given):
+    if event in ("socket.bind", "socket.connect", "socket.sendto") and type(given[1]) is tuple:
+        host = given[1][0] or "0.0.0.0"
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = given[0]
+    else:
+        return
+    with open(__file__ + ".hosts", "a") as hosts:
+        print(host, file=hosts)
+
+sys.addaudithook(note)
+"""
+
+
+def test_the_demo_uses_loopback_only_and_leaves_the_users_home_alone(tmp_path):
+    """Without the variables by which MLflow knows pytest and CI, and keeps quiet."""
+    (tmp_path / "sitecustomize.py").write_text(WATCHER)
+    (home := tmp_path / "home").mkdir()
+    env = {"HOME": home, "PATH": os.defpath, "PYTHONPATH": tmp_path}
+    env |= {"NEPHRON_HOME": home, "NEPHRON_TRACKING_URI": "sqlite:////nowhere/at/all.db"}
+    sockets = set()
+    with psutil.Popen([BIN / "nephron", "demo"], env=env, cwd=home, stdout=subprocess.PIPE) as demo:
+        while demo.poll() is None:
+            sockets.update(sockets_of(demo))
+            time.sleep(0.2)
+        shown = demo.stdout.read().decode()
+    assert (demo.returncode, shown.count("from the Redis cache")) == (0, 1)
+    assert all(text in shown for text in ("51.87", "phosphate-kinetics@1", "post_phosphate"))
+    assert not list(home.iterdir())
+
+    # Redis, MLflow, six plugins, the simulation service and the gateway.
+    assert len({s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}) >= 10
+    hosts = set((tmp_path / "sitecustomize.py.hosts").read_text().split())
+    assert "127.0.0.1" in hosts
+    hosts |= {end.ip for s in sockets for end in (s.laddr, s.raddr) if end and end.port}
+    assert all(map(is_loopback, hosts)), hosts

@@ -18,12 +18,16 @@ from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 EQUATION = "ckd-epi-2021-cr"
 
 
-def equation_case(draw):
+def ckd_epi_2021(age, sex, creatinine):
     """Inker et al., N Engl J Med 2021;385:1737."""
-    age, sex, creatinine = draw.uniform(20, 90), draw.choice("FM"), draw.uniform(0.5, 6)
-    kappa, alpha, factor = (0.7, -0.241, 1.012) if sex == "F" else (0.9, -0.302, 1)
+    kappa, alpha, factor = {"F": (0.7, -0.241, 1.012), "M": (0.9, -0.302, 1)}[sex]
     ratio = creatinine / kappa
-    egfr = 142 * min(ratio, 1) ** alpha * max(ratio, 1) ** -1.2 * 0.9938**age * factor
+    return 142 * min(ratio, 1) ** alpha * max(ratio, 1) ** -1.2 * 0.9938**age * factor
+
+
+def equation_case(draw):
+    age, sex, creatinine = draw.uniform(20, 90), draw.choice("FM"), draw.uniform(0.5, 6)
+    egfr = ckd_epi_2021(age, sex, creatinine)
     return {"age": age, "sex": sex, "creatinine": f"{creatinine} mg/dL"}, "egfr", lambda _: egfr
 
 

@@ -1,4 +1,4 @@
-"""A small deployment to break: Redis, MLflow, two replicas of one BentoML service, and a gateway."""
+"""A deployment to break: Redis, MLflow, two replicas of one BentoML service, and a gateway."""
 
 import signal
 from contextlib import ExitStack, contextmanager

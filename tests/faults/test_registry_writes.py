@@ -9,6 +9,7 @@ import pytest
 
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
+from nephron_registry.promotion import roll_back
 from tests.faults.site import disk_full
 from tests.support import SAMPLED, crown, environment, open_registry, score, toy
 
@@ -44,15 +45,16 @@ def test_a_release_that_is_cut_off_leaves_the_old_champion_or_the_new(registry, 
             assert (champion.number == "2") == (ending == "0")
 
 
-def test_a_service_on_a_full_disk_follows_aliases_and_keeps_no_stale_table(registry):
-    crown(registry, "m", toy(2))
+def test_a_service_on_a_full_disk_follows_a_rollback_and_keeps_no_stale_table(registry):
+    for scale in (2, 3):
+        crown(registry, "m", toy(scale))
     (catalog := Catalog(registry, "test")).refresh()
-    crown(registry, "m", toy(3))
+    roll_back(registry, "m", "a test")
     with disk_full(os.getpid()):
-        assert catalog.refresh().resolve("m").label == "m@2"
+        assert catalog.refresh().resolve("m").label == "m@1"
     assert not list(registry.settings.home.glob("routes-*"))
 
     catalog.refresh()
     (registry.settings.home / "mlflow.db").write_bytes(b"ruined" * 1000)
     (restarted := Catalog(registry, "test")).start()
-    assert restarted.routes.resolve("m").version == toy(3)
+    assert restarted.routes.resolve("m").version == toy(2)

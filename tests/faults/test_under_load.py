@@ -1,4 +1,4 @@
-"""Each service is frozen or killed under load. The tests share one site and wear it down, in order."""
+"""Each service is frozen or killed under load. The tests wear down one site, in order."""
 
 import subprocess
 import threading

@@ -48,7 +48,8 @@ def backup(tmp_path_factory):
     catalog.refresh()  # which keeps a copy of each version
     for path in home.glob("artifacts/**/version.json"):
         path.write_text(path.read_text().replace('"scale": 3', '"scale": 8'))
-    assert not back_up(registry.store, path := tmp_path_factory.mktemp("safe") / "b.zip").damaged
+    path = tmp_path_factory.mktemp("safe") / "backup.zip"
+    assert not back_up(registry.store, path).damaged
     history = registry.history("m")
     shutil.rmtree(home)
     return path, history
