@@ -1,9 +1,11 @@
 """Opens a CSV file, or Parquet files, to be read in parts, so that memory stays flat."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -50,18 +52,29 @@ def _open_parquet(path: Path) -> tuple[int, Iterator[pl.DataFrame]]:
 
     def frames() -> Iterator[pl.DataFrame]:
         yield empty
-        try:
-            with pyarrow.parquet.ParquetFile(path) as file:
-                yield from map(pl.DataFrame, file.iter_batches(CHUNK_ROWS))
-        except (pa.ArrowException, OSError):
-            raise unreadable(path, "is damaged") from None
+        read = 0
+        with _parquet(path, "is damaged") as file:
+            for batch in file.iter_batches(CHUNK_ROWS):
+                batch.validate(full=True)  # polars trusts what it is given
+                read += len(batch)
+                yield pl.DataFrame(batch)
+        if read != rows:
+            raise unreadable(path, "is damaged")
 
-    try:
-        with pyarrow.parquet.ParquetFile(path) as opened:
-            rows, empty = opened.metadata.num_rows, pl.DataFrame(opened.schema_arrow.empty_table())
-    except pa.ArrowException:
-        raise unreadable(path, "is not a Parquet file") from None
+    with _parquet(path, "is not a Parquet file, or is damaged") as opened:
+        rows, empty = opened.metadata.num_rows, pl.DataFrame(opened.schema_arrow.empty_table())
     return rows, frames()
+
+
+@contextmanager
+def _parquet(path: Path, fault: str) -> Iterator[Any]:
+    try:
+        with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except PermissionError:
+        raise
+    except (pa.ArrowException, pl.exceptions.PolarsError, OSError, ValueError):
+        raise unreadable(path, fault) from None
 
 
 def _open_folder(folder: Path) -> tuple[int, Iterator[pl.DataFrame]]:
