@@ -1,0 +1,83 @@
+"""Breaks each service in turn under steady load, and shows what callers saw. Takes 100 s.
+
+    python scripts/faults.py
+
+Exits with 1 if an answer was wrong, a call failed that should not, or p99 reached 100 ms while
+Redis or MLflow was away.
+"""
+
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from tests.faults.load import EQUATION, Load
+from tests.faults.site import Site, crown_corrupt, frozen, kill
+from tests.support import TOY, WOMAN, eventually, toy
+
+RATE, DEADLINE_SECONDS, MAX_P99_SECONDS = 200, 1, 0.1
+failures: list[str] = []
+
+
+@contextmanager
+def phase(title: str, address: str, quick: bool = False, lost: str = "") -> Iterator[None]:
+    """`lost` is the model that may be UNAVAILABLE."""
+    with Load(address, RATE, DEADLINE_SECONDS) as load:
+        yield
+    print(f"{title:30} {load}", flush=True)
+    for model, counts in load.outcomes.items():
+        if counts.keys() - {"right", "UNAVAILABLE" if model == lost else "right"}:
+            failures.append(f"{title}: {model} gave {dict(counts)}")
+    if quick and np.percentile(load.seconds, 99) >= MAX_P99_SECONDS:
+        failures.append(f"{title}: p99 is too long")
+
+
+def run(site: Site) -> None:
+    address, (first, second) = site.gateway.address, site.replicas
+    with phase("No fault", address):
+        time.sleep(3)
+    with phase("Redis frozen", address, quick=True), frozen(site.redis):
+        time.sleep(10)
+    eventually(lambda: site.gateway.client.score(EQUATION, **WOMAN).cached)
+    with phase("Redis killed", address, quick=True):
+        kill(site.redis)
+        time.sleep(5)
+    with phase("A corrupt champion", address):
+        crown_corrupt(site.registry, "toy", toy(7))
+        eventually(lambda: "champion stays on toy@1" in site.gateway.log)
+        time.sleep(1)
+    with phase("One replica frozen", address), frozen(second):
+        time.sleep(5)
+    with phase("MLflow frozen", address, quick=True), frozen(site.mlflow):
+        time.sleep(5)
+    with frozen(site.mlflow), site.another_gateway() as restarted:  # noqa: SIM117
+        with phase("  a gateway started meanwhile", restarted.address):
+            time.sleep(2)
+    with phase("MLflow killed", address, quick=True):
+        kill(site.mlflow)
+        time.sleep(5)
+    with phase("One replica killed", address):
+        kill(first)
+        time.sleep(5)
+    with phase("Both killed, then revived", address, lost=EQUATION):
+        kill(second)
+        start = time.monotonic()
+        threading.Thread(target=site.processes.revive).start()
+        eventually(lambda: all(child.process.poll() is None for child in site.replicas))
+        site.processes.wait_until_listening(first, second)
+        back = time.monotonic() - start
+    with phase(f"  back after {back:.0f} s", address):
+        time.sleep(2)
+
+
+if __name__ == "__main__":
+    sys.path.append(str(TOY))
+    print(f"{RATE} calls/s, each with a deadline of {DEADLINE_SECONDS} s and no retry")
+    with tempfile.TemporaryDirectory() as home, Site(Path(home)) as site:
+        run(site)
+    sys.exit("\n".join(failures) or 0)
