@@ -22,16 +22,18 @@ from nephron_cli.running import running_places
 from nephron_registry.store import Store, without_credentials
 
 _SECONDS = 3
-_ANYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def show_status(settings: Settings) -> bool:
     """Whether all is well."""
-    host = _ANYWHERE.get(settings.host, settings.host)
-    placed = settings.model_copy(update=running_places(settings) | {"host": host})
+    placed = settings.model_copy(update={} if settings.server else running_places(settings))
     models: list[Model] = []
-    parts = list(_parts(settings, placed, models))
-    with ThreadPoolExecutor(len(parts)) as threads:
+    with (
+        Client.from_settings(placed, timeout=_SECONDS) as client,
+        ThreadPoolExecutor(32) as threads,
+    ):
+        gateway = ("gateway", client.address, partial(_ask_gateway, client, models))
+        parts = [gateway, *_others(settings, placed)]
         faults = list(threads.map(lambda part: part[2](), parts))
     rows = [
         (name, without_credentials(place), fault or "ok")
@@ -41,12 +43,8 @@ def show_status(settings: Settings) -> bool:
     return _show_live(models) and not any(faults)
 
 
-def _parts(
-    given: Settings, placed: Settings, models: list[Model]
-) -> Iterator[tuple[str, str, Callable[[], str]]]:
+def _others(given: Settings, placed: Settings) -> Iterator[tuple[str, str, Callable[[], str]]]:
     """Each one's name, its place, and a check that gives its fault."""
-    gateway = placed.server or placed.address(placed.port)
-    yield "gateway", gateway, partial(_ask_gateway, placed, gateway, models)
     if given.server and not given.tracking_uri:
         return  # the rest is that gateway's own affair
     yield "registry", given.tracking_uri or str(given.home), partial(_read_registry, given)
@@ -61,12 +59,11 @@ def _parts(
         yield "simulation", placed.simulation, partial(_probe_grpc, placed.simulation)
 
 
-def _ask_gateway(settings: Settings, address: str, models: list[Model]) -> str:
-    if fault := _probe_grpc(address):
+def _ask_gateway(client: Client, models: list[Model]) -> str:
+    if fault := _probe_grpc(client.address):
         return fault
     try:
-        with Client(address, timeout=_SECONDS) as client:
-            models += client.models()
+        models += client.models()
     except NephronError as error:
         return f"running, but {error}"
     return ""
