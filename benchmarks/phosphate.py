@@ -16,6 +16,7 @@ import grpc
 import numpy as np
 
 from benchmarks.contenders import HOST, PEERS, start_nephron
+from benchmarks.timing import timed
 from nephron import Client, Version, stan, wire
 from nephron.rows import plain, row_of, stack
 from nephron.v1 import gateway_pb2
@@ -35,11 +36,6 @@ RANDOM = np.random.default_rng(0)
 
 def invent(design):
     return study.observe(study.DESIGNS[design], TRUTH, RANDOM, steady=True)
-
-
-def timed(work, *arguments, **named):
-    start = time.perf_counter()
-    return work(*arguments, **named), time.perf_counter() - start
 
 
 def stan_means(model, timelines):

@@ -3,7 +3,7 @@
 A plausible range holds every real patient. It is there to catch a wrong unit or a slipped column.
 """
 
-from nephron.spec import Category, Quantity, Range, flag
+from nephron.spec import Category, Field, Quantity, Range, flag
 
 UMOL_L_PER_MG_DL = 88.4  # of creatinine
 _INDEXED = "mL/min/{1.73_m2}"
@@ -167,3 +167,8 @@ FOLLOWUP = Quantity(
 def probability(name: str, description: str) -> Quantity:
     """A fraction from 0 to 1, never a percentage."""
     return Quantity(name, description, "1", Range(0, 1), unit_implied=True)
+
+
+def adult_if_given(otherwise: str) -> Field:
+    """For a model of adults that has no use for age, so that a child is still refused."""
+    return Field(AGE, False, Range(at_least=18), otherwise)

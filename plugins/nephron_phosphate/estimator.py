@@ -7,6 +7,7 @@ import numpy as np
 
 from nephron import Estimator, Field, Labels, Parameters, Patients, Range, Reason, Spec, Table
 from nephron.plugin import Options
+from nephron.quantities import adult_if_given
 from nephron.scoring import ENGINE
 from nephron.stan import SamplingError
 from nephron_phosphate import fields, nuts, prediction
@@ -47,7 +48,7 @@ def build(parameters: Parameters) -> Estimator:
         title="Phosphate kinetics in haemodialysis: a patient's Bayesian posterior",
         population="Adults on single-pass or multiple-pass haemodialysis",
         citation=CITATION,
-        inputs=[Field(fields.SAMPLES)],
+        inputs=[Field(fields.SAMPLES), adult_if_given("its priors are adults'")],
         outputs=fields.OUTPUTS,
         options=fields.OPTIONS,
         example={"samples": _example()},

@@ -6,10 +6,12 @@ import numpy as np
 
 from nephron import Field, Patients, Quantity, Range, Reason, Refusal
 from nephron.columns import Floats
+from nephron.quantities import adult_if_given
 from nephron.residual import B2M_POST
 from nephron_pk_rrf import quantities as q
 
 ADVICE = "collect urine to measure the clearance"
+_ADULT = adult_if_given(ADVICE)
 _NO_FALL = Refusal(
     Reason.CONFLICTING_VALUES.value,
     "b2m_post",
@@ -30,7 +32,7 @@ def fields_for(kinds: Sequence[Quantity], supported: Mapping[str, Sequence[float
 def equation_fields(equation: str, supported: Mapping[str, Sequence[float]]) -> list[Field]:
     # The basic equation reads b2m_post only to notice swapped samples.
     check = [Field(B2M_POST, required=False)] if equation == "basic" else []
-    return [*fields_for(q.INPUTS[equation], supported), *check, Field(q.SESSIONS)]
+    return [*fields_for(q.INPUTS[equation], supported), *check, Field(q.SESSIONS), _ADULT]
 
 
 def values_of(patients: Patients, names: Iterable[str]) -> dict[str, Floats]:

@@ -107,7 +107,7 @@ RECORD = Series(
         Field(Text("icd10", "One or more ICD-10 codes"), required=False),
     ],
 )
-ADULT = Field(q.AGE, False, Range(at_least=18), "no model here gives a child's risk")
+ADULT = q.adult_if_given("no model here gives a child's risk")
 INPUTS = [
     ADULT,
     Field(replace(q.EGFR, description="Estimated GFR; required, here or in the record"), False),

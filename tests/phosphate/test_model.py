@@ -226,3 +226,9 @@ def test_the_simulator_matches_solve_ivp():
         assert levels == pytest.approx(blood[:-1])
         assert p["removed"] == pytest.approx(removed[-1])
         assert p["post_phosphate"] == pytest.approx(blood[-1] + p["post_noise"])
+
+
+def test_a_child_is_refused(scorer):
+    patients = [row_of({**scorer.spec.example, "age": age}) for age in (12, 60)]
+    child, adult = scorer.score_rows(patients, {})
+    assert (child.reason, child.field, "cs" in adult) == ("unsupported", "age", True)

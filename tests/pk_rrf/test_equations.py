@@ -104,6 +104,7 @@ def test_more_b2m_always_means_less_function():
     ("change", "reason", "field"),
     [
         ({"sessions_per_week": 2}, "unsupported", "sessions_per_week"),
+        ({"age": 12}, "unsupported", "age"),
         ({"sessions_per_week": None}, "missing", "sessions_per_week"),
         ({"b2m_pre": "7 mg/L", "b2m_post": "20 mg/L"}, "conflicting_values", "b2m_post"),
         ({"b2m_pre": "2 mg/L", "b2m_post": "1 mg/L"}, "unsupported", "b2m_pre"),
