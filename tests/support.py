@@ -91,7 +91,7 @@ def is_setting(variable):
 def environment(home, **settings):
     env = {name: value for name, value in os.environ.items() if not is_setting(name)}
     env |= {"PYTHONPATH": str(TOY), "PATH": f"{BIN}{os.pathsep}{env['PATH']}"}
-    settings = {"home": home, "poll_seconds": 0.2, **settings}
+    settings = {"home": home, "poll_seconds": 0.5, **settings}
     return env | {f"NEPHRON_{name.upper()}": str(value) for name, value in settings.items()}
 
 

@@ -1,14 +1,7 @@
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from nephron_panel_egfr import experiments, population
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,8 @@ def test_the_tutorial_under_load(tmp_path, cohort, flags):
             result = client.score("ann-gfr", **patient)
             answers.append((result.model, result.digest, patient, result["egfr"]))
 
-    with Running(home, "up", *flags, "--port", 0) as gateway, ThreadPoolExecutor() as pool:
+    running = Running(home, "up", *flags, "--port", 0, poll_seconds=2 if flags else 0.5)
+    with running as gateway, ThreadPoolExecutor() as pool:
         callers = [pool.submit(call, gateway.client) for _ in range(2)]
         try:
             for step in steps[1:]:
