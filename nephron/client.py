@@ -38,7 +38,7 @@ _RETRIES = {
     "initialBackoff": "0.1s",
     "backoffMultiplier": 3,
     "maxBackoff": "3s",
-    "retryableStatusCodes": ["UNAVAILABLE"],
+    "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],  # the second from a gateway as it stops
 }
 _CHANNEL_OPTIONS = {
     "grpc.service_config": json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": _RETRIES}]}),

@@ -6,7 +6,7 @@ import gc
 import logging
 import signal
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from typing import Any, TypeAlias
 
 import grpc
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
+_GOAWAY_SECONDS = 0.1  # for callers to hear that they must reconnect
 _OPTIONS = {
     "grpc.so_reuseport": 0,  # or a second server would quietly share the port
     "grpc.max_receive_message_length": MAX_BYTES,
@@ -53,8 +54,16 @@ class Server:
         else:
             self._server.add_insecure_port(address)
 
-    async def run(self, on_ready: Callable[[], None], drain_seconds: float) -> None:
-        """Serves until a signal says to stop, and then lets calls in progress finish."""
+    async def run(
+        self,
+        on_ready: Callable[[], None],
+        drain_seconds: float,
+        lull: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+    ) -> None:
+        """Serves until a signal says to stop, and then lets calls in progress finish.
+
+        Stopping cancels the calls that gRPC has not yet handed over, so it is done in a `lull`.
+        """
         checks = health.aio.HealthServicer()
         for name in self._names:
             await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
@@ -69,7 +78,10 @@ class Server:
         await stop.wait()
         self.serving = False
         await checks.enter_graceful_shutdown()
-        await self._server.stop(drain_seconds)
+        async with lull():
+            stopping = asyncio.create_task(self._server.stop(drain_seconds))
+            await asyncio.wait([stopping], timeout=_GOAWAY_SECONDS)
+        await stopping
 
 
 def headers(context: Context) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What is known of one call, for the audit log and the metrics."""
 
-import os
+import random
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from nephron.logs import REQUEST_ID_BYTES
+
+_ids = random.Random()  # they need only differ, whatever seed a plugin sets
 
 
 class Served(NamedTuple):
@@ -29,4 +31,4 @@ class Call:
 
     def __init__(self, rpc: str) -> None:
         self.rpc, self.started = rpc, time.perf_counter()
-        self.id = os.urandom(REQUEST_ID_BYTES).hex()
+        self.id = _ids.getrandbits(8 * REQUEST_ID_BYTES).to_bytes(REQUEST_ID_BYTES).hex()

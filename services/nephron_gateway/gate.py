@@ -1,7 +1,9 @@
 """What every call passes through: admitted on the way in, recorded on the way out."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 from nephron import rpc
@@ -18,10 +20,11 @@ from nephron_gateway.access import Access, Caller, Credential
 from nephron_gateway.audit import AuditLog
 from nephron_gateway.calls import Call
 from nephron_gateway.metrics import CallMetrics
-from nephron_gateway.shedding import Allowance, Backlog, Places, overloaded
+from nephron_gateway.shedding import Allowance, Backlog, Places
 
 # Calls that are turned away, and so cost their sender nothing, must not be able to fill the disk.
 _RECORDED_A_SECOND, _RECORDED_AT_ONCE = 10, 1000
+_LULL_SECONDS, _LULL_TURNS = 0.1, 5
 
 
 class Gate:
@@ -29,6 +32,8 @@ class Gate:
         self.access, self.audit = Access(settings), AuditLog(settings)
         self.places, self.backlog = Places(settings.max_calls), Backlog()
         self.metrics = CallMetrics()
+        self._held: int | None = None
+        self._released = asyncio.Event()
         self._turned_away: dict[type, Allowance] = {
             kind: Allowance(_RECORDED_A_SECOND, _RECORDED_AT_ONCE)
             for kind in (BusyError, UnauthenticatedError, PermissionDeniedError)
@@ -40,9 +45,24 @@ class Gate:
         async def handle(data: bytes, context: rpc.Context) -> bytes:
             with Passage(self, name, self.access.credential(context)) as call:
                 call.admit()
+                if self._held is not None:
+                    self._held += 1
+                    await self._released.wait()
                 return await method(call, data)
 
         return rpc.unary(handle)
+
+    @asynccontextmanager
+    async def lull(self) -> AsyncIterator[None]:
+        """Takes calls and holds them until no more come, and answers them after the block."""
+        self._held = 0
+        for _ in range(_LULL_TURNS):
+            before = self._held
+            await asyncio.sleep(_LULL_SECONDS)
+            if self._held == before:
+                break
+        yield
+        self._released.set()
 
     def reflect(self, context: rpc.Context) -> None:
         with Passage(self, "ServerReflectionInfo", self.access.credential(context)) as call:
@@ -84,8 +104,7 @@ class Passage(Call):
 
     def admit(self) -> None:
         self.identify().spend()
-        if self._gate.backlog.too_long:
-            raise overloaded()
+        self._gate.backlog.check()
 
     def name(self, own_id: str) -> None:
         """The caller's own id may be a specimen's number, so only its hash goes further."""
@@ -108,8 +127,9 @@ class Passage(Call):
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         gate = self._gate
-        if self._place:
-            gate.places.free(*self._place)
+        seconds = time.perf_counter() - self.started
+        if self._place:  # a stream or a simulation is not late for lasting long
+            gate.places.free(*self._place, seconds if self.served.version else 0)
         try:
             if error:
                 gate.record_failure(self, error)
@@ -119,4 +139,4 @@ class Passage(Call):
             gate.record_failure(self, failure)
             raise
         finally:
-            gate.metrics.count(self)
+            gate.metrics.count(self, seconds)

@@ -1,6 +1,5 @@
 """Counts calls for Prometheus, in plain numbers: its own counters cost microseconds each."""
 
-import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,9 +41,8 @@ class CallMetrics(Collector):
         self._tallies: dict[tuple[str, str, str, str], _Tally] = defaultdict(_Tally)
         self._refusals: Counter[tuple[str, ...]] = Counter()
 
-    def count(self, call: Call) -> None:
+    def count(self, call: Call, seconds: float) -> None:
         tally = self._tallies[call.rpc, call.served.name, call.status, call.reason]
-        seconds = time.perf_counter() - call.started
         tally.buckets[bisect_left(_BOUNDS, seconds)] += 1
         tally.seconds += seconds
         tally.patients += call.patients

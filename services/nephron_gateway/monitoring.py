@@ -46,7 +46,9 @@ class Monitor(Collector):
         staleness = time.time() - self._catalog.refreshed_at
         yield family("registry_staleness_seconds", "Since it was last read", {(): staleness})
         yield family("ready", "Whether calls are taken", {(): self.ready()})
-        yield family("calls_in_progress", "Calls in progress", {(): gate.places.taken.total()})
+        yield family(
+            "calls_in_progress", "Calls in progress", {(): sum(gate.places.taken.values())}
+        )
         yield family("audit_failures_total", "Records not written", {(): gate.audit.failures})
 
     @asynccontextmanager

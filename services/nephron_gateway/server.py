@@ -92,4 +92,4 @@ async def _serve(
         server.listen(own := f"unix:{folder}/backlog")
         server.listen(address, credentials)
         cleanup.callback(asyncio.create_task(gate.backlog.watch(own)).cancel)
-        await server.run(lambda: on_ready(address), settings.drain_seconds)
+        await server.run(lambda: on_ready(address), settings.drain_seconds, gate.lull)

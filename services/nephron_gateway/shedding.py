@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -12,9 +12,10 @@ from nephron.errors import BusyError
 from nephron.limits import MAX_BYTES
 
 _MAX_HELD_BYTES = 8 * MAX_BYTES
-_TICK_SECONDS = 0.05
-_PATIENT_TICKS, _WARY_TICKS = 20, 2
-_WARY_SECONDS = 2
+_LATE_SECONDS, _CALLS_WHEN_LATE = 2, 32
+# The seconds and calls that make a backlog: at first, and for a while after there was one.
+_PATIENT, _WARY, _WARY_SECONDS = (1, 8), (0.1, 1), 5
+_TICK_SECONDS, _LONGEST_TICK_SECONDS = 0.05, 0.25
 
 
 class Allowance:
@@ -32,20 +33,27 @@ class Allowance:
 
 
 class Places:
-    """Bounds the calls in progress. Each model has its own, so a slow one starves no other."""
+    """Bounds the calls in progress. Each model has its own, so a slow one starves no other.
+
+    It has fewer while its answers come late, or its queue would outlast its callers' deadlines.
+    """
 
     def __init__(self, each: int) -> None:
-        self.taken: Counter[str] = Counter()
+        self.taken: dict[str, int] = defaultdict(int)
+        self._late: dict[str, bool] = {}
         self._each, self._bytes = each, 0
 
     def take(self, queue: str, size: int) -> None:
-        if self.taken[queue] >= self._each or self._bytes + size > _MAX_HELD_BYTES:
+        taken = self.taken[queue]
+        full = taken >= self._each or (taken >= _CALLS_WHEN_LATE and self._late.get(queue))
+        if full or self._bytes + size > _MAX_HELD_BYTES:
             raise overloaded()
-        self.taken[queue] += 1
+        self.taken[queue] = taken + 1
         self._bytes += size
 
-    def free(self, queue: str, size: int) -> None:
-        self.taken[queue] -= 1
+    def free(self, queue: str, size: int, seconds: float) -> None:
+        self.taken[queue] = taken = self.taken[queue] - 1
+        self._late[queue] = taken > 0 and seconds > _LATE_SECONDS
         self._bytes -= size
 
 
@@ -57,7 +65,13 @@ class Backlog:
     """
 
     def __init__(self) -> None:
-        self.too_long = False
+        self._too_long = False
+        self._ahead = 0  # calls that were seen while the probe waited
+
+    def check(self) -> None:
+        self._ahead += 1
+        if self._too_long:
+            raise overloaded()
 
     async def watch(self, address: str) -> NoReturn:
         wary_until = 0.0
@@ -65,14 +79,23 @@ class Backlog:
             while True:
                 await asyncio.sleep(2 * _TICK_SECONDS)
                 probe = asyncio.create_task(_queue_at(channel))
-                # In ticks, so that one pause of the whole process is not taken for a backlog.
-                for _ in range(_WARY_TICKS if time.monotonic() < wary_until else _PATIENT_TICKS):
-                    if (await asyncio.wait([probe], timeout=_TICK_SECONDS))[0]:
-                        break
-                else:
-                    self.too_long = True
+                await self._bear_with(
+                    probe, *(_WARY if time.monotonic() < wary_until else _PATIENT)
+                )
+                if not probe.done():
+                    self._too_long = True
                     await probe
-                    self.too_long, wary_until = False, time.monotonic() + _WARY_SECONDS
+                    self._too_long = False
+                    if self._ahead > _PATIENT[1]:
+                        wary_until = time.monotonic() + _WARY_SECONDS
+
+    async def _bear_with(self, probe: "asyncio.Task[None]", seconds: float, calls: int) -> None:
+        """Neither one pause of the whole process nor a few long calls are a backlog."""
+        self._ahead = 0
+        while not probe.done() and (seconds > 0 or self._ahead < calls):
+            start = time.monotonic()
+            await asyncio.wait([probe], timeout=_TICK_SECONDS)
+            seconds -= min(time.monotonic() - start, _LONGEST_TICK_SECONDS)
 
 
 async def _queue_at(channel: grpc.aio.Channel) -> None:

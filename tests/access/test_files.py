@@ -1,16 +1,19 @@
-"""Secrets, the clients file and the audit log, with no service running."""
+"""Secrets, the clients file the audit log and shedding, with no service running."""
 
+import asyncio
 import codecs
 import json
 import logging
 import time
 
+import grpc
 import pytest
 from click.testing import CliRunner
 
-from nephron import InvalidRequestError, UnusableVersionError, tls
+from nephron import InvalidRequestError, UnusableVersionError, rpc, tls
+from nephron.errors import BusyError
 from nephron.logs import adopt_request_id, request_id
-from nephron.ports import is_loopback
+from nephron.ports import free_port, is_loopback
 from nephron.settings import Settings
 from nephron.site_secrets import SECRETS, write_secrets
 from nephron.v1.gateway_pb2 import ScoreRequest
@@ -21,8 +24,9 @@ from nephron_gateway.audit_search import records
 from nephron_gateway.calls import Call, Served
 from nephron_gateway.clients import add_client, hash_token, read_clients, revoke_client
 from nephron_gateway.server import serve as serve_gateway
-from nephron_gateway.shedding import Places
+from nephron_gateway.shedding import Backlog, Places
 from nephron_simulation.server import serve as serve_simulation
+from tests.support import eventually
 
 KEY = "k" * 32
 ENTRY = f"""# Zürich
@@ -204,7 +208,49 @@ def test_calls_in_progress_are_bounded_in_bytes_too():
     places = Places(100)
     for model in "abcdefgh":
         places.take(model, 32 * 2**20)
-    with pytest.raises(Exception, match="overloaded"):
+    with pytest.raises(BusyError):
         places.take("i", 1)
-    places.free("a", 32 * 2**20)
+    places.free("a", 32 * 2**20, 0)
     places.take("i", 1)
+
+
+def test_a_model_whose_answers_come_late_has_fewer_places():
+    places = Places(100)
+    for _ in range(50):
+        places.take("a", 0)
+    places.free("a", 0, seconds=5)
+    with pytest.raises(BusyError):
+        places.take("a", 0)
+    places.free("a", 0, seconds=0.1)
+    places.take("a", 0)
+
+
+def test_a_backlog_inside_grpc_is_shed_and_then_calls_are_answered_again():
+    backlog, address = Backlog(), f"127.0.0.1:{free_port('127.0.0.1')}"
+
+    async def hog(data, context):
+        backlog.check()
+        time.sleep(0.05)  # as a batch holds the event loop
+        return data
+
+    def flood():
+        with grpc.insecure_channel(address) as channel:
+            method = channel.unary_unary("/test.Hog/Hog")
+            method(b"", timeout=30, wait_for_ready=True)
+            statuses = {call.code().name for call in [method.future(b"") for _ in range(300)]}
+            return statuses, eventually(lambda: not method.future(b"").exception())
+
+    async def run():
+        server = grpc.aio.server()
+        handlers = grpc.method_handlers_generic_handler("test.Hog", {"Hog": rpc.unary(hog)})
+        server.add_generic_rpc_handlers([handlers])
+        server.add_insecure_port(address)
+        await server.start()
+        watch = asyncio.create_task(backlog.watch(address))
+        try:
+            return await asyncio.to_thread(flood)
+        finally:
+            watch.cancel()
+            await server.stop(0)
+
+    assert asyncio.run(run()) == ({"OK", "RESOURCE_EXHAUSTED"}, True)

@@ -411,13 +411,20 @@ def test_every_answer_has_its_record_across_sigkill(site):
     assert set(map(Hashes(site.settings).of_request_id, answered)) <= recorded
 
 
-def test_sigterm_lets_a_call_finish_while_the_gateway_is_live_but_not_ready(site):
+def test_sigterm_lets_calls_finish_while_the_gateway_is_live_but_not_ready(site):
+    def call_until_turned_away(_):
+        calls = (site.stub.Score.future(request(), 30, site.auth) for _ in range(100_000))
+        return next(call.code().name for call in calls if call.exception())
+
     sleeper = request("toy", **SAMPLED | {"weight": f"{SLEEPING_WEIGHT} kg"})
     eventually(lambda: metric(site, "calls_in_progress") == 0)
     call = site.stub.Score.future(sleeper, metadata=site.auth)
     eventually(lambda: metric(site, "calls_in_progress") == 1)
-    site.gateway.process.terminate()
-    eventually(lambda: probe(site, "/readyz").status_code == 503)
-    assert probe(site, "/livez").status_code == 200
+    with ThreadPoolExecutor(4) as callers:
+        endings = callers.map(call_until_turned_away, range(4))
+        site.gateway.process.terminate()
+        eventually(lambda: probe(site, "/readyz").status_code == 503)
+        assert probe(site, "/livez").status_code == 200
+        assert set(endings) == {"UNAVAILABLE"}
     assert call.result().outputs["level"].number == 10
     assert site.gateway.process.wait(60) == 0
