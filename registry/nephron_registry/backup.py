@@ -46,7 +46,7 @@ def back_up(store: Store, path: Path) -> Contents:
     settings = store.settings
     if path.exists():
         raise InvalidRequestError("file_exists", f"{path} exists; a backup replaces no file")
-    if not (settings.tracking_uri or settings.state("mlflow.db").exists()):
+    if store.lacks_database:
         raise InvalidRequestError("no_registry", f"there is no registry in {settings.home}")
     if not (index := _steady_index(store))["models"]:
         raise InvalidRequestError("no_registry", f"there is no model at {store.shown}")

@@ -31,7 +31,9 @@ from nephron_registry.store import EXPERIMENTS, RESTORING, VERSIONS, Store, all_
 def restore(store: Store, path: Path, replace: bool, on_saved: Callable[[Path], None]) -> Contents:
     """With `replace`, what is there is backed up first, and `on_saved` is told where."""
     with tempfile.TemporaryDirectory() as scratch, store.lock:
-        index, present = _unpack(path, folder := Path(scratch)), read_index(store)
+        index = _unpack(path, folder := Path(scratch))
+        store.create_database()
+        present = read_index(store)
         _check_room(store, index, present, folder, replace)
         stamp = f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
         if present["models"] and "partial" not in present:

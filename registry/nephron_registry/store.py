@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -26,6 +26,9 @@ from nephron.settings import Settings
 T = TypeVar("T")
 
 FORMAT = "1"  # of the tags and artifacts
+_ACCOUNT = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
+_INHERITED = tuple(os.environ.get(name, "") for name in _ACCOUNT)
+_LOCK_SECONDS = 300  # or a command that was suspended would stop services from following
 USER = "admin"  # at a server, if a password is set without one
 EXPERIMENTS = ("nephron", "nephron-history", "nephron-fingerprints")
 VERSIONS, HISTORY, FINGERPRINTS = EXPERIMENTS
@@ -38,11 +41,26 @@ class Store:
         self.settings = settings
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
         self.on_server = self.uri.startswith(("http", "databricks"))
-        self.lock = FileLock(settings.state("registry.lock"))
+        self.lock = FileLock(settings.state("registry.lock"), _LOCK_SECONDS)
         self.shown = without_credentials(self.uri)
+
+    @property
+    def lacks_database(self) -> bool:
+        """Whether the registry is the one in the home folder, and that has none."""
+        path = self.settings.state("mlflow.db")
+        return not (self.settings.tracking_uri or (path.exists() and path.stat().st_size))
+
+    def create_database(self) -> None:
+        """Whole or not at all, as MLflow cannot open one whose creation was cut off."""
+        with self.lock:
+            if self.lacks_database:
+                with whole_file(self.settings.state("mlflow.db")) as draft:
+                    _connect(f"sqlite:///{draft}")
 
     @contextmanager
     def mlflow(self) -> Iterator[MlflowClient]:
+        if self.on_server:
+            self._log_in()
         try:
             yield self._client
         except (MlflowException, SQLAlchemyError, OSError) as error:
@@ -102,23 +120,25 @@ class Store:
     @cached_property
     def _client(self) -> MlflowClient:
         if self.on_server:
-            return _connect(self._with_access())
+            return _connect(self.uri)
         with self.lock:  # two processes that create one database at once both fail
-            if not self.settings.tracking_uri and not self.settings.state("mlflow.db").exists():
-                # MLflow cannot open a database whose creation was cut off.
-                with whole_file(self.settings.state("mlflow.db")) as draft:
-                    _connect(f"sqlite:///{draft}")
+            # A new one would quietly put the bundled champions in place of the site's own.
+            if self.lacks_database and self.settings.state("artifacts").exists():
+                raise FileNotFoundError(
+                    "its database is lost; use `nephron restore`, or delete the folder "
+                    "artifacts beside it to start afresh"
+                )
+            self.create_database()
             return _connect(self.uri)
 
-    def _with_access(self) -> str:
-        """In the URI, the account reaches this server only. A variable would apply to any."""
-        settings = self.settings
+    def _log_in(self) -> None:
+        """MLflow reads these at each request. In the URI, the password would be printed."""
+        settings, account = self.settings, _INHERITED
+        if password := settings.tracking_password:
+            account = (settings.tracking_user or USER, password.get_secret_value())
+        os.environ.update(zip(_ACCOUNT, account, strict=True))
         if settings.tls_ca and self.uri.startswith("https"):
             os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"] = str(settings.tls_ca)
-        if not settings.tracking_password or "@" in urlsplit(self.uri).netloc:
-            return self.uri
-        account = (settings.tracking_user or USER, settings.tracking_password.get_secret_value())
-        return self.uri.replace("//", f"//{':'.join(quote(part, '') for part in account)}@", 1)
 
 
 def _connect(uri: str) -> MlflowClient:

@@ -47,6 +47,11 @@ def _others(given: Settings, placed: Settings) -> Iterator[tuple[str, str, Calla
     """Each one's name, its place, and a check that gives its fault."""
     if given.server and not given.tracking_uri:
         return  # the rest is that gateway's own affair
+    if placed.metrics_port and not given.server:  # it is not ready if it cannot audit
+        host = placed.metrics_host
+        own = placed.model_copy(update={"host": "localhost" if host in ("0.0.0.0", "::") else host})
+        url = f"http://{own.address(placed.metrics_port)}"
+        yield "readiness", url, partial(_get, placed, url, "readyz")
     yield "registry", given.tracking_uri or str(given.home), partial(_read_registry, given)
     if placed.tracking_uri != given.tracking_uri:
         yield "MLflow", placed.tracking_uri, partial(_get, placed, placed.tracking_uri, "health")
@@ -70,10 +75,10 @@ def _ask_gateway(client: Client, models: list[Model]) -> str:
 
 
 def _read_registry(settings: Settings) -> str:
-    if not (settings.tracking_uri or (settings.home / "mlflow.db").exists()):
-        return "not created yet"
+    if (store := Store(settings)).lacks_database:
+        return "has no database"
     try:
-        Store(settings).models()
+        store.models()
     except NephronError as error:
         return str(error)
     return ""

@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import Context
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -93,7 +94,7 @@ class Cache:
         except (RedisError, OSError) as error:
             if not self._recovery:
                 log.warning("Redis failed (%s); answering uncached", type(error).__name__)
-                self._recovery = asyncio.create_task(self._recover())
+                self._recovery = asyncio.create_task(self._recover(), context=Context())
 
     async def _recover(self) -> None:
         """Tries Redis in the background, so that no caller waits to learn that it is still away."""

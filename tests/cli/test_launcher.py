@@ -1,15 +1,21 @@
 import contextlib
+import io
 import ipaddress
 import os
+import re
 import signal
 import subprocess
 import time
 
+import httpx
 import psutil
 import pytest
 
-from nephron import UnavailableError
-from tests.support import BIN, WOMAN, Running, environment, eventually
+from nephron import Client
+from nephron.errors import UnauthenticatedError, UnavailableError
+from nephron_gateway.clients import add_client
+from tests.faults.load import EQUATION, Load
+from tests.support import BIN, WOMAN, Running, environment, eventually, open_registry, toy
 
 
 def family(running):
@@ -28,7 +34,6 @@ def alive(process):
     ("flags", "number", "status"),
     [
         (["--services"], signal.SIGKILL, -9),
-        (["--services"], signal.SIGTERM, 0),
         ([], signal.SIGKILL, -9),
         ([], signal.SIGINT, 0),
     ],
@@ -38,10 +43,47 @@ def test_stopping_the_launcher_leaves_no_child(home, flags, number, status):
         processes = family(running)
         assert any("redis" in process.name() for process in processes)
         assert len(processes) >= (8 if flags else 3)
-        running.process.send_signal(number)
-        assert running.process.wait(60) == status
-        eventually(lambda: not any(map(alive, processes)), 10)
-        assert "Traceback" not in running.log
+        stop(running, number, status)
+
+
+def stop(running, number, status):
+    processes = family(running)
+    running.process.send_signal(number)
+    assert running.process.wait(60) == status
+    eventually(lambda: not any(map(alive, processes)), 10)
+    assert "Traceback" not in running.log
+
+
+def test_nothing_behind_a_protected_gateway_is_a_way_around_it(home, tmp_path):
+    token = add_client(clients := tmp_path / "clients.toml", "lab", models=["*"], simulate=True)
+    settings = {"clients_file": clients, "poll_seconds": 2}
+    with Running(home, "up", "--services", "--port", 0, **settings) as running:
+        with Client(running.address, token=token) as client:
+            assert client.score("ckd-epi-2021-cr", **WOMAN)["egfr_reported"] == 52
+            assert client.simulators()
+        with httpx.Client(trust_env=False) as http:
+            models = f"{running.printed('MLflow on')}/api/2.0/mlflow/registered-models/search"
+            password = (home / "tracking_password").read_text()
+            assert http.get(models).status_code == 401
+            assert http.get(models, auth=("admin", password)).status_code == 200
+            assert http.post(f"{running.printed('equations on')}/models").status_code == 401
+        simulation = running.printed("Simulation service on")
+        with Client(simulation) as direct, pytest.raises(UnauthenticatedError):
+            direct.simulators()
+        arguments = " ".join(word for process in family(running) for word in process.cmdline())
+        assert not re.search("[0-9a-f]{64}", arguments + running.log)
+
+        server = {"tracking_uri": running.printed("MLflow on"), "tracking_password": password}
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            assert open_registry(home, **server).register("guarded", toy(4)) == "1"
+        assert not printed.getvalue()
+        with pytest.raises(UnavailableError):
+            open_registry(home, tracking_uri=server["tracking_uri"]).entries()
+
+        env = environment(home, token=token)
+        shown = subprocess.check_output([BIN / "nephron", "status"], env=env, text=True)
+        assert all(part in shown for part in ("Redis", "MLflow", "plugin equations", "kfre-4@1"))
+        stop(running, signal.SIGTERM, 0)
 
 
 def is_loopback(host):
@@ -76,18 +118,15 @@ def test_usage_reports_are_off_outside_tests_too(tmp_path):
 
 def test_a_killed_estimator_is_started_again(remote):
     (estimator,) = [p for p in family(remote) if p.cmdline()[-4:-2] == ["estimator", "equations"]]
-    estimator.kill()
-    eventually(lambda: remote.log.count("plugin equations stopped") == 1)
-    eventually(lambda: answers(remote, age=61.5), 60)
-
-
-def answers(running, age):
-    try:
-        return (
-            running.client.score("ckd-epi-2021-cr", **WOMAN | {"age": age})["gfr_category"] == "G3a"
-        )
-    except UnavailableError:
-        return False
+    with Load(remote.address, rate=30) as load:
+        estimator.kill()
+        eventually(lambda: load.outcomes[EQUATION]["UNAVAILABLE"])
+        eventually(lambda: remote.log.count("plugin equations stopped") == 1)
+        eventually(lambda: re.search(r"plugin equations at \S+ is back", remote.log), 60)
+    assert {model: set(kinds) for model, kinds in load.outcomes.items()} == {
+        EQUATION: {"right", "UNAVAILABLE"},
+        "toy": {"right"},
+    }
 
 
 @pytest.mark.parametrize("command", [["up"], ["up", "--services"], ["serve", "estimator", "toy"]])

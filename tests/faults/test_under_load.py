@@ -47,6 +47,14 @@ def test_a_frozen_or_killed_replica_costs_no_call(site):
     assert load.kinds == {"right"}
 
 
+def test_a_backup_is_taken_from_the_server_while_it_serves(site, tmp_path):
+    env, path = environment(tmp_path, **site.settings), tmp_path / "backup.zip"
+    with Load(site.gateway.address, rate=20) as load:
+        done = subprocess.run([BIN / "nephron", "backup", path], env=env, capture_output=True)
+    assert (done.returncode, load.kinds) == (1, {"right"})
+    assert done.stderr.endswith(b"lost or corrupt: toy@2\n")
+
+
 def test_status_names_what_is_down_and_what_is_live(site):
     env = environment(site.home, server=site.gateway.address, **site.settings)
     done = subprocess.run([BIN / "nephron", "status"], env=env, capture_output=True, text=True)

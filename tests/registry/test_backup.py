@@ -60,6 +60,9 @@ def test_a_backup_restores_to_another_folder(backup, tmp_path):
 
     path, history = backup
     assert path.stat().st_mode & 0o077 == 0
+    (tmp_path / "artifacts").mkdir()  # as where only the database was lost
+    with pytest.raises(UnavailableError, match="its database is lost"):
+        open_registry(tmp_path).register_bundled()
     restore(registry := open_registry(tmp_path), path)
     assert (listing(registry), registry.history("m")) == (LISTING, history)
     assert registry.fetch(registry.entries()[1]) == toy(3)
