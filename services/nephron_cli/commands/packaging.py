@@ -1,0 +1,30 @@
+"""Commands that package models for other platforms."""
+
+import click
+
+from nephron_cli.commands.arguments import load_settings
+
+
+@click.group()
+def bento() -> None:
+    """Package a plugin's service for BentoML."""
+
+
+@bento.command()
+@click.argument("plugin")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="MODEL",
+    help="A version to hold.  [default: each of the plugin's that has an alias]",
+)
+def build(plugin: str, models: tuple[str, ...]) -> None:
+    """Save a bento that holds exact versions, and needs no registry."""
+    settings = load_settings()
+    from nephron_estimator import bento
+    from nephron_registry import Registry
+
+    tag, labels = bento.build(Registry(settings), plugin, models)
+    click.echo(f"{tag} holds {', '.join(labels)}", err=True)
+    click.echo(tag)
