@@ -3,7 +3,6 @@
 `mlflow server` would leave its worker behind if killed, and start more than a registry needs.
 """
 
-import ipaddress
 import logging
 import os
 import secrets
@@ -18,9 +17,10 @@ import uvicorn
 from cryptography import x509
 
 from nephron.errors import InvalidRequestError, UnavailableError
-from nephron.ports import listen
+from nephron.ports import is_loopback, listen
 from nephron.settings import Settings
 from nephron_registry import Registry
+from nephron_registry.store import USER, VERSIONS
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +38,13 @@ auth_cache_ttl_seconds = 300
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
     """`tracking_uri` names the database."""
-    is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
-    _check(settings, is_local)
+    check_settings(settings)
     listener = listen(settings.host, port)
     address = settings.address(port := listener.getsockname()[1])
     listener.close()  # an open port says that the registry is complete
 
     registry = Registry(settings)
-    if is_local and registry.store.uri.startswith("sqlite"):
+    if is_loopback(settings.host) and registry.store.uri.startswith("sqlite"):
         # Commands also open this database themselves, so its files keep their paths.
         registry.register_bundled()  # creates the database under a lock, which MLflow would not
         app = _application(settings, registry.store.uri, settings.state("artifacts").as_uri())
@@ -60,7 +59,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
     server.run([listener])
 
 
-def _check(settings: Settings, is_local: bool) -> None:
+def check_settings(settings: Settings) -> None:
     password = settings.tracking_password
     if settings.tracking_uri.startswith(("http", "databricks")):
         message = "for the registry's own server, tracking_uri names a database or is unset"
@@ -68,7 +67,7 @@ def _check(settings: Settings, is_local: bool) -> None:
         message = "tracking_password needs 12 or more characters"
     elif password and settings.tracking_user == READER:
         message = f"the user {READER!r} only reads; choose another tracking_user"
-    elif not is_local and not (password and settings.tls_cert):
+    elif not is_loopback(settings.host) and not (password and settings.tls_cert):
         message = (
             "beyond loopback the registry needs tls_cert, tls_key and tracking_password; "
             "`nephron secrets FOLDER` makes a certificate and a password"
@@ -103,6 +102,7 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
         _MLFLOW_SERVER_ARTIFACT_DESTINATION=settings.state("artifacts").as_uri(),
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         MLFLOW_ENABLE_AI_GATEWAY="false",
+        MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true",  # a run's URL holds the password
     )
     if settings.tls_cert:
         _allow_names(settings.tls_cert)
@@ -110,7 +110,7 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
 
     handlers.initialize_backend_stores(database, database, artifact_root)
     if artifact_root == _PROXIED:
-        _refuse_local_files(handlers._get_tracking_store())
+        refuse_local_files(handlers._get_tracking_store())
     if settings.tracking_password:
         return _with_accounts(settings, database, settings.tracking_password.get_secret_value())
     return fastapi_app.create_fastapi_app()
@@ -130,9 +130,9 @@ def _allow_names(certificate: Path) -> None:
     os.environ.setdefault("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", origins)
 
 
-def _refuse_local_files(store: Any) -> None:
+def refuse_local_files(store: Any) -> None:
     """A client on another machine would write a version's file to that path on its own disk."""
-    found = store.get_experiment_by_name("nephron")
+    found = store.get_experiment_by_name(VERSIONS)
     if found and found.artifact_location.startswith(("file:", "/")):
         message = (
             "this registry keeps its files by local path, so other machines cannot use it; "
@@ -142,7 +142,7 @@ def _refuse_local_files(store: Any) -> None:
 
 
 def _with_accounts(settings: Settings, database: str, password: str) -> Any:
-    admin = settings.tracking_user or "admin"
+    admin = settings.tracking_user or USER
     with tempfile.NamedTemporaryFile("w") as config:
         config.write(_AUTH_CONFIG.format(database=database.replace("%", "%%")))
         config.flush()
