@@ -4,15 +4,17 @@ VENV := .venv/.synced
 REDIS := .tools/redis-server/bin/redis-server
 BUF := .tools/buf/bin/buf
 GRPCURL := .tools/grpcurl/bin/grpcurl
+DEPLOYING := $(foreach p,docker-compose kustomize prometheus,.tools/$p/bin/$p)
+POSTGRES := .tools/postgresql/bin/postgres
 
-.PHONY: setup demo test stan lint stubs pages wheel bench
+.PHONY: setup demo test stan lint stubs pages wheel offline bench
 
 setup: $(REDIS)
 
 demo: $(REDIS)
 	.venv/bin/nephron demo
 
-test: $(REDIS) $(GRPCURL) stan
+test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan
 	.venv/bin/pytest -n 2 --dist loadfile
 
 stan: $(VENV)
@@ -38,6 +40,13 @@ pages: $(VENV)
 wheel: $(UV)
 	$(UV) build --wheel
 
+# Every wheel that an install needs, for this system and this version of Python.
+offline: $(UV)
+	rm -rf dist/offline
+	$(UV) build --wheel --out-dir dist/offline
+	$(UV) export --quiet --locked --no-dev --no-emit-project --output-file dist/offline/requirements.txt
+	.tools/uv/bin/pip wheel --quiet --no-deps --wheel-dir dist/offline -r dist/offline/requirements.txt
+
 bench: $(REDIS) .tools/mlserver/.synced stan
 	.venv/bin/python -m benchmarks.serving
 	.venv/bin/python -m benchmarks.interfaces
@@ -58,10 +67,11 @@ $(VENV): pyproject.toml uv.lock | $(UV)
 	$(UV) sync --locked --python .tools/uv/bin/python
 	touch $@
 
+PROGRAMS := $(REDIS) $(BUF) $(GRPCURL) $(DEPLOYING) $(POSTGRES)
 # Linked into .venv so that activating it is enough to find them.
-.PHONY: $(REDIS) $(BUF) $(GRPCURL)
-$(REDIS) $(BUF) $(GRPCURL): $(VENV)
-	@test -x $@ || .venv/bin/python scripts/install_program.py $(@F) .tools/$(@F)
+.PHONY: $(PROGRAMS)
+$(PROGRAMS): $(VENV)
+	@test -x $@ || .venv/bin/python scripts/install_program.py $(notdir $(@D:/bin=)) $(@D:/bin=)
 	@ln -sf ../../$@ .venv/bin/
 
 # MLServer needs an older protobuf, so this benchmark peer has an environment of its own.

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from nephron import conda
 
-VERSIONS = {"redis-server": "8.*", "buf": "1.*", "grpcurl": "1.*"}
+VERSIONS = {
+    "buf": "1.*",
+    "docker-compose": "5.*",
+    "grpcurl": "1.*",
+    "kustomize": "5.*",
+    "postgresql": "18.*",
+    "prometheus": ">=2.34",
+    "redis-server": "8.*",
+}
 
 if __name__ == "__main__":
     name, folder = sys.argv[1:]

@@ -1,0 +1,77 @@
+# Prometheus rules, for a job named `nephron`. docs/operating.md says what to do about each.
+groups:
+  - name: nephron
+    rules:
+      - alert: NephronDown
+        expr: absent(nephron_ready == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: No gateway is taking calls.}
+
+      - alert: NephronReplicaDown
+        expr: up{job="nephron"} == 0 or nephron_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Gateway {{ $labels.instance }} is not taking calls."}
+
+      - alert: NephronAuditFailing
+        expr: increase(nephron_audit_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "Gateway {{ $labels.instance }} cannot write its audit log."}
+
+      - alert: NephronCallsFailing
+        expr: >-
+          sum by (model) (rate(nephron_calls_total{status=~"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED"}[5m]))
+          / sum by (model) (rate(nephron_calls_total[5m])) > 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Over 1% of calls to {{ $labels.model }} fail."}
+
+      - alert: NephronOverloaded
+        expr: sum(rate(nephron_calls_total{reason="overloaded"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Calls are being shed.}
+
+      - alert: NephronSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (model, le) (rate(nephron_call_seconds_bucket{rpc="Score"}[5m])))
+          > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 1% of single calls to {{ $labels.model }} take over a second."}
+
+      - alert: NephronRefusingPatients
+        expr: >-
+          sum by (model) (increase(nephron_refusals_total[30m]))
+          / (sum by (model) (increase(nephron_patients_total[30m])) > 50) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }} refuses over 20% of its patients."}
+
+      - alert: NephronBadCredentials
+        expr: sum(increase(nephron_calls_total{status=~"UNAUTHENTICATED|PERMISSION_DENIED"}[10m])) > 20
+        labels: {severity: warning}
+        annotations: {summary: Callers are being turned away.}
+
+      - alert: NephronVersionUnusable
+        expr: max by (model, version) (nephron_model_problems) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }}@{{ $labels.version }} cannot be served, or is held back."}
+
+      - alert: NephronReplicasDisagree
+        expr: count by (model, alias) (count by (model, alias, digest) (nephron_model_info == 1)) > 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Gateways answer {{ $labels.model }}@{{ $labels.alias }} with different versions."}
+
+      - alert: NephronRegistryStale
+        expr: nephron_registry_staleness_seconds > 300
+        labels: {severity: warning}
+        annotations: {summary: "Gateway {{ $labels.instance }} is not following the registry."}
+
+      - alert: NephronCertificateExpiring
+        expr: nephron_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate of {{ $labels.instance }} ends within 30 days."}

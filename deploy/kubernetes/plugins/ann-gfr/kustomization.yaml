@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: ann-gfr-
+labels: [{pairs: {plugin: ann-gfr}, includeSelectors: true}]

@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: equations-
+labels: [{pairs: {plugin: equations}, includeSelectors: true}]

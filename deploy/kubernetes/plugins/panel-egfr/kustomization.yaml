@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: panel-egfr-
+labels: [{pairs: {plugin: panel-egfr}, includeSelectors: true}]

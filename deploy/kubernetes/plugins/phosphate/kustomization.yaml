@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: phosphate-
+labels: [{pairs: {plugin: phosphate}, includeSelectors: true}]

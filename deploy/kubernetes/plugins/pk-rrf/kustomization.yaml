@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: pk-rrf-
+labels: [{pairs: {plugin: pk-rrf}, includeSelectors: true}]

@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: progres-ckd-
+labels: [{pairs: {plugin: progres-ckd}, includeSelectors: true}]

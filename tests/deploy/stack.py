@@ -1,0 +1,160 @@
+"""The compose file's own commands, settings and health checks, as processes on loopback."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from nephron.ports import free_port
+from tests.support import BIN, ROOT, eventually
+
+NAME = "nephron.example.org"
+NOBODY = 65534
+SCOPE = ("--model", "*", "--simulate")
+
+
+def compose_config(folder=ROOT):
+    command = [BIN / "docker-compose", "-f", "docker-compose.yml", "config", "--format", "json"]
+    printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return json.loads(printed.replace("$$", "$"))
+
+
+def _port_of(service):
+    return re.search(r"(?:port|-p) (\d+)", " ".join(service["command"]))[1]
+
+
+class Stack:
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="nephron-"))
+        self.folder.chmod(0o711)  # PostgreSQL refuses root, and pytest's folders let nobody else in
+        self.processes = {}
+        try:
+            self._prepare()
+            with ThreadPoolExecutor(len(self.services)) as pool:
+                self._started = {}
+                for name in sorted(self.services, key=self._depth):
+                    self._started[name] = pool.submit(self._start_in_turn, name)
+            for started in self._started.values():
+                started.result()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for name in list(self.processes):
+            self.stop(name)
+        shutil.rmtree(self.folder)
+
+    def secret(self, name):
+        return (self.folder / "secrets" / name).read_text()
+
+    def address(self, name):
+        return f"127.0.0.1:{self.ports[name]}"
+
+    def log(self, name):
+        return (self.folder / name / "log").read_text()
+
+    def environment(self, name):
+        env = {"NEPHRON_HOME": "/var/lib/nephron"} | self.services[name].get("environment", {})
+        return {key: self._local(name, value) for key, value in env.items()}
+
+    def run(self, name, *command, env=None, **options):
+        """As `docker compose run` would."""
+        options = self._inside(name) | {"capture_output": True, "text": True} | options
+        options["env"] |= env or {}
+        return subprocess.run([self._local(name, part) for part in command], **options)
+
+    def start(self, name):
+        command = [self._local(name, part) for part in self.services[name]["command"]]
+        with (self.folder / name / "log").open("w") as log:
+            self.processes[name] = subprocess.Popen(
+                command, stdout=log, stderr=log, process_group=0, **self._inside(name)
+            )
+
+    def wait_until_healthy(self, name):
+        def is_healthy():
+            assert self.processes[name].poll() is None, self.log(name)
+            # The check starts Python, which is too dear to do all the time.
+            has_spoken = re.search("(?i)ready (on|to accept)", self.log(name))
+            check = self.services[name]["healthcheck"]["test"][1:]
+            return has_spoken and not self.run(name, *check).returncode
+
+        eventually(is_healthy, 180)
+
+    def stop(self, name):
+        with suppress(ProcessLookupError):
+            # On this signal alone PostgreSQL stops at once and frees its shared memory.
+            number = signal.SIGQUIT if name == "postgres" else signal.SIGKILL
+            os.killpg(self.processes[name].pid, number)
+        self.processes.pop(name).wait()
+
+    def _prepare(self):
+        self._path = f"{BIN}{os.pathsep}{ROOT / '.tools/redis-server/bin'}{os.pathsep}{os.defpath}"
+        shutil.copy(ROOT / "docker-compose.yml", self.folder)
+        script = [ROOT / "deploy" / "make-secrets.sh", NAME]
+        subprocess.run(script, cwd=self.folder, env={"PATH": self._path}, check=True)
+        config = compose_config(self.folder)
+        self.services = config["services"]
+        self.ports = {name: free_port("127.0.0.1") for name in [*self.services, "metrics"]}
+        for name, service in self.services.items():
+            (mounted := self.folder / name / "secrets").mkdir(parents=True)
+            for secret in service["secrets"]:
+                source = config["secrets"][secret["source"]]["file"]
+                shutil.copy(source, mounted / Path(secret["target"]).name)
+        self._create_database()
+
+    def _create_database(self):
+        """What the entry point of PostgreSQL's image does with these variables."""
+        home, self._postgres = self.folder / "postgres", ROOT / ".tools" / "postgresql"
+        if os.getuid() == 0:  # the checkout may be in root's own folder
+            skip = shutil.ignore_patterns("include", "terminfo", "doc", "man")
+            self._postgres = shutil.copytree(self._postgres, home / "programs", True, skip)
+            for path in (home, home / "secrets", *(home / "secrets").iterdir()):
+                os.chown(path, NOBODY, NOBODY)
+        given = self.services["postgres"]["environment"]
+        create = ["initdb", "--no-sync", "-U", given["POSTGRES_USER"]]
+        create += ["--pwfile", given["POSTGRES_PASSWORD_FILE"], "-c", "unix_socket_directories="]
+        done = self.run("postgres", *create, *shlex.split(given["POSTGRES_INITDB_ARGS"]))
+        assert not done.returncode, done.stderr
+        statement = f"CREATE DATABASE {given['POSTGRES_DB']}"
+        self.run("postgres", "postgres", "--single", "postgres", input=statement, check=True)
+
+    def _depth(self, name):
+        return 1 + max(map(self._depth, self.services[name].get("depends_on", ())), default=0)
+
+    def _start_in_turn(self, name):
+        if name == "gateway":
+            added = self.run(name, "nephron", "clients", "add", "lab", *SCOPE, check=True)
+            self.token = added.stdout.strip()
+        for other in self.services[name].get("depends_on", ()):
+            self._started[other].result()
+        self.start(name)
+        self.wait_until_healthy(name)
+
+    def _inside(self, name):
+        """Nothing of this process's environment, and only the service's own secrets."""
+        own = self.folder / name
+        options = {"env": {"PATH": self._path, "HOME": own} | self.environment(name), "cwd": own}
+        if name == "postgres":
+            options["env"] |= {"PATH": f"{self._postgres}/bin:{os.defpath}", "PGDATA": "data"}
+            if os.getuid() == 0:
+                options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        return options
+
+    def _local(self, name, text):
+        service, own = self.services[name], self.folder / name
+        home = self.folder / "volumes" / service.get("volumes", [{"source": name}])[0]["source"]
+        places = {f"{n}:{_port_of(s)}": self.address(n) for n, s in self.services.items()}
+        places |= {_port_of(service): self.ports[name], "9464": self.ports["metrics"]}
+        places |= {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "/var/lib/nephron": home}
+        places |= {"/run/secrets": own / "secrets", "/tmp/home": own / "home"}
+        pattern = rf"(?<![\w-])({'|'.join(map(re.escape, places))})\b"
+        return re.sub(pattern, lambda found: str(places[found[0]]), str(text))
