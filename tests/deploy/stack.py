@@ -1,5 +1,6 @@
 """The compose file's own commands, settings and health checks, as processes on loopback."""
 
+import asyncio
 import json
 import os
 import re
@@ -11,6 +12,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+import rattler
 
 from nephron.ports import free_port
 from tests.support import BIN, ROOT, eventually
@@ -114,9 +117,11 @@ class Stack:
     def _create_database(self):
         """What the entry point of PostgreSQL's image does with these variables."""
         home, self._postgres = self.folder / "postgres", ROOT / ".tools" / "postgresql"
-        if os.getuid() == 0:  # the checkout may be in root's own folder
-            skip = shutil.ignore_patterns("include", "terminfo", "doc", "man")
-            self._postgres = shutil.copytree(self._postgres, home / "programs", True, skip)
+        if os.getuid() == 0:
+            # The checkout may be in root's own folder, and a copy would still read from there.
+            records = map(rattler.PrefixRecord.from_path, self._postgres.glob("conda-meta/*.json"))
+            self._postgres = home / "programs"
+            asyncio.run(rattler.install(list(records), self._postgres, show_progress=False))
             for path in (home, home / "secrets", *(home / "secrets").iterdir()):
                 os.chown(path, NOBODY, NOBODY)
         given = self.services["postgres"]["environment"]
