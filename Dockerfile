@@ -18,7 +18,5 @@ RUN useradd --uid 10001 --user-group nephron && install -d -o nephron -g nephron
 ENV NEPHRON_HOME=/var/lib/nephron HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
 # For their own commands, which Nephron does not start.
 ENV MLFLOW_DISABLE_TELEMETRY=true BENTOML_DO_NOT_TRACK=True
-# A run's URL holds the registry's password.
-ENV MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT=true
 USER 10001:10001
 CMD ["nephron", "--help"]

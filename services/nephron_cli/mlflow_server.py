@@ -3,6 +3,7 @@
 `mlflow server` would leave its worker behind if killed, and start more than a registry needs.
 """
 
+import asyncio
 import logging
 import os
 import secrets
@@ -10,12 +11,17 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import uvicorn
 from cryptography import x509
+from starlette.middleware.base import RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import Response
 
+from nephron.atomic import flush
 from nephron.errors import InvalidRequestError, UnavailableError
 from nephron.ports import is_loopback, listen
 from nephron.settings import Settings
@@ -50,6 +56,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
         app = _application(settings, registry.store.uri, settings.state("artifacts").as_uri())
     else:
         app = _application(settings, _with_driver(registry.store.uri), _PROXIED)
+        app.middleware("http")(partial(_flush_upload, settings.state("artifacts")))
         _register_bundled(app, settings)
 
     server = _server(app, ssl_certfile=settings.tls_cert, ssl_keyfile=settings.tls_key)
@@ -102,7 +109,6 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
         _MLFLOW_SERVER_ARTIFACT_DESTINATION=settings.state("artifacts").as_uri(),
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         MLFLOW_ENABLE_AI_GATEWAY="false",
-        MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true",  # a run's URL holds the password
     )
     if settings.tls_cert:
         _allow_names(settings.tls_cert)
@@ -162,6 +168,18 @@ def _with_accounts(settings: Settings, database: str, password: str) -> Any:
     if settings.service_secret:
         auth.store.create_user(READER, settings.service_secret.get_secret_value())
     return app
+
+
+async def _flush_upload(
+    root: Path, request: Request, call_next: RequestResponseEndpoint
+) -> Response:
+    """MLflow would not, so a power cut could leave a registered version without its file."""
+    response = await call_next(request)
+    _, is_file, name = request.scope["path"].partition("/mlflow-artifacts/artifacts/")
+    if is_file and request.method == "PUT" and response.status_code == 200:
+        for path in (name, *Path(name).parents):
+            await asyncio.to_thread(flush, root / path)
+    return response
 
 
 def _register_bundled(app: Any, settings: Settings) -> None:
