@@ -8,7 +8,6 @@ Redis or MLflow was away.
 
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,26 +52,24 @@ def run(site: Site) -> None:
         time.sleep(1)
     with phase("One replica frozen", address), frozen(second):
         time.sleep(5)
-    with phase("MLflow frozen", address, quick=True), frozen(site.mlflow):
-        time.sleep(5)
-    with frozen(site.mlflow), site.another_gateway() as restarted:  # noqa: SIM117
-        with phase("  a gateway started meanwhile", restarted.address):
+    with phase("One replica killed", address):
+        kill(first)
+        time.sleep(3)
+    with phase("Both killed", address, lost=EQUATION):
+        kill(second)
+        time.sleep(3)
+    with phase("  while one is started again", address, lost=EQUATION):
+        site.processes.ensure_running(first)  # as the launcher does each second
+        site.processes.wait_until_listening(first)
+        eventually(lambda: site.gateway.client.score(EQUATION, **WOMAN))
+    with frozen(site.mlflow):
+        with phase("MLflow frozen", address, quick=True):
+            time.sleep(3)
+        with site.another_gateway() as new, phase("  a gateway started meanwhile", new.address):
             time.sleep(2)
     with phase("MLflow killed", address, quick=True):
         kill(site.mlflow)
-        time.sleep(5)
-    with phase("One replica killed", address):
-        kill(first)
-        time.sleep(5)
-    with phase("Both killed, then revived", address, lost=EQUATION):
-        kill(second)
-        start = time.monotonic()
-        threading.Thread(target=site.processes.revive).start()
-        eventually(lambda: all(child.process.poll() is None for child in site.replicas))
-        site.processes.wait_until_listening(first, second)
-        back = time.monotonic() - start
-    with phase(f"  back after {back:.0f} s", address):
-        time.sleep(2)
+        time.sleep(3)
 
 
 if __name__ == "__main__":

@@ -88,7 +88,8 @@ def services(settings: Settings) -> Iterator[tuple[Processes, str]]:
             click.echo(f"Simulation service on {simulation}")
         placed |= {"port": port, "simulation": simulation, "estimators": estimators}
         own = placed | launcher.gateway_access | {"host": settings.host}
-        gateway = launcher.serve("the gateway", ["gateway"], own, GRPC_PROBE, port)
+        probe = b"" if settings.tls_cert else GRPC_PROBE  # it would log each as a failed handshake
+        gateway = launcher.serve("the gateway", ["gateway"], own, probe, port)
         launcher.processes.wait_until_ready(gateway)
         launcher.processes.wait_until_listening()
         with announced(settings, placed):
