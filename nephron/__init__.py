@@ -3,14 +3,17 @@
 from nephron.client import Client, Result
 from nephron.columns import Labels, Table
 from nephron.errors import (
+    BusyError,
     DeadlineError,
     InvalidRequestError,
     NephronError,
     NotFoundError,
+    PermissionDeniedError,
     Reason,
     Refusal,
     RefusedError,
     TooLargeError,
+    UnauthenticatedError,
     UnavailableError,
     UnusableVersionError,
 )
@@ -19,6 +22,7 @@ from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Target,
 from nephron.version import Evidence, Version
 
 __all__ = [
+    "BusyError",
     "Category",
     "Client",
     "DeadlineError",
@@ -31,6 +35,7 @@ __all__ = [
     "NotFoundError",
     "Parameters",
     "Patients",
+    "PermissionDeniedError",
     "Plugin",
     "Quantity",
     "Range",
@@ -47,6 +52,7 @@ __all__ = [
     "Text",
     "TooLargeError",
     "Trainer",
+    "UnauthenticatedError",
     "UnavailableError",
     "UnusableVersionError",
     "Version",

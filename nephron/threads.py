@@ -9,14 +9,14 @@ from nephron.columns import Columns
 T = TypeVar("T")
 
 # Up to these, the work takes a few milliseconds, and a thread would cost more than it saves.
-_QUICK_PATIENTS = 20_000
+_QUICK_VALUES = 60_000
 _QUICK_TEXTS = 2_000
 
 
 def is_long(columns: Columns, size: int) -> bool:
     texts = sum(len(t.levels) for c in columns.values() for t in (c.texts, c.units) if t)
     series = any(column.table is not None for column in columns.values())
-    return size > _QUICK_PATIENTS or texts > _QUICK_TEXTS or series
+    return size * len(columns) > _QUICK_VALUES or texts > _QUICK_TEXTS or series
 
 
 async def run(work: Callable[[], T], long: bool) -> T:

@@ -44,6 +44,8 @@ auth_cache_ttl_seconds = 300
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
     """`tracking_uri` names the database."""
+    if not settings.backend_tls:  # the certificate is then the gateway's alone
+        settings = settings.model_copy(update={"tls_cert": None, "tls_key": None})
     check_settings(settings)
     listener = listen(settings.host, port)
     address = settings.address(port := listener.getsockname()[1])

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import uvicorn
 
-from nephron.logs import configure_logging
 from nephron.plugin import find_plugin
 from nephron.ports import listen
 from nephron.settings import Settings
@@ -17,7 +16,6 @@ from nephron_registry import Catalog, Registry
 
 
 def serve(settings: Settings, plugin: str, port: int, on_ready: Callable[[str], None]) -> None:
-    configure_logging(settings.log_level, settings.log_format)
     certificate, key = backend_certificate(settings) or (None, None)
     os.environ.setdefault("BENTOML_HOME", str(settings.state("bentoml")))  # read on import
     from nephron_estimator.service import define_service

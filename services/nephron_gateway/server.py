@@ -10,7 +10,6 @@ import uvloop
 
 from nephron import rpc, tls
 from nephron.errors import InvalidRequestError
-from nephron.logs import configure_logging
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port, is_loopback
 from nephron.settings import Settings
@@ -30,7 +29,6 @@ def serve(
     settings: Settings, on_ready: Callable[[str], None], simulation: Callable[[], str] | None = None
 ) -> None:
     """`simulation` starts that service and gives its address, if the settings name none."""
-    configure_logging(settings.log_level, settings.log_format)
     certificate = tls.gateway_certificate(settings)
     credentials = tls.server_credentials(*certificate, settings.client_ca) if certificate else None
     _check_services(settings, has_simulation=bool(simulation or settings.simulation))

@@ -10,7 +10,6 @@ import uvloop
 
 from nephron import rpc, tls, wire
 from nephron.errors import UnavailableError
-from nephron.logs import configure_logging
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port
 from nephron.settings import Settings
@@ -69,7 +68,6 @@ class SimulationService:
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
-    configure_logging(settings.log_level, settings.log_format)
     certificate = tls.backend_certificate(settings)
     installed_plugins()  # now, and not at a low priority while a caller waits
     os.nice(_NICENESS)  # on a shared machine, scoring comes first

@@ -65,7 +65,9 @@ def test_a_folder_is_scored_as_without_a_cluster(dask, nephron, tmp_path):
         pl.DataFrame(patients).write_parquet(tmp_path / "in" / f"{part}.parquet")
     here = nephron("score", "ckd-epi-2021-cr", "in")
     there = nephron("score", "ckd-epi-2021-cr", "in", "--scheduler", dask.address)
-    assert (there.exit_code, there.stdout, there.stderr) == (1, here.stdout, here.stderr)
+    assert (there.exit_code, there.stdout) == (1, here.stdout)
+    # Timed warnings about other tests' models may come first.
+    assert there.stderr.split(" refused:")[1] == here.stderr.split(" refused:")[1]
     assert "60,F,106,51.868" in there.stdout
 
 

@@ -20,7 +20,7 @@ def load_settings(**flags: Any) -> "Settings":
     from nephron.settings import Settings
 
     settings = Settings.load(**flags)
-    configure_logging(settings.log_level)
+    configure_logging(settings.log_level, settings.log_format)
     return settings
 
 

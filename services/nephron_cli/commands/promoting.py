@@ -111,7 +111,7 @@ def shadow(model: str | None, server: str | None, stop: bool) -> None:
     from nephron_cli.display import console, grid
 
     settings = arguments.load_settings(server=server)
-    with Client(settings.server or settings.address(settings.port)) as client:
+    with Client.from_settings(settings) as client:
         found = [s for s in client.shadows() if model in (None, s.champion.partition("@")[0])]
     for tally in found:
         share = tally.changed_category / (tally.compared or 1)
