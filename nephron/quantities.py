@@ -162,6 +162,7 @@ FOLLOWUP = Quantity(
     Range(0, 50),
     AGE.conversions,
 )
+SIMULATED = flag("simulated", "Marks a row as no real patient")
 
 
 def probability(name: str, description: str) -> Quantity:

@@ -46,7 +46,7 @@ class Simulation:
         request = self._request(patients=patients, seed=seed)
         if isinstance(population, str | Path):
             population = read_population(Path(population))
-        # Through JSON, which turns keys, dates and NumPy's numbers into text for intake to read.
+        # Through JSON, which turns keys, dates and NumPy's values into text for intake to read.
         entries = json.loads(json.dumps(population or {}, default=str), parse_int=float)
         request.population.update(entries)
         for chunk in self._where.simulate_chunks(request):
@@ -87,6 +87,13 @@ class _Marking(TableScorer):
 
     def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
         for chunk in super().score(frames, layout):
+            if "simulator" in map(name_of, chunk.patients.columns):
+                outputs = [field.name for field in self.model.outputs]
+                message = (
+                    "the table holds an earlier simulation's results, which would be read in place "
+                    f"of the new ones; remove simulator, {', '.join(outputs)}"
+                )
+                raise InvalidRequestError("conflicting_values", message, "simulator")
             # Our mark would get a prefix, and the table's own would be believed.
             for own in (cells for cells in chunk.patients if name_of(cells.name) == "simulated"):
                 if not own.cast(pl.String).eq_missing("yes").all():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import Indices, Mask, take
+from nephron.columns import Floats, Indices, Mask, take
 from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
 from nephron.scoring import Scorer
 from nephron.spec import Field
@@ -61,11 +61,9 @@ def adapt(
     leave_out_fitted(before.refusals, model, parent_fitted_on)
     least = (own.min_patients, own.min_events)
     sample = draw_sample(records, inputs, before.refusals, seed, holdout, least)
-    rows = in_order(records, inputs, sample.fitted)
-
-    patients, fold = np.unique(sample.places[rows], return_inverse=True)
-    singly = len(patients) <= MOST_LEFT_OUT_SINGLY
-    fold = fold if singly else fold % _FOLDS
+    rows = _one_each(in_order(records, inputs, sample.fitted), sample.places, seed)
+    singly = len(rows) <= MOST_LEFT_OUT_SINGLY
+    fold = np.arange(len(rows)) % (len(rows) if singly else _FOLDS)
     with threadpool_limits(1):  # threads would add in another order each time
         parameters = fit_on(rows)
         folds = (fold == number for number in range(fold.max() + 1))
@@ -77,6 +75,12 @@ def adapt(
     version = Version.create(base.plugin, parameters, evidence_of(records), provenance)
     fit = Fit(version, sample, {**chosen, "seed": seed, "holdout": sample.holdout}, estimates)
     return fit, before_and_after(fit, records)
+
+
+def _one_each(rows: Indices, places: Floats, seed: int) -> Indices:
+    """A patient's further rows would pass for more evidence against the parent."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    return shuffled[np.unique(places[shuffled], return_index=True)[1]]
 
 
 def _unbounded(estimator: Estimator) -> Scorer:

@@ -15,12 +15,12 @@ from nephron.columns import Column, Floats, Mask
 from nephron.description import describe_field
 from nephron.errors import InvalidRequestError, Refusal
 from nephron.intake import Shape, admit
-from nephron.quantities import AGE, DEATH, EGFR, FOLLOWUP, KRT, MGFR, SEX
+from nephron.quantities import AGE, DEATH, EGFR, FOLLOWUP, KRT, MGFR, SEX, SIMULATED
 from nephron.refusals import Refusals
 from nephron.residual import PRESERVED, UREA_CLEARANCE
 from nephron.rows import plain, unstack
 from nephron.scoring import Batch, Scorer
-from nephron.spec import Field, Target, Text, flag
+from nephron.spec import Field, Target, Text
 from nephron.statistics.risk import kaplan_meier
 from nephron.tables.frames import as_polars
 from nephron.tables.headers import Layout
@@ -29,9 +29,10 @@ from nephron.tables.reading import open_table
 from nephron.v1 import model_pb2
 
 SHORT_FOLLOWUP = "short_followup"
+_MAX_UNEXPLAINED = 0.05
 _NUMERIC_ID = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 PATIENT_ID = Field(Text("patient_id", "Keeps one patient's rows together"), required=False)
-_SIMULATED = Field(flag("simulated", "Marks a row as no real patient"), required=False)
+_SIMULATED = Field(SIMULATED, required=False)
 OUTCOMES = {
     "mgfr": [Field(MGFR)],
     "krt": [Field(KRT), Field(FOLLOWUP)],
@@ -146,7 +147,10 @@ class Records:
         admitted = self.admit(OUTCOMES[self.target.name])
         clean, unknown = admitted.spread(), admitted.refusals
         if not self.target.years:
-            return np.where(unknown.accepted, clean[self.target.name].values, np.nan), unknown
+            measured = np.where(unknown.accepted, clean[self.target.name].values, np.nan)
+            if self.target.name == "urea_clearance":
+                _check_anuric(measured)
+            return measured, unknown
         years, followup = self.target.years, clean["followup"].values
         event: Mask = (clean["krt"].values == "yes") & (followup <= years)
         early, died = ~event & (followup < years), self.values(Field(DEATH, False)) == "yes"
@@ -154,6 +158,16 @@ class Records:
             message = f"follow-up ended {how} before {years:g} years"
             unknown.add(np.flatnonzero(rows), Refusal(SHORT_FOLLOWUP, "followup", message))
         return np.where(unknown.accepted, event, np.nan), unknown
+
+
+def _check_anuric(clearances: Floats) -> None:
+    """No urine means no test. Leaving those patients out would overstate everyone's function."""
+    if np.isnan(clearances).mean() > _MAX_UNEXPLAINED and not (clearances == 0).any():
+        message = (
+            "urea_clearance is blank or invalid in many rows and 0 in none; give 0 for anuric "
+            "patients, and remove the rows of those who were not measured"
+        )
+        raise InvalidRequestError("unusable_cohort", message, "urea_clearance")
 
 
 def _rounded(column: Column, digits: int) -> Column:

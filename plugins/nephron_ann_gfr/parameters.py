@@ -1,17 +1,16 @@
 """What a version holds. It is checked in full, as a site may type in a paper's own weights."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from nephron.strict import Strict
 
 Variable = Literal["age", "sex", "creatinine", "hba1c", "bmi", "acr"]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class Scaling(_Strict):
+class Scaling(Strict):
     """scaled = (x - centre) / scale, where x is the value or its natural log."""
 
     log: bool = False
@@ -25,7 +24,7 @@ class Input(Scaling):
     name: Variable
 
 
-class Network(_Strict):
+class Network(Strict):
     inputs: list[Input]  # a list, as tools reorder the keys of a JSON object
     activation: Literal["sigmoid", "tanh"] = "sigmoid"
     hidden_weights: list[list[float]]  # one row for each hidden unit, in the order of `inputs`
@@ -44,7 +43,7 @@ class Network(_Strict):
         return self
 
 
-class Spline(_Strict):
+class Spline(Strict):
     """ln GFR = intercept + two slopes in ln(creatinine / knot) + a linear term for the rest."""
 
     knots: dict[Literal["F", "M"], float]
@@ -54,7 +53,7 @@ class Spline(_Strict):
     linear: dict[Variable, float]
 
 
-class Interval(_Strict):
+class Interval(Strict):
     """At each of these estimates, the 5th and 95th percentiles of measured over estimated GFR."""
 
     estimates: list[float] = Field(min_length=1)
@@ -70,13 +69,13 @@ class Interval(_Strict):
         return self
 
 
-class AnnParameters(_Strict):
+class AnnParameters(Strict):
     network: Network | None = None
     spline: Spline | None = None
     supported: dict[Variable, tuple[float, float]]
     interval: Interval | None = None
     population: str = "Adults like those that it was fitted on"
-    notes: list[str] = []
+    notes: Sequence[str] = ()
 
     @property
     def variables(self) -> list[Variable]:

@@ -33,7 +33,7 @@ _DISCORDANT = Refusal(
     "egfr",
     "the markers disagree too much to say which are right; check each value and its unit",
 )
-_PLAUSIBLE_FOLD = 300  # either way from the typical value, for a lab's own marker
+PLAUSIBLE_FOLD = 300  # either way from the typical value, for a lab's own marker
 _QUICK_MARKERS = 10
 
 
@@ -53,7 +53,7 @@ def build(parameters: Parameters) -> Estimator:
     panel, names, spec = Panel(fitted), fitted.names, _spec(fitted)
     egfr = spec.outputs[0]
     message = f"this model needs at least {fitted.least_markers} of: {', '.join(names)}"
-    too_few = Refusal("too_few_markers", "", message)
+    too_few = Refusal(Reason.MISSING.value, "markers", message)
 
     def score(patients: Patients) -> dict[str, Any]:
         sample = sample_of(patients, names, fitted.uses_age_and_sex)
@@ -90,7 +90,7 @@ def _spec(fitted: PanelParameters) -> Spec:
         dict[str, Any]({"age": age, "sex": "F"} if fitted.uses_age_and_sex else {}),
     )
     for marker, typical in zip(fitted.markers, _typical(fitted, age), strict=True):
-        ends = (float(f"{typical * _PLAUSIBLE_FOLD**side:.0e}") for side in (-1, 1))
+        ends = (float(f"{typical * PLAUSIBLE_FOLD**side:.0e}") for side in (-1, 1))
         markers.append(Field(quantity(marker.name, marker.unit, Range(*ends)), required=False))
         example[marker.name] = f"{typical:.3g} {'' if marker.unit == '1' else marker.unit}".strip()
     egfr, *others = gfr_outputs(interval=True)

@@ -1,10 +1,12 @@
 """What a version holds. It is checked in full, as a site may register a panel fitted elsewhere."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from nephron.strict import Strict
 from nephron_panel_egfr.markers import LEAST, MOST, quantity
 from nephron_panel_egfr.paper_methods import NEIGHBOURS, NINE
 
@@ -12,16 +14,12 @@ METHODS = ["mixture", "least-squares", *NINE]
 ADULTS = (18.0, 120.0)
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class Marker(_Strict):
+class Marker(Strict):
     name: str
     unit: str
 
 
-class PanelParameters(_Strict):
+class PanelParameters(Strict):
     markers: list[Marker] = Field(min_length=LEAST, max_length=MOST)
     method: str = "mixture"
     # Of log GFR, and then each log marker. With age and sex, `mean` has a row for each of 1, age
@@ -30,12 +28,12 @@ class PanelParameters(_Strict):
     covariance: list[list[float]]
     # These two are deviations from the mean, and so follow it when a version is adapted.
     limits: list[list[float]]
-    neighbours: list[list[float]] = []
+    neighbours: Sequence[list[float]] = ()
     interval: tuple[float, float] = (-1.645, 1.645)  # in posterior SDs
     supported: tuple[float, float]  # of the estimate
     ages: tuple[float, float] = ADULTS
     population: str = "Adults like those that it was fitted on"
-    notes: list[str] = []
+    notes: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:

@@ -9,7 +9,9 @@ from nephron import (
     Parameters,
     Patients,
     Quantity,
+    Reason,
     Recalibrator,
+    Refusal,
     Text,
     Trainer,
     flag,
@@ -19,13 +21,14 @@ from nephron.gfr import MEASURED_GFR
 from nephron.plugin import Options
 from nephron.validation.sanity import check_sexes, check_varied
 from nephron.validation.support import dense_range
-from nephron_panel_egfr.estimator import demographics, sample_of
+from nephron_panel_egfr.estimator import PLAUSIBLE_FOLD, demographics, sample_of
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.markers import KNOWN, read_markers
 from nephron_panel_egfr.parameters import ADULTS, METHODS, PanelParameters
 from nephron_panel_egfr.transfer import LEAST_PATIENTS, transfer
 
 _PATIENTS_PER_MARKER = 10
+_WILD_MADS, _WILD_FOLD = 12, 5  # about 8 SDs, and times the median
 
 
 def _markers(settings: Options) -> list[Quantity]:
@@ -41,6 +44,21 @@ def inputs(settings: Options) -> list[Field]:
         raise InvalidRequestError("bad_setting", message, "keep_patients")
     used = settings.get("age_and_sex") == "yes"
     return [*map(Field, _markers(settings)), *demographics(ADULTS, used)]
+
+
+def screen(patients: Patients) -> None:
+    """One value in a wrong unit would make its marker look useless for everyone."""
+    names = [marker.name for marker in _markers(patients.options)]
+    if len(patients) <= len(names):
+        return
+    x = sample_of(patients, names, age_and_sex=False).markers
+    x = x - np.median(x, axis=0)
+    unexplained = x @ np.linalg.pinv(np.cov(x.T))  # by the patient's other markers
+    gaps = abs(unexplained - np.median(unexplained, axis=0))
+    at_odds = (gaps > _WILD_MADS * np.median(gaps, axis=0)) & (abs(x) > np.log(_WILD_FOLD))
+    for name, wild in zip(names, (at_odds | (abs(x) > np.log(PLAUSIBLE_FOLD))).T, strict=True):
+        message = f"{name} is far from this cohort's other values; check it and its unit"
+        patients.refuse(wild, Refusal(Reason.IMPLAUSIBLE.value, name, message))
 
 
 def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
@@ -78,6 +96,7 @@ TRAINER = Trainer(
         Field(flag("age_and_sex", "Allow for age and sex, which the paper does not"), False),
         Field(flag("keep_patients", "Let a knn version hold its patients' markers"), False),
     ],
+    screen=screen,
     # `nephron compare` stores nothing, so its knn variants need no consent.
     variants={method: {"method": method, "keep_patients": "yes"} for method in METHODS},
 )

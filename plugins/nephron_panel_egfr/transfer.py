@@ -6,11 +6,13 @@ Every method, and every subset of markers, then follows from the adapted distrib
 """
 
 import math
+from itertools import compress
 
 import numpy as np
 
 from nephron import InvalidRequestError
 from nephron.columns import Floats, Mask
+from nephron.validation.sanity import check_varied
 from nephron_panel_egfr.fitting import supported_by
 from nephron_panel_egfr.joint import by_pattern
 from nephron_panel_egfr.markers import LEAST
@@ -32,6 +34,9 @@ def transfer(parent: PanelParameters, sample: Sample, gfr: Floats) -> PanelParam
     if measured.sum() < LEAST:
         message = f"it takes {LEAST} markers that are each measured in {_LEAST_PER_MARKER} patients"
         raise InvalidRequestError("unusable_cohort", message)
+    columns = compress(zip(parent.names, sample.markers.T, strict=True), measured)
+    check_varied({name: values[~np.isnan(values)] for name, values in columns})
+    dropped = ", ".join(compress(parent.names, ~measured))
     panel, sample = Panel(parent), Sample(sample.markers[:, measured], sample.terms)
     joint, mean = panel.joint.of(measured), panel.mean[:, [True, *measured]]
     deviations = np.column_stack([gfr, sample.markers]) - sample.terms @ mean
@@ -39,7 +44,7 @@ def transfer(parent: PanelParameters, sample: Sample, gfr: Floats) -> PanelParam
     mean[0] += shift
     scale = np.sqrt(np.diag(covariance)[1:]) / joint.sd
     adapted = PanelParameters(
-        markers=[marker for marker, kept in zip(parent.markers, measured, strict=True) if kept],
+        markers=list(compress(parent.markers, measured)),
         method=parent.method,
         mean=mean.tolist(),
         covariance=covariance.tolist(),
@@ -49,6 +54,7 @@ def transfer(parent: PanelParameters, sample: Sample, gfr: Floats) -> PanelParam
         supported=parent.supported,
         ages=parent.ages,
         population="Adults like those that it was adapted to",
+        notes=[f"Left out, as the site's file hardly had them: {dropped}."] if dropped else [],
     )
     # It leans on the site's own range of GFR, so it says nothing of patients outside that.
     estimates = Panel(adapted).estimate(sample).gfr

@@ -88,6 +88,7 @@ def _answer(lines: Lines, version: PhosphateParameters, options: Options) -> dic
     return {
         **summarise(timelines, posterior, version),
         **prediction.predict(timelines, posterior, planned, options.get("what_if_clearance")),
+        "last_session": timelines[-1][-1].name,
         "rmse": prediction.rmse(timelines, posterior),
         "measurements": sum(len(measured(timeline)) for timeline in timelines),
         **(prediction.curve_and_residuals(timelines, posterior) if wants_curve else {}),

@@ -155,6 +155,7 @@ OUTPUTS = [
     Field(level("rmse", "Root mean square gap between the measurements and the fitted curve")),
     Field(_number("measurements", "Blood and bath samples used", Range(0, 1000), whole=True)),
     *(field for kind in (REMOVED, LOWEST, REBOUND) for field in _with_interval(kind)),
+    Field(Text("last_session", "The session that those three are for, if it has a name"), False),
     # Repeated, so that a saved prediction says what it assumed.
     *(Field(replace(kind, description="The option, as given"), when=kind.name) for kind in WHAT_IF),
     Field(_number("ess", "Effective sample size of the posterior's draws", Range(0, 1e6))),

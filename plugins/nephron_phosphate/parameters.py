@@ -1,30 +1,29 @@
 """What a version holds: the priors, and where it refuses. A site may type in its own."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from nephron.strict import Strict
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
-
-
-class Clearance(_Strict):
+class Clearance(Strict):
     """A normal distribution cut at 0, in L/h. The limits catch figures given in mL/min."""
 
     mean: float = Field(ge=0.5, le=30)
     sd: float = Field(ge=0.05, le=15)
 
 
-class Noise(_Strict):
+class Noise(Strict):
     """An inverse gamma distribution of sigma squared, in (mmol/L) squared."""
 
     shape: float = Field(ge=0.001, le=100)
     scale: float = Field(ge=0.0001, le=10)
 
 
-class Priors(_Strict):
+class Priors(Strict):
     cs_sd: float = Field(ge=0.01, le=1)  # mmol/L, about the first sample
     ks: Clearance
     kb: Clearance
@@ -35,7 +34,7 @@ class PhosphateParameters(Priors):
     max_sigma: float = Field(default=0.25, ge=0.05, le=0.5)  # mmol/L
     # In mmol/L. Narrower than what is possible, so that most mix-ups with mg/dL fall outside.
     first_sample: tuple[float, float] = (0.6, 4.0)
-    notes: list[str] = []
+    notes: Sequence[str] = ()
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -17,6 +17,7 @@ Lines: TypeAlias = Mapping[str, NDArray[Any]]  # by field, a value for each samp
 MIN_BLOOD_SAMPLES = 4
 MAX_SAMPLES, MAX_SESSIONS = 200, 12
 _FRESH_BATH = 0.1  # mmol/L: what an assay may read in a bath without phosphate
+_LEAST_FALL, _MOST_FALL_AFTER = 0.1, 0.25
 _ROUNDING = 1e-6  # hours: 250 min and 4.1666667 h are one time
 
 
@@ -43,7 +44,7 @@ def read_timelines(lines: Lines, first_sample: Range) -> list[Timeline]:
     for timeline in timelines:
         _check_first_sample(timeline[0], first_sample)
     falls = [
-        timeline[0].blood.levels[0] - level
+        1 - level / timeline[0].blood.levels[0]
         for timeline in timelines
         for session in timeline
         for time, level in zip(session.blood.times, session.blood.levels, strict=True)
@@ -55,8 +56,12 @@ def read_timelines(lines: Lines, first_sample: Range) -> list[Timeline]:
             "treatment or at its end"
         )
         raise UnfittableError("too_few_samples", "samples", message)
-    if max(falls) <= 0:  # a small Kb would fit these, and hide a copied or mislabelled column
-        message = "phosphate never falls during the treatment; check the samples and their times"
+    # A small Kb would fit these, and hide a copied or mislabelled column.
+    if max(falls) < _LEAST_FALL:
+        message = (
+            f"phosphate never falls by {_LEAST_FALL:.0%} during the treatment; check the samples "
+            "and their times"
+        )
         raise UnfittableError("misfit", "samples", message)
     return timelines
 
@@ -70,6 +75,14 @@ def _read_session(own: Lines, everything: Lines) -> Session:
     start = _one(own, "session_start") if len(_given(everything["session_start"])) else 0
     taken = ~np.isnan(own["phosphate"])
     blood = Samples(times[taken], own["phosphate"][taken])
+    after = blood.levels[~_is_treated(blood.times, duration)]
+    falls_again = (after < (1 - _MOST_FALL_AFTER) * np.maximum.accumulate(after)).any()
+    if falls_again or (start > 0 and times[0] >= max(start, duration)):
+        message = (
+            "samples after the end of the treatment look like another treatment's; give each "
+            "session a name, and count time from its own start"
+        )
+        raise UnfittableError("out_of_order", "time", message)
     # The dialysate means nothing once the treatment has ended.
     dialysate = np.where(_is_treated(times, duration), own[CD.name], np.nan)
 

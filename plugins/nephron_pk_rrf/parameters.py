@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from nephron.columns import Floats
-from nephron_pk_rrf.smooth import Smooth, Stored, Terms, linear
+from nephron.strict import Strict
+from nephron_pk_rrf.smooth import Smooth, Terms, linear
 
 Ends = tuple[float, float]
 
 
-class Interval(Stored):
+class Interval(Strict):
     """At each of `estimates`, the 5% and 95% points of the error over the estimate's root."""
 
     estimates: list[float]
@@ -26,7 +27,7 @@ class Interval(Stored):
         return np.maximum(low, 0), high
 
 
-class Local(Stored):
+class Local(Strict):
     """A site's line on each predictor, with a Gaussian process if it has further markers."""
 
     smooth: Smooth | None
@@ -34,7 +35,7 @@ class Local(Stored):
     logit_preserved: Terms
 
 
-class PkParameters(Stored):
+class PkParameters(Strict):
     equation: Literal["basic", "clearance"]
     sessions_per_week: str
     smooth: Smooth

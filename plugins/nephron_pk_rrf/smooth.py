@@ -8,18 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from nephron.columns import Floats
+from nephron.strict import Strict
 
 _ROWS_AT_ONCE = 1024  # so that a block stays in the processor's cache
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Terms(Stored):
+class Terms(Strict):
     """One linear predictor."""
 
     intercept: float
@@ -27,7 +23,7 @@ class Terms(Stored):
     radial: list[float]
 
 
-class Smooth(Stored):
+class Smooth(Strict):
     kernel: Literal["thin-plate", "matern"]
     inputs: list[str]
     centre: list[float]

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nephron import Category, Field, InvalidRequestError, Parameters, Patients, Trainer, flag
+from nephron import Category, Field, InvalidRequestError, Parameters, Patients, Trainer
 from nephron.columns import Floats
 from nephron.plugin import Options
+from nephron.quantities import SIMULATED
 from nephron.residual import MEASURED_CLEARANCE, PRESERVED
 from nephron.validation.support import dense_range
 from nephron_pk_rrf import quantities as q
@@ -17,7 +18,6 @@ from nephron_pk_rrf.parameters import Ends, PkParameters
 PAPERS_PREVALENCE = 0.7
 KNOTS = 64
 
-_SIMULATED = flag("simulated", "Marks a row as no real patient")
 _EQUATION = Category("equation", "Which of the paper's two; basic if not given", list(q.INPUTS))
 
 
@@ -25,7 +25,7 @@ def inputs(settings: Options) -> list[Field]:
     equation = settings.get("equation", "basic")
     truth = [q.DIALYTIC_CLEARANCE] if equation == "clearance" else []
     optional = [Field(kind, required=False) for kind in (*truth, q.UREA_RATIO)]
-    return [*equation_fields(equation, {}), *optional, Field(_SIMULATED, required=False)]
+    return [*equation_fields(equation, {}), *optional, Field(SIMULATED, required=False)]
 
 
 def fit(patients: Patients, clearance: Floats, seed: int) -> Parameters:

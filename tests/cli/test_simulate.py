@@ -71,6 +71,12 @@ def test_explicit_patients_keep_their_columns(nephron, tmp_path):
     assert row.endswith(";ok;;washout;yes")
 
 
+def test_old_results_are_not_left_to_pass_for_new_ones(nephron):
+    nephron(*DRAW, "-o", "drawn.csv")
+    again = nephron("simulate", "washout", "drawn.csv")
+    assert (again.exit_code, "earlier simulation's results" in again.stderr) == (2, True)
+
+
 def test_an_input_that_a_file_lacks_is_not_drawn(nephron, tmp_path):
     (tmp_path / "in.csv").write_text(PATIENT.replace("residual", "residue"))
     assert "no column for residual" in nephron("simulate", "washout", "in.csv").stderr

@@ -62,7 +62,7 @@ def test_the_interval_widens_as_markers_go_missing_until_too_few_are_left():
     *scored, refused = (score("panel-egfr", **patient(**dict.fromkeys(lost[:n]))) for n in range(6))
     assert np.all(np.diff(list(map(width, scored))) > 0)
     assert scored[2]["unmeasured"] == "cystatin_c pseudouridine"
-    assert (refused.reason, "at least 4 of" in refused.message) == ("too_few_markers", True)
+    assert (refused.reason, "at least 4 of" in refused.message) == ("missing", True)
 
 
 def test_an_even_split_is_refused():

@@ -123,6 +123,26 @@ def test_adapting_learns_a_sites_assays_despite_misleading_and_missing_values(me
     assert abs(after.mean()) < 0.06 < abs(before.mean())
     assert after.std() < 0.22
     assert "tryptophan" not in [marker["name"] for marker in child.parameters["markers"]]
+    assert child.parameters["notes"][0].endswith(": tryptophan.")
+
+
+def test_a_patients_further_rows_and_a_patient_with_few_markers_add_nothing():
+    local = simulated(30, 4, [0]).with_row_index("patient_id")
+    sparse = (
+        simulated(1, 5).with_row_index("patient_id", 99).with_columns(pl.nth(1, 2, 3, 4, 5) * None)
+    )
+    once, repeated = (
+        adapted(bundled("panel-egfr"), f) for f in (local, pl.concat([local] * 4 + [sparse]))
+    )
+    np.testing.assert_allclose(once.parameters["covariance"], repeated.parameters["covariance"])
+
+
+@pytest.mark.parametrize("fold", [20, 1000, 1 / 88])
+def test_a_value_in_a_wrong_unit_is_left_out_of_training(fold):
+    frame, markers = invent_panel(2, 300)
+    slipped = frame.with_columns(pl.nth(1) * pl.when(pl.int_range(300) < 2).then(fold).otherwise(1))
+    found, expected = (fit(each, markers=markers) for each in (slipped, frame.slice(2)))
+    assert found.parameters == expected.parameters
 
 
 def test_a_version_adapted_to_donors_refuses_kidney_disease():

@@ -16,6 +16,7 @@ from nephron_phosphate.recipe import PUBLISHED
 from tests.phosphate.patients import FALLING, MISFIT, MODEL, MULTIPLE, SINGLE, session, solve
 from tests.support import bundled, environment
 
+LATER = {48 + time: level for time, level in FALLING.items()}
 TRUTH = {"cs": 1.8, "ks": 7.0, "kb": 9.0, "vb": 18}
 
 
@@ -76,7 +77,7 @@ def test_exact_samples_give_back_the_parameters_and_the_curve(fit):
     found = fit(exact_patient(), curve=True)
     for name in ("cs", "ks", "kb"):
         assert found[name] == pytest.approx(TRUTH[name], rel=0.005)
-    assert found["rmse"] < 0.001
+    assert (found["rmse"] < 0.001, found["last_session"]) == (True, "last")
     assert found["measurements"] == 4 * 7 + 6
     assert found["ks_narrowing"] == pytest.approx(1 - found["ks_sd"] / 2, abs=1e-4)
 
@@ -141,6 +142,14 @@ def two(first, second):
 
 REFUSED = [
     (session(dict.fromkeys(range(5), 1.5)), "misfit", "samples"),
+    (session(dict(enumerate([1.4, 1.39, 1.45, 1.5, 1.55]))), "misfit", "samples"),
+    (session(FALLING | LATER), "out_of_order", "time"),
+    (
+        session(session="a", session_start="0 h")
+        + session(LATER, session="b", session_start="2 d"),
+        "out_of_order",
+        "time",
+    ),
     (session(MISFIT), "misfit", "samples"),
     ([s | {"phosphate": 1.2} for s in session()], "missing_unit", "phosphate"),
     ([s | {"time": i} for i, s in enumerate(session())], "missing_unit", "time"),

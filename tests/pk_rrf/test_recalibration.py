@@ -92,6 +92,7 @@ def test_a_version_holds_nothing_that_grows_with_its_patients(with_markers, site
     ("change", "settings", "message"),
     [
         (pl.col(UREA_CLEARANCE).reverse(), {}, "does not rise"),
+        (pl.col(UREA_CLEARANCE).replace(0, None), {}, "give 0 for anuric patients"),
         (pl.col(UREA_CLEARANCE) / 10, {}, "0 patients with 2 mL/min or more to fit on"),
         (pl.col("b2m_pre [mg/L]") / 10, {}, "this model needs b2m_pre"),
         (pl.col(UREA_CLEARANCE), {"markers": "albumin"}, "markers must be among"),
