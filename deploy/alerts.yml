@@ -21,7 +21,10 @@ groups:
 
       - alert: NephronCallsFailing
         expr: >-
-          sum by (model) (rate(nephron_calls_total{status=~"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED"}[5m]))
+          sum by (model) (
+            rate(nephron_calls_total{status=~"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED"}[5m])
+            or rate(nephron_calls_total{status="CANCELLED", rpc=~"Score.*"}[5m])
+          )
           / sum by (model) (rate(nephron_calls_total[5m])) > 0.01
         for: 2m
         labels: {severity: critical}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -191,7 +192,10 @@ class Client:
 
     def describe_simulator(self, simulator: str) -> simulation_pb2.Simulator:
         request = simulation_pb2.GetSimulatorRequest(simulator=simulator)
-        return self._call(self._simulation.GetSimulator, request, SIMULATOR_LOAD_SECONDS).simulator
+        method = self._simulation.GetSimulator
+        return self._when_free(
+            lambda: self._call(method, request, SIMULATOR_LOAD_SECONDS)
+        ).simulator
 
     def simulate(
         self,
@@ -213,6 +217,16 @@ class Client:
         self, request: simulation_pb2.SimulateRequest
     ) -> Iterator[simulation_pb2.SimulateResponse]:
         """A simulation's chunks, with no deadline. Dropping the iterator cancels the run."""
+
+        def start() -> Iterator[simulation_pb2.SimulateResponse]:
+            chunks = self._simulate_once(request)
+            return chain(list(islice(chunks, 1)), chunks)
+
+        yield from self._when_free(start)
+
+    def _simulate_once(
+        self, request: simulation_pb2.SimulateRequest
+    ) -> Iterator[simulation_pb2.SimulateResponse]:
         with self._reporting(request):
             call = self._simulation.Simulate(request, metadata=self._metadata)
             try:

@@ -11,7 +11,7 @@ from nephron.scoring import ENGINE, Scorer
 from nephron.spec import Category, Field, Quantity, Spec
 
 CASES = 40
-SLOW_CASES = 4
+SLOW_CASES = 6
 _TRIES = 1000
 _TOLERANCE = 1e-9  # relative; above the rounding that differs between processors
 

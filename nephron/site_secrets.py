@@ -25,11 +25,13 @@ _DAYS = 365
 _PEM = serialization.Encoding.PEM
 
 
-def write_secrets(folder: Path, hosts: Iterable[str] = ()) -> None:
-    """Adds what the folder lacks, and replaces nothing."""
+def write_secrets(folder: Path, hosts: Iterable[str] = (), home: Path | None = None) -> None:
+    """Adds what the folder lacks, and replaces nothing. Secrets in use in `home` are taken over."""
     names = x509.SubjectAlternativeName(map(_host_name, dict.fromkeys([*_LOCAL_NAMES, *hosts])))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in SECRETS:
+        if home and (home / name).is_file():  # or hashes made with it would match nothing
+            _create(folder / name, (home / name).read_bytes())
         secret_in(folder / name)
     signing = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     _certify(folder, "ca", "Nephron trial authority", signing)

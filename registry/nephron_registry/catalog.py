@@ -60,6 +60,17 @@ class Catalog:
         """A registry that can be read is followed, even if nothing can be written to it."""
         with self._refreshing:
             entries = self._registry.entries()
+            if (
+                not entries
+                and (before or self.routes.entries)
+                and not self._registry.store.models()
+            ):
+                # The bundled champions would quietly take the place of the site's own.
+                message = (
+                    "the registry has lost its models; use `nephron restore`, or to start afresh "
+                    "delete this service's routes-*.json in the home folder"
+                )
+                raise UnavailableError("registry_unavailable", message)
             if not self._bundled_registered:
                 if not entries:  # nothing to serve without them
                     self._registry.register_bundled()

@@ -81,7 +81,10 @@ class Store:
         with self.mlflow() as client:
             models = all_pages(client.search_registered_models)
         if any(model.name == RESTORING for model in models):
-            message = "a restore is under way; if it was cut off, run it again with --replace"
+            message = (
+                "a restore is under way; if it was cut off, or the database was lost, "
+                "run `nephron restore` with --replace"
+            )
             raise UnavailableError("registry_unavailable", message)
         return models
 

@@ -20,13 +20,14 @@ from cryptography import x509
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import Response
+from werkzeug.datastructures import Authorization
 
 from nephron.atomic import flush
 from nephron.errors import InvalidRequestError, UnavailableError
 from nephron.ports import is_loopback, listen
 from nephron.settings import Settings
 from nephron_registry import Registry
-from nephron_registry.store import USER, VERSIONS
+from nephron_registry.store import RESTORING, USER, VERSIONS, Store
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +170,17 @@ def _with_accounts(settings: Settings, database: str, password: str) -> Any:
         auth.store.delete_user(READER)
     if settings.service_secret:
         auth.store.create_user(READER, settings.service_secret.get_secret_value())
+    app.middleware("http")(_keep_reader_reading)
     return app
+
+
+async def _keep_reader_reading(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    """MLflow lets any account create models and experiments."""
+    account = Authorization.from_header(request.headers.get("authorization"))
+    reads = request.method in ("GET", "HEAD") or request.scope["path"].endswith("/runs/search")
+    if account and account.get("username") == READER and not reads:
+        return Response("this account only reads", 403)
+    return await call_next(request)
 
 
 async def _flush_upload(
@@ -191,12 +202,22 @@ def _register_bundled(app: Any, settings: Settings) -> None:
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.getenv('NO_PROXY', ''))}"
     (thread := threading.Thread(target=server.run, args=[[listener]])).start()
     try:
-        Registry(settings.model_copy(update={"tracking_uri": url})).register_bundled()
+        registry = Registry(settings.model_copy(update={"tracking_uri": url}))
+        _bar_if_lost(registry.store)
+        registry.register_bundled()
     except UnavailableError as error:  # a restore that was cut off needs this server to finish
         log.error("the bundled models were not registered, as %s", error)
     finally:
         server.should_exit = True
         thread.join()
+
+
+def _bar_if_lost(store: Store) -> None:
+    """Files without their database. Any client would fill that with the bundled champions."""
+    with store.mlflow() as client:
+        has_files = any(store.settings.state("artifacts").glob("**/version.json"))
+        if has_files and not store.models() and not client.get_experiment_by_name(VERSIONS):
+            client.create_registered_model(RESTORING)
 
 
 def _server(app: Any, **tls: Any) -> uvicorn.Server:

@@ -3,6 +3,7 @@
 import heapq
 import json
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -36,6 +37,9 @@ def search(
     """The records that meet every condition given."""
     folder = audit_folder(settings)
     name, _, version = (model or "").partition("@")
+    if version and not (version.isdecimal() or re.fullmatch("sha256:[0-9a-f]{64}", version)):
+        message = "aliases move, so the log has none; give a version's number or its whole digest"
+        raise InvalidRequestError("bad_reference", message, "model")
     stated = {"client": client, "model": name, "status": status and status.upper()}
     stated["version" if version.isdecimal() else "digest"] = version
     wanted = {field: {value} for field, value in stated.items() if value}

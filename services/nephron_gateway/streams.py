@@ -74,9 +74,12 @@ class ScoreStream:
     def _start(self, data: bytes) -> _Pending:
         call, own_id = self._passage(), ""
         try:
-            request = wire.parse(pb.ScoreStreamRequest, data).request
-            own_id = request.request_id
-            call.identify().spend()
+            caller = call.identify()
+            try:
+                request = wire.parse(pb.ScoreStreamRequest, data).request
+                own_id = request.request_id
+            finally:  # a garbled message counts too
+                caller.spend()
             answer = self._submit(call, request)
         except Exception as error:
             answer = asyncio.get_running_loop().create_future()

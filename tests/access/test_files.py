@@ -20,7 +20,7 @@ from nephron.v1.gateway_pb2 import ScoreRequest
 from nephron_cli.main import main
 from nephron_estimator.server import serve as serve_estimator
 from nephron_gateway import audit
-from nephron_gateway.audit_search import records
+from nephron_gateway.audit_search import records, search
 from nephron_gateway.calls import Call, Served
 from nephron_gateway.clients import add_client, hash_token, read_clients, revoke_client
 from nephron_gateway.server import serve as serve_gateway
@@ -92,6 +92,17 @@ def test_no_service_binds_beyond_loopback_unprotected(serve, given, advice, tmp_
 def test_a_gateway_with_a_hole_does_not_start(settings, advice):
     with pytest.raises(InvalidRequestError, match=advice):
         serve_gateway(Settings(port=0, **settings), print)
+
+
+def test_secrets_that_a_home_already_uses_are_kept(tmp_path):
+    (tmp_path / "site_secret").write_text("in use")
+    write_secrets(tmp_path / "new", home=tmp_path)
+    assert (tmp_path / "new" / "site_secret").read_text() == "in use"
+
+
+def test_the_audit_log_is_not_searched_by_alias(tmp_path):
+    with pytest.raises(InvalidRequestError, match="aliases move"):
+        list(search(Settings(home=tmp_path), model="kfre-4@champion"))
 
 
 def test_a_key_that_is_not_the_certificates_is_named(tmp_path):

@@ -198,6 +198,7 @@ def test_revoking_ends_streams_that_are_open(site):
     endless = simulation_pb2.SimulateRequest(simulator="washout", patients=10**8, seed=1)
     with (
         open_stream(site, "/nephron.v1.GatewayService/ScoreStream", token) as score,
+        open_stream(site, "/nephron.v1.GatewayService/ScoreStream", token) as garble,
         open_stream(site, list(RPCS)[-1], token) as reflect,
         connect(site, token) as client,
     ):
@@ -205,7 +206,10 @@ def test_revoking_ends_streams_that_are_open(site):
         assert b"GatewayService" in reflect(question)
         chunks = client.simulate_chunks(endless)
         assert next(chunks).size
+        garbled = SimpleNamespace(SerializeToString=lambda: b"\xff")
+        assert pb.ScoreStreamResponse.FromString(garble(garbled)).error.reason == "malformed"
         revoke(site, name)
+        assert failure(lambda: garble(garbled)).code().name == "UNAUTHENTICATED"
         assert failure(lambda: score(patient)).code().name == "UNAUTHENTICATED"
         assert failure(lambda: reflect(question)).code().name == "UNAUTHENTICATED"
         with pytest.raises(UnauthenticatedError):
@@ -233,11 +237,12 @@ def test_a_broken_clients_file_admits_nobody_until_it_is_mended(site):
 
 
 def test_a_rate_limit_is_one_clients_own_and_only_slows_a_table(site):
-    with connect(site, grant(site, models=[MODEL], rate=2.0)[1]) as client:
+    with connect(site, grant(site, models=[MODEL], simulate=True, rate=2.0)[1]) as client:
         with pytest.raises(BusyError, match="2 calls a second"):
             [client.score(MODEL, **WOMAN) for _ in range(100)]
         assert site.client.score(MODEL, **WOMAN).outputs
         assert round(client.score_table(MODEL, pd.DataFrame([WOMAN])).iloc[0, 3], 2) == 51.87
+        assert client.simulate("washout", 3, seed=1).height == 3
 
 
 def test_mutual_tls_knows_a_client_by_its_certificate(site, tmp_path):

@@ -81,7 +81,13 @@ def test_nothing_behind_a_protected_gateway_is_a_way_around_it(home, tmp_path):
             open_registry(home, tracking_uri=server["tracking_uri"]).entries()
 
         env = environment(home, token=token)
-        shown = subprocess.check_output([BIN / "nephron", "status"], env=env, text=True)
+        # Its exit status also counts the versions that other tests have had held back.
+        shown = subprocess.run(
+            [BIN / "nephron", "status"], env=env, capture_output=True, text=True
+        ).stdout
+        assert all(line.split()[-1] == "ok" for line in shown.split("\n\n")[0].splitlines()[1:]), (
+            shown
+        )
         assert all(part in shown for part in ("Redis", "MLflow", "plugin equations", "kfre-4@1"))
         stop(running, signal.SIGTERM, 0)
 

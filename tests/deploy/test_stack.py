@@ -171,6 +171,12 @@ def test_a_plugins_service_can_read_the_registry_and_change_nothing(stack):
     assert call(stack, "registry", "GET", file, auth=account).json()["digest"]
     for method, path in [("POST", ALIAS), ("PUT", file), ("DELETE", file)]:
         assert call(stack, "registry", method, path, json=MOVE, auth=account).status_code == 403
+    for kind in ("registered-models", "experiments"):
+        path = f"/api/2.0/mlflow/{kind}/create"
+        assert (
+            call(stack, "registry", "POST", path, json={"name": "new"}, auth=account).status_code
+            == 403
+        )
 
 
 def test_a_browser_can_change_the_registry_only_from_its_own_pages(stack):

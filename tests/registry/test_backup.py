@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from nephron import InvalidRequestError, UnavailableError
+from nephron_cli.mlflow_server import _bar_if_lost
 from nephron_registry import Catalog, promotion, restoring
 from nephron_registry import registry as registry_module
 from nephron_registry.backup import back_up
@@ -84,7 +85,7 @@ def test_a_registry_is_replaced_only_when_asked_and_is_never_seen_half_made(
         patch.setattr(restoring, "_restore_model", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             restore(registry, path, replace=True)
-    with pytest.raises(UnavailableError, match="run it again with --replace"):
+    with pytest.raises(UnavailableError, match="run `nephron restore` with --replace"):
         catalog.refresh()
     assert catalog.routes.resolve("m").version == toy(9)
 
@@ -112,3 +113,28 @@ def test_a_damaged_or_newer_backup_changes_nothing(backup, tmp_path):
         back_up(registry.store, tmp_path / "cut")
     with pytest.raises(InvalidRequestError, match="there is no registry"):
         back_up(registry.store, tmp_path / "empty.zip")
+
+
+def test_a_service_keeps_its_champions_if_the_registry_is_emptied(tmp_path):
+    crown(registry := open_registry(tmp_path), "m", toy(9))
+    (catalog := Catalog(registry, "test"))._bundled_registered = True
+    catalog.refresh()
+    mlflow_of(registry).delete_registered_model("m")
+    with pytest.raises(UnavailableError, match="has lost its models"):
+        Catalog(registry, "test").refresh(catalog.routes.entries)
+    with pytest.raises(UnavailableError, match="has lost its models"):
+        catalog.refresh()
+    assert (catalog.routes.resolve("m").label, registry.entries()) == ("m@1", [])
+
+
+def test_a_server_with_files_and_no_database_waits_for_a_restore(backup, tmp_path):
+    (server := tmp_path / "server" / "artifacts" / "1").mkdir(parents=True)
+    toy(1).write(server / "version.json")
+    _bar_if_lost(
+        open_registry(server.parents[1], tracking_uri=(uri := f"sqlite:///{tmp_path}/new.db")).store
+    )
+    client = open_registry(tmp_path / "client", tracking_uri=uri)
+    with pytest.raises(UnavailableError, match="the database was lost"):
+        Catalog(client, "test").refresh()
+    restore(client, backup[0], replace=True)
+    assert listing(client) == LISTING

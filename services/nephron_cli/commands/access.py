@@ -20,7 +20,7 @@ def secrets(folder: Path, hosts: tuple[str, ...]) -> None:
     from nephron.site_secrets import write_secrets
 
     before = set(folder.glob("*"))
-    write_secrets(folder, hosts)
+    write_secrets(folder, hosts, load_settings().home)
     for path in sorted(folder.glob("*")):
         click.echo(f"{'kept ' if path in before else 'wrote'} {path}")
 
