@@ -1,5 +1,6 @@
 """Install one program from conda-forge with nothing but Python: install_program.py NAME FOLDER."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -18,4 +19,5 @@ VERSIONS = {
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
     conda.install(f"{name} {VERSIONS[name]}", Path(folder))
-    print(f"installed {name} in {folder}")
+    print(f"installed {name} in {folder}", flush=True)
+    os._exit(0)  # rattler's threads can crash an interpreter that shuts down so soon after them
