@@ -73,7 +73,8 @@ def test_in_process_scoring_gives_what_the_gateway_gives(nephron, home):
         text=True,
     )
     there = nephron(MODEL, example)
-    assert (here.returncode, here.stdout, here.stderr) == (1, there.stdout, there.stderr)
+    assert (here.returncode, here.stdout) == (1, there.stdout)
+    assert here.stderr.endswith(there.stderr)  # after any warning about other tests' models
     assert [row["status"] for row in rows(there)] == ["ok"] * 6 + ["refused"] * 3
     assert "3 refused" in there.stderr
 

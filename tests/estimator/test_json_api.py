@@ -3,7 +3,7 @@ import re
 import httpx
 import pytest
 
-from tests.support import SAMPLED, WOMAN
+from tests.support import ROOT, SAMPLED, WOMAN
 
 MODEL = "ckd-epi-2021-cr"
 
@@ -82,7 +82,10 @@ def test_the_openapi_page_describes_each_model_and_its_examples_work(api):
     examples = openapi["paths"]["/score"]["post"]["requestBody"]["content"]["application/json"][
         "examples"
     ]
-    assert len(examples) == len(api.post("/models").json()["models"]) == 15
+    shipped = {path.stem for path in ROOT.glob("plugins/nephron_equations/versions/*.json")}
+    assert len(shipped) == 15  # other tests may have registered more
+    assert shipped <= {model["name"] for model in api.post("/models").json()["models"]}
+    assert shipped <= {each["value"]["model"].partition("@")[0] for each in examples.values()}
     for example in examples.values():
         assert api.post("/score", json=example["value"]).json()["outputs"]
 
