@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -113,24 +113,34 @@ class Plugin:
 
 @cache
 def installed_plugins() -> dict[str, Plugin]:
-    """A broken or duplicate plugin is reported by name and left out; the others still load."""
-    found = entry_points(group="nephron.plugins")
-    plugins = {}
-    for name in sorted(found.names):
-        try:
-            first, *others = found.select(name=name)
-            if others:
-                raise ValueError("more than one installed package has a plugin of this name")
-            if not isinstance(plugin := first.load(), Plugin):
-                raise TypeError(f"{first.value} is not a nephron.Plugin")
-            plugins[name] = plugin
-        except Exception as error:
-            log.error("plugin %s is left out: %r", name, error)
-    return plugins
+    return {name: plugin for name in sorted(_entry_points().names) if (plugin := _load(name))}
 
 
 def find_plugin(name: str) -> Plugin:
-    if name not in (plugins := installed_plugins()):
-        message = f"plugin {name!r} is not installed here; installed: {', '.join(plugins)}"
+    """Loads no other plugin if this one is there."""
+    if not (plugin := _load(name) or installed_plugins().get(name)):
+        installed = ", ".join(installed_plugins())
+        message = f"plugin {name!r} is not installed here; installed: {installed}"
         raise UnusableVersionError("plugin_not_installed", message)
-    return plugins[name]
+    return plugin
+
+
+@cache
+def _entry_points() -> EntryPoints:
+    return entry_points(group="nephron.plugins")
+
+
+@cache
+def _load(name: str) -> Plugin | None:
+    """A broken or duplicate plugin is reported by name and left out; the others still load."""
+    if not (found := list(_entry_points().select(name=name))):
+        return None
+    try:
+        if len(found) > 1:
+            raise ValueError("more than one installed package has a plugin of this name")
+        if not isinstance(plugin := found[0].load(), Plugin):
+            raise TypeError(f"{found[0].value} is not a nephron.Plugin")
+    except Exception as error:
+        log.error("plugin %s is left out: %r", name, error)
+        return None
+    return plugin

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from nephron.errors import NephronError, UnavailableError, error_for
@@ -85,6 +85,17 @@ class Catalog:
                 with self._tolerating("moves are not being recorded"):
                     self._notice_moves(entries)
             return self.routes
+
+    def routes_to(self, reference: str) -> Routes:
+        """Loads only the version that a command asks for, unless there is more to tell of it."""
+        model = [e for e in self._registry.entries() if e.name == reference.partition("@")[0]]
+        named = [entry for entry in model if reference in entry.references]
+        if not named or any(entry.held_back for entry in model):
+            return self.refresh()
+        routes = Routes.of(named, {entry.label: self._load(entry) for entry in named})
+        with suppress(OSError):
+            self._mirror.save_versions()
+        return routes
 
     def _notice_moves(self, entries: list[Entry]) -> None:
         """Someone must be looking when a champion is moved in MLflow, or history has no time."""

@@ -41,10 +41,12 @@ def record(store: Store, name: str, event: Event) -> None:
 
 
 def events(store: Store, name: str) -> list[Event]:
-    runs = store.runs(HISTORY, "nephron.model", name)
-    return sorted(
-        (Event.from_json(run.data.tags["nephron.event"]) for run in runs), key=lambda e: e.when
-    )
+    def ask() -> list[str]:
+        runs = store.runs(HISTORY, "nephron.model", name)
+        return [run.data.tags["nephron.event"] for run in runs]
+
+    stored = store.remembered(f"history of {name}", ask)
+    return sorted(map(Event.from_json, stored), key=lambda event: event.when)
 
 
 def live_during(history: Sequence[Event], start: datetime, end: datetime) -> list[Event]:

@@ -38,15 +38,18 @@ class Mirror:
         version = self._unsaved[path] = self._registry.fetch(entry)
         return version
 
+    def save_versions(self) -> None:
+        for path in list(self._unsaved):
+            path.parent.mkdir(exist_ok=True)
+            self._unsaved[path].write(path)
+            del self._unsaved[path]
+
     def save(self, entries: list[Entry]) -> None:
         """Writes what is not on disk yet. After a failure, the next call tries again."""
         if self._saved is None:
             self._saved = self.last_good()
         try:
-            for path in list(self._unsaved):
-                path.parent.mkdir(exist_ok=True)
-                self._unsaved[path].write(path)
-                del self._unsaved[path]
+            self.save_versions()
             if entries != self._saved:
                 content = self._header | {"entries": list(map(asdict, entries))}
                 with whole_file(self._table) as draft:

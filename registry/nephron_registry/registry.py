@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
@@ -43,6 +43,12 @@ class Entry:
     def label(self) -> str:
         return f"{self.name}@{self.number}"
 
+    @property
+    def references(self) -> list[str]:
+        """Every way to name it."""
+        ways = [f"{self.name}@{way}" for way in (self.number, self.digest, *self.aliases)]
+        return [*ways, self.name] if CHAMPION in self.aliases else ways
+
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
@@ -62,6 +68,10 @@ class Registry:
 
     def entries(self) -> list[Entry]:
         """Every Nephron version, by name and number. The same MLflow may hold other models."""
+        listed = self.store.remembered("entries", lambda: list(map(asdict, self._list())))
+        return [Entry(**entry) for entry in listed]
+
+    def _list(self) -> list[Entry]:
         # Aliases first, so that none can point at a version that is not listed.
         aliases = {model.name: dict(model.aliases) for model in self.store.models()}
         with self.store.mlflow() as client:
@@ -169,12 +179,12 @@ class Registry:
 
     def register_bundled(self) -> None:
         """Registers each bundled version once. What a site deleted or moved stays so."""
+        if not self._unseen():
+            return
         with self.store.lock, self.store.mlflow() as client:
             models = {model.name: model for model in self.store.models()}
-            for name, version in bundled_versions():
+            for name, version, seen in self._unseen():
                 tags = models[name].tags if name in models else {}
-                if (seen := _SEEN + version.digest[-16:]) in tags:
-                    continue
                 try:
                     number = self._add(name, version)
                 except UnusableVersionError as error:
@@ -190,6 +200,14 @@ class Registry:
                     else:
                         client.set_registered_model_alias(name, alias, number)
                 client.set_registered_model_tag(name, seen, number)
+
+    def _unseen(self) -> list[tuple[str, Version, str]]:
+        """The bundled versions that were never registered, and the tag that will say they were."""
+        tags = self.store.remembered(
+            "tags", lambda: {m.name: [*m.tags] for m in self.store.models()}
+        )
+        bundled = ((name, v, _SEEN + v.digest[-16:]) for name, v in bundled_versions())
+        return [(name, v, seen) for name, v, seen in bundled if seen not in tags.get(name, ())]
 
     def _add(self, name: str, version: Version) -> str:
         from nephron_registry.pyfunc import save_pyfunc  # loads pandas, which serving does not need

@@ -8,7 +8,7 @@ from nephron.description import describe
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
 from nephron.v1 import model_pb2
 from nephron.version import Model
-from nephron_registry.registry import CHALLENGER, CHAMPION, Entry
+from nephron_registry.registry import CHALLENGER, Entry
 
 Loaded = Model | NephronError  # a version, or why it cannot be served
 
@@ -29,13 +29,7 @@ class Routes:
 
     @classmethod
     def of(cls, entries: list[Entry], loaded: dict[str, Loaded]) -> "Routes":
-        by_reference = {}
-        for entry in entries:
-            for way in (entry.number, entry.digest, *entry.aliases):
-                by_reference[f"{entry.name}@{way}"] = loaded[entry.label]
-            if CHAMPION in entry.aliases:
-                by_reference[entry.name] = loaded[entry.label]
-        return cls(entries, by_reference)
+        return cls(entries, {way: loaded[e.label] for e in entries for way in e.references})
 
     def resolve(self, reference: str) -> Model:
         found = self.by_reference.get(reference) or _not_found(reference, self.entries)

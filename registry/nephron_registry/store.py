@@ -1,4 +1,6 @@
-"""The connection to MLflow."""
+"""The connection to MLflow, which is loaded only once it is needed."""
+
+from __future__ import annotations
 
 import json
 import os
@@ -8,20 +10,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Run, ViewType
-from mlflow.entities.model_registry import RegisteredModel
-from mlflow.exceptions import MlflowException
-from mlflow.store.entities import PagedList
-from sqlalchemy.exc import SQLAlchemyError
 
 from nephron.atomic import flush, whole_file
 from nephron.errors import UnavailableError
 from nephron.settings import Settings
+from nephron_registry import memo
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+    from mlflow.entities.model_registry import RegisteredModel
+    from mlflow.store.entities import PagedList
 
 T = TypeVar("T")
 
@@ -57,8 +60,17 @@ class Store:
                 with whole_file(self.settings.state("mlflow.db")) as draft:
                     _connect(f"sqlite:///{draft}")
 
+    def remembered(self, question: str, ask: Callable[[], T]) -> T:
+        """`ask` only reads the database, and returns plain JSON."""
+        if self.settings.tracking_uri:
+            return ask()
+        return memo.remembered(self.settings.state("mlflow.db"), question, ask)
+
     @contextmanager
     def mlflow(self) -> Iterator[MlflowClient]:
+        from mlflow.exceptions import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
+
         if self.on_server:
             self._log_in()
         try:
@@ -90,6 +102,8 @@ class Store:
 
     def runs(self, experiment: str, tag: str, value: str) -> list[Run]:
         """Oldest first. Deleting a run in MLflow does not unsay it, so those are included."""
+        from mlflow.entities import ViewType
+
         with self.mlflow() as client:
             if not (found := client.get_experiment_by_name(experiment)):
                 return []
@@ -145,6 +159,8 @@ class Store:
 
 
 def _connect(uri: str) -> MlflowClient:
+    from mlflow import MlflowClient
+
     client = MlflowClient(uri, uri)
     client.search_registered_models(max_results=1)
     return client

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nephron.cluster import Cluster
     from nephron.simulation.cohorts import Simulations
     from nephron.tables.scoring import TableScorer
-    from nephron_registry.routes import Routes
+    from nephron_registry import Catalog
 
 
 class LocalModels:
@@ -22,21 +22,22 @@ class LocalModels:
         self._settings, self._cluster = settings, cluster
 
     def models(self) -> list[model_pb2.Model]:
-        return self._routes.describe_all()
+        return self._catalog.refresh().describe_all()
 
     def describe(self, model: str) -> model_pb2.Model:
-        return self._routes.describe(model)
+        return self._catalog.routes_to(model).describe(model)
 
     def table_scorer(self, model: str, options: Mapping[str, Any]) -> "TableScorer":
         from nephron.tables.scoring import TableScorer
 
-        return TableScorer.local(self._routes.resolve(model), options, self._cluster)
+        loaded = self._catalog.routes_to(model).resolve(model)
+        return TableScorer.local(loaded, options, self._cluster)
 
     @cached_property
-    def _routes(self) -> "Routes":
+    def _catalog(self) -> "Catalog":
         from nephron_registry import Catalog, Registry
 
-        return Catalog(Registry(self._settings), "command").refresh()
+        return Catalog(Registry(self._settings), "command")
 
 
 def open_models(settings: Settings) -> Client | LocalModels:
