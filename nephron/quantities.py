@@ -43,7 +43,7 @@ CREATININE = Quantity(
     "mg/dL",
     Range(0.1, 40),
     {"umol/L": 1 / UMOL_L_PER_MG_DL, "mmol/L": 1000 / UMOL_L_PER_MG_DL, "mg/L": 0.1},
-    ("2160-0", "14682-9", "38483-4"),
+    ("2160-0", "14682-9", "38483-4", "59826-8"),
 )
 CYSTATIN_C = Quantity(
     "cystatin_c",
@@ -61,7 +61,14 @@ B2M = Quantity(
     {"ug/mL": 1.0, "mg/dL": 10.0, "ug/L": 0.001, "ng/mL": 0.001},
     ("1952-1",),
 )
-ALBUMIN = Quantity("albumin", "Serum albumin", "g/dL", Range(0.8, 7), {"g/L": 0.1}, ("1751-7",))
+ALBUMIN = Quantity(
+    "albumin",
+    "Serum albumin",
+    "g/dL",
+    Range(0.8, 7),
+    {"g/L": 0.1},
+    ("1751-7", "61151-7", "61152-5"),
+)
 PHOSPHATE = Quantity(
     "phosphate",
     "Serum phosphate",

@@ -15,7 +15,10 @@ _SPELLINGS = {
     "%": "pct percent",
     "ini": "in inch inches",
     "lbav": "lb lbs pound pounds",
-    "umol/l": "micromol/l mcmol/l",
+    "umol/l": "micromol/l mcmol/l umoll",  # lab systems that cannot send a slash drop it
+    "mmol/l": "mmoll",
+    "mg/dl": "mgdl",
+    "g/dl": "gm/dl",
     "ug/mg": "mcg/mg",
     "ug/ml": "mcg/ml",
     "ml/min/1.73m2": "ml/min/1.73qm ml/min/1.73sqm ml/min/1.73m ml/min/1.73",

@@ -1,0 +1,134 @@
+"""Which result of a specimen gives one input, and what it says."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from nephron.errors import Reason, Refusal
+from nephron.lab import codes
+from nephron.lab.folding import current, reading
+from nephron.lab.site_map import SiteMap
+from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
+from nephron.notation import is_blank
+from nephron.units import unit_key
+from nephron.v1 import model_pb2
+
+IN_MAP = "in the site map (--map)"
+
+
+class State(StrEnum):
+    READY = "ready"  # for the intake, which may still refuse it
+    REFUSED = "refused"
+    WITHDRAWN = "withdrawn"
+    NOT_SCORED = "not_scored"  # it is preliminary or cancelled, or a test has yet to come
+    NOT_APPLICABLE = "not_applicable"
+
+
+@dataclass(frozen=True)
+class Match:
+    state: State
+    results: tuple[LabResult, ...] = ()
+    refusal: Refusal | None = None
+    value: Any = None
+    note: str = ""
+
+
+def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
+    name = field.name
+
+    def without(state: State, reason: str, message: str) -> Match:
+        return Match(state, tuple(results), Refusal(str(reason), name, message))
+
+    if not (versions := _versions(field, specimen, site)):
+        return Match(State.NOT_APPLICABLE)
+    from_blood = name not in codes.NOT_FROM_BLOOD
+    foreign = {r for r in versions if from_blood and _is_other_fluid(r, site)}
+    if any(r.status is Status.FINAL for r in foreign):  # then its revisions are its own
+        versions = [r for r in versions if r not in foreign]
+    results = [r for r in current(versions) if r not in foreign]
+    if not results:
+        message = f"{name} was measured in urine or another fluid, and not in blood"
+        return without(State.NOT_APPLICABLE, "wrong_specimen", message)
+
+    statuses = {r.status for r in results}
+    if not statuses & {Status.FINAL, Status.CORRECTED}:
+        if Status.WITHDRAWN in statuses:
+            return without(State.WITHDRAWN, "withdrawn", f"the lab withdrew {name}")
+        status = results[-1].status
+        return without(State.NOT_SCORED, "not_final", f"{name} is not final: it is {status}")
+    # One with no status may be a correction, and so must agree.
+    doubtful = [r for r in results if r.status is Status.UNKNOWN and r.value]
+    results = [r for r in results if r.status in (Status.FINAL, Status.CORRECTED)]
+    if len({reading(r) for r in results + doubtful}) > 1:
+        message = f"the specimen has differing results for {name}, and none corrects the others"
+        return without(State.REFUSED, Reason.CONFLICTING_VALUES, message)
+    for result in results:
+        if result.obstacle:
+            return without(State.REFUSED, "unusable_result", f"{name} {result.obstacle}")
+        if from_blood and result.material and not _is_blood(result, site):
+            message = (
+                f"{name} is from a specimen of type {quoted(result.material[0])}; "
+                f'if that is blood, set it to "blood" under [specimens] {IN_MAP}'
+            )
+            return without(State.REFUSED, "unknown_specimen", message)
+    return _read(field, tuple(results), site)
+
+
+def quoted(code: str) -> str:
+    return f'"{code[:40]}"'
+
+
+def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap) -> Match:
+    result, name = results[-1], field.name
+    text = result.comparator + result.value if result.value else ""
+    stated = [site.units.get(u, u) for u in (result.unit, result.unit_text) if not is_blank(u)]
+    allowed = {unit_key(unit) for unit in field.quantity.units}
+    known = [unit for unit in stated if unit_key(unit) in allowed]
+    if not (text and stated and allowed):
+        return Match(State.READY, results, value=text)
+    if stated[0] not in known and (not known or any(mark in stated[0] for mark in "/%")):
+        # Words beside a local code explain it. They do not overrule a real unit.
+        message = (
+            f"{name} is in {quoted(stated[0])}; if that means one of "
+            f"{', '.join(field.quantity.units)}, say which under [units] {IN_MAP}"
+        )
+        return Match(State.REFUSED, results, Refusal(Reason.UNKNOWN_UNIT.value, name, message))
+    unit, *second = known
+    if second and text[-1].isdigit():
+        text += f" {second[0]}"  # the intake checks that the two agree
+    odd = [c.code for c in result.codes if c.system == LOINC and codes.disagree(c.code, unit)]
+    note = f"{name} was read in {unit} as stated, which does not fit LOINC {odd[0]}" if odd else ""
+    return Match(State.READY, results, value={"number": text, "unit": unit}, note=note)
+
+
+def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
+    """A revision may carry only one of the codes that its original had."""
+    own = [r for r in specimen.results if _gives(r, field, site)]
+    known = {(code.code, code.system) for result in own for code in result.codes}
+    return [
+        r
+        for r in (specimen.results if own else ())
+        if _gives(r, field, site) or (r.codes and all((c.code, c.system) in known for c in r.codes))
+    ]
+
+
+def _gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+    if mapped := [site.codes[c.code] for c in result.codes if c.code in site.codes]:
+        return field.name in mapped
+    return any(c.system == LOINC and c.code in codes.loinc_of(field) for c in result.codes)
+
+
+def _is_other_fluid(result: LabResult, site: SiteMap) -> bool:
+    if any(c.system == LOINC and c.code in codes.URINE_LOINC for c in result.codes):
+        return True
+    names = [code.text for code in result.codes]
+    mapped = [site.specimens[text] for text in result.material if text in site.specimens]
+    unmapped = [text for text in result.material if text not in site.specimens]
+    if "other" in mapped or any(map(codes.names_other_fluid, names + unmapped)):
+        return True
+    said_blood = _is_blood(result, site) or any(map(codes.names_blood, names))
+    return codes.names_other_fluid(result.panel) and not said_blood
+
+
+def _is_blood(result: LabResult, site: SiteMap) -> bool:
+    return any(site.specimens.get(t) == "blood" or codes.names_blood(t) for t in result.material)

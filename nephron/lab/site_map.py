@@ -1,0 +1,56 @@
+"""A site's own codes, and what they stand for."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from nephron.errors import InvalidRequestError, cause_of
+from nephron.lab.codes import MARKERS
+from nephron.strict import Strict
+
+InputName = Annotated[str, Field(pattern=r"^([a-z][a-z0-9_]*)?$")]
+
+
+class ResultCode(Strict):
+    code: str = Field(min_length=1)
+    text: str = ""
+    system: str = "L"
+
+
+class SiteMap(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    codes: dict[str, InputName] = {}  # "" passes a test over
+    units: dict[str, str] = {}
+    sex: dict[str, Literal["F", "M", "U"]] = {}
+    specimens: dict[str, Literal["blood", "other"]] = {}
+    # For an input: how many days before the specimen its result may have been collected.
+    look_back_days: dict[InputName, Annotated[int, Field(ge=0, le=3660)]] = {}
+    results: dict[str, dict[str, ResultCode]] = {}  # by model, then output
+    encoding: str = "utf-8"  # of messages that name none in MSH-18
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("no such encoding") from None
+        return encoding
+
+    @field_validator("look_back_days")
+    @classmethod
+    def _spares_markers(cls, days: dict[str, int]) -> dict[str, int]:
+        if markers := sorted(MARKERS & days.keys()):
+            raise ValueError(f"{markers[0]} always comes from the specimen itself")
+        return days
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        except (OSError, ValueError) as error:
+            message = f"the site map {path} must be TOML, saved as UTF-8: {cause_of(error)}"
+            raise InvalidRequestError("bad_map", message) from None

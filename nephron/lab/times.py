@@ -1,0 +1,50 @@
+"""Times as messages give them: ISO 8601 text, which may stop at the year or the month."""
+
+import calendar
+import re
+from datetime import UTC, date, datetime
+
+_HL7 = re.compile(
+    r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(\d\d)?(?:\.\d+)?)?(?:([+-]\d\d):?(\d\d))?", re.ASCII
+)
+_DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?", re.ASCII)
+
+
+def from_hl7(text: str) -> str:
+    """Text that is no HL7 time stays as it is."""
+    if not (match := _HL7.fullmatch(text)):
+        return text
+    year, month, day, hour, minute, second, *zone = match.groups()
+    written = "-".join(filter(None, (year, month, day)))
+    if hour:
+        written += f"T{hour}:{minute or '00'}:{second or '00'}" + ":".join(filter(None, zone))
+    return written
+
+
+def span(time: str) -> tuple[date, date] | None:
+    """The first and last day that it may mean, where it was written. None if unreadable."""
+    if not (match := _DATE.fullmatch(time)):
+        return None
+    year, month, day = match.groups()
+    try:
+        first = date(int(year), int(month or 1), int(day or 1))
+    except ValueError:
+        return None
+    last_month = int(month or 12)
+    last_day = int(day or calendar.monthrange(first.year, last_month)[1])
+    return first, date(first.year, last_month, last_day)
+
+
+def day_of(time: str) -> date | None:
+    days = span(time)
+    return days[0] if days and days[0] == days[1] else None
+
+
+def instant(time: str) -> str:
+    """A form that sorts, and is equal for all ways to write one moment."""
+    try:
+        moment = datetime.fromisoformat(time)
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return time
+    return moment.replace(tzinfo=None).isoformat()
