@@ -57,7 +57,7 @@ class Quantity:
         return [self.unit, *self.conversions]
 
     def factor(self, unit: str) -> float | None:
-        return self._factors.get(unit) or self._factors.get(unit_key(unit))
+        return self._factors.get(unit) or self._factors.get(unit and unit_key(unit))
 
     @cached_property
     def _factors(self) -> dict[str, float]:

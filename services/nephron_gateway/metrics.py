@@ -38,10 +38,12 @@ class _Tally:
 
 class CallMetrics(Collector):
     def __init__(self) -> None:
+        self.calls = 0
         self._tallies: dict[tuple[str, str, str, str], _Tally] = defaultdict(_Tally)
         self._refusals: Counter[tuple[str, ...]] = Counter()
 
     def count(self, call: Call, seconds: float) -> None:
+        self.calls += 1
         tally = self._tallies[call.rpc, call.served.name, call.status, call.reason]
         tally.buckets[bisect_left(_BOUNDS, seconds)] += 1
         tally.seconds += seconds

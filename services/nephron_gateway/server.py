@@ -21,6 +21,7 @@ from nephron_gateway.cache import Cache
 from nephron_gateway.gate import Gate
 from nephron_gateway.monitoring import Monitor
 from nephron_gateway.remote import Estimators
+from nephron_gateway.scheduling import follow_load
 from nephron_gateway.shadow import Shadows
 from nephron_registry import Catalog, Registry
 
@@ -90,4 +91,5 @@ async def _serve(
         server.listen(own := f"unix:{folder}/backlog")
         server.listen(address, credentials)
         cleanup.callback(asyncio.create_task(gate.backlog.watch(own)).cancel)
+        cleanup.callback(asyncio.create_task(follow_load(lambda: gate.metrics.calls)).cancel)
         await server.run(lambda: on_ready(address), settings.drain_seconds, gate.lull)
