@@ -157,16 +157,20 @@ class Client:
         units: Mapping[str, str] | None = None,
         options: Mapping[str, Any] | None = None,
         decimal: str = "",
+        codes: Mapping[str, Mapping[Any, str]] | None = None,
+        date_order: str = "",
         **values: Any,
     ) -> Frame:
         """Adds the results to a pandas, polars or Arrow table of any size.
 
-        `columns` and `units` are by input name, and `values` apply to every row.
+        `columns`, `units` and `codes` are by input name, and `values` apply to every row.
         """
         from nephron.tables.frames import score_frame
         from nephron.tables.headers import Layout
 
-        layout = Layout(columns or {}, units or {}, values, decimal)
+        layout = Layout(
+            columns or {}, units or {}, values, decimal, codes=codes or {}, date_order=date_order
+        )
         scored: Frame = score_frame(self.table_scorer(model, options or {}), frame, layout)
         return scored
 

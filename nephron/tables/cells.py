@@ -1,6 +1,7 @@
 """Polars columns as Nephron's, and back."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,8 +9,10 @@ import polars as pl
 from nephron.columns import Column, Labels, Table
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
+from nephron.tables.codes import decoded
 from nephron.tables.decimal_marks import settle_marks
 from nephron.tables.headers import Layout, Source, find_sources, header_for
+from nephron.tables.mixed import MIXED, TAG
 from nephron.v1.model_pb2 import Field, Model
 
 
@@ -27,23 +30,11 @@ def read_inputs(
         for source in found
         if source.field.HasField("quantity") and not frame[source.header].dtype.is_numeric()
     }
+    mixed = [cells.name for cells in frame if cells.dtype == MIXED]
     frame = frame.with_columns(settle_marks(list(written.values()), layout))
+    # Only now, as their tags keep typed numbers out of any doubt about marks.
+    frame = frame.with_columns(frame[h].cast(pl.String).str.strip_prefix(TAG) for h in mixed)
     return {source.field.name: _read_column(frame, source, layout) for source in found}
-
-
-def _check_coding(labels: Labels, field: Field) -> None:
-    """Beside 2, a 1 may mean no; beside H (hombre), M may mean mujer. Refusing only the unknown
-    word would leave the other rows misread."""
-    known = set(field.category.values)
-    for meanings, coding in (({"no", "yes"}, ("1", "2")), ({"F", "M"}, ("H", "M"))):
-        if known == meanings and {
-            word.strip().upper().removesuffix(".0") for word in labels.levels
-        }.issuperset(coding):
-            message = (
-                f"{field.name} holds both {' and '.join(coding)}, which is ambiguous; "
-                f"write {' or '.join(field.category.values)}"
-            )
-            raise InvalidRequestError("ambiguous_coding", message, field.name)
 
 
 def _read_column(frame: pl.DataFrame, source: Source, layout: Layout) -> Column:
@@ -51,9 +42,8 @@ def _read_column(frame: pl.DataFrame, source: Source, layout: Layout) -> Column:
     if field.HasField("series"):
         return Column(table=_read_table(cells, field, layout))
     if not field.HasField("quantity"):
-        labels = _labels(cells)
-        _check_coding(labels, field)
-        return Column(texts=labels)
+        labels, codes = _labels(cells), layout.codes.get(field.name)
+        return Column(texts=decoded(labels, codes) if codes else labels)
     numbers = cells.cast(pl.Float64, strict=False)
     column = Column(numbers.to_numpy(), unit=source.unit)
     if numbers.null_count() > cells.null_count():
@@ -73,11 +63,12 @@ def _read_table(cells: pl.Series, series: Field, layout: Layout) -> Table:
     lengths[:] = cells.list.len().fill_null(0).to_numpy()
     samples = cells.filter(pl.Series(lengths > 0)).explode().struct.unnest()
     names = {field.name for field in series.series.fields}
-    inner = Layout(
-        {name: h for name, h in layout.columns.items() if name.removesuffix("_unit") in names},
-        {name: unit for name, unit in layout.units.items() if name in names},
-        decimal=layout.decimal,
-        point_likely=layout.point_likely,
+    inner = replace(
+        layout,
+        columns={n: h for n, h in layout.columns.items() if n.removesuffix("_unit") in names},
+        units={name: unit for name, unit in layout.units.items() if name in names},
+        codes={name: codes for name, codes in layout.codes.items() if name in names},
+        values={},
     )
     sources = find_sources(Model(inputs=series.series.fields), samples.columns, inner)
     return Table(lengths, read_inputs(samples, series.series.fields, sources, inner))

@@ -11,6 +11,17 @@ from nephron.v1.model_pb2 import Field, Model
 
 PATIENT_ID = Field(name="patient_id")
 
+BIRTH_DATE = Field(name="birth_date")
+COLLECTION_DATE = Field(name="collection_date")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+# Matched against a header's letters alone, once any legend such as (dd/mm/yyyy) is removed.
+_DATE_HEADERS = {
+    BIRTH_DATE.name: "dob|born|(patient)?(dateofbirth|birth(date|day|dt|datetime))|brthdtc",
+    COLLECTION_DATE.name: "collected(on|at)?|date(time)?(of)?(collect(ion|ed)|sampl(e|ed|ing))|"
+    "(specimen|sample)?(collect(ion|ed)?|sampl(e|ing)|specimen|draw)(date|dt|datetime)|lbdtc",
+}
+_DATE_LEGEND = re.compile(r"[\[(][dmyhs\W]*[\])]")
 _BRACKETED = re.compile(r"([^\[(]+)[\[(](.*)[\])]\s*", re.DOTALL)
 _LEGEND_WORDS = "0 1 y n true false male female or"
 _SEPARATOR = re.compile(r"[\W_]+")
@@ -27,10 +38,16 @@ class Layout:
     decimal: str = ""  # the decimal mark; then the other one separates thousands
     # False where the source hints at decimal commas, so that `1.234` may be over a thousand.
     point_likely: bool = True
+    codes: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # what each stands for
+    date_order: str = ""
+    sheet: str = ""
 
     def __post_init__(self) -> None:
         if self.decimal not in ("", ".", ","):
             raise InvalidRequestError("wrong_type", "decimal must be '.' or ','", "decimal")
+        if self.date_order not in ("", *DATE_ORDERS):
+            message = f"date_order must be {' or '.join(DATE_ORDERS)}"
+            raise InvalidRequestError("wrong_type", message, "date_order")
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,9 @@ def headers_of(wanted: Field, headers: Sequence[str], layout: Layout) -> list[st
     if (given := layout.columns.get(wanted.name)) is not None:
         loosely = [h for h in headers if _plain(h) == _plain(given)]
         return loosely or [h for h in headers if name_of(h) == _plain(given)]
+    if usual := _DATE_HEADERS.get(wanted.name):
+        letters = (_SEPARATOR.sub("", _DATE_LEGEND.sub("", h.casefold())) for h in headers)
+        return [h for h, own in zip(headers, letters, strict=True) if re.fullmatch(usual, own)]
     return [
         header
         for header in headers
@@ -115,7 +135,10 @@ def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[s
     fields = list(all_fields(model.inputs))
     names = {f.name for f in fields}
     known = {*names, *model.ignored, *(f"{name}_unit" for name in names), PATIENT_ID.name}
-    for name in {*layout.columns, *layout.units} - known:
+    known |= _DATE_HEADERS.keys()
+    for name in layout.codes.keys() & {f.name for f in fields if not f.HasField("category")}:
+        raise InvalidRequestError("wrong_type", f"{name} is no category, so it has no codes", name)
+    for name in {*layout.columns, *layout.units, *layout.codes} - known:
         raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
     sources = {}
     for wanted in fields:

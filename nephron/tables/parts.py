@@ -1,20 +1,31 @@
 """A table's patients, in parts that are ready for intake."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Table
+from nephron.columns import Column, Columns, Mask, Table
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.intake import first_lacking
 from nephron.refusals import Refusals
+from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import read_inputs, repeated_values
-from nephron.tables.headers import Layout, Source, find_sources
+from nephron.tables.codes import check_coding, numbered_sexes
+from nephron.tables.dates import in_iso, with_order
+from nephron.tables.headers import (
+    BIRTH_DATE,
+    COLLECTION_DATE,
+    Layout,
+    Source,
+    all_fields,
+    find_sources,
+)
 from nephron.tables.samples import group_lines, series_in_lines
-from nephron.v1.model_pb2 import Model
+from nephron.v1.model_pb2 import Field, Model
 
 
 @dataclass(frozen=True)
@@ -26,17 +37,52 @@ class Part:
     # Where samples came on lines of their own: the series, and which inputs differ between lines.
     series: pl.DataFrame = field(default_factory=pl.DataFrame)
     differing: pl.DataFrame = field(default_factory=pl.DataFrame)
+    born: BirthDates | None = None
+    date_order: str = "dmy"  # one that fits the dates that are read
+    codes_seen: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def __len__(self) -> int:
         return self.patients.height
 
     def split(self, rows: int) -> Iterator["Part"]:
         for start in range(0, len(self) or 1, rows):
-            frames = (f.slice(start, rows) for f in (self.patients, self.series, self.differing))
-            yield Part(self.model, self.sources, self.layout, *frames)
+            frames = {name: getattr(self, name) for name in ("patients", "series", "differing")}
+            yield replace(self, **{name: f.slice(start, rows) for name, f in frames.items()})
 
-    def columns(self) -> dict[str, Column]:
+    def read(self) -> tuple[dict[str, Column], Refusals]:
+        """The inputs, and who is refused for causes that only the table shows."""
+        columns, faults = self._columns(), dict[Refusal, Mask]()
+        for differs in self.differing:
+            message = f"{differs.name} differs between this patient's lines"
+            refusal = Refusal(Reason.CONFLICTING_VALUES.value, differs.name, message)
+            faults[refusal] = differs.to_numpy()
+        if self.born and not self.born.checking:
+            ages, undated = self.born.ages(self.patients, self.date_order)
+            columns["age"] = Column(ages, unit="a")
+            faults |= undated
+        elif self.born and "age" in columns:
+            faults |= self.born.check(self.patients, columns["age"], self.layout.date_order)
+        self._check_codings(self.model.inputs, columns)
+        for wanted in self.model.inputs:
+            if wanted.name in self.sources and (labels := columns[wanted.name].texts):
+                faults |= numbered_sexes(labels, wanted) if wanted.HasField("category") else {}
+        refusals = Refusals(len(self))
+        for refusal, rows in faults.items():
+            refusals.add(np.flatnonzero(rows), refusal)
+        return columns, refusals
+
+    def _check_codings(self, fields: Sequence[Field], columns: Columns) -> None:
+        for wanted in (f for f in fields if f.name in columns and f.name not in self.layout.codes):
+            column = columns[wanted.name]
+            if column.table is not None:
+                self._check_codings(wanted.series.fields, column.table.columns)
+            elif column.texts is not None:
+                check_coding(column.texts, wanted, self.codes_seen[wanted.name])
+
+    def _columns(self) -> dict[str, Column]:
         frame = self.patients.hstack(self.series)
+        dated = _dated(self.model.inputs, self.sources)
+        frame = frame.with_columns(in_iso(frame[h], self.date_order) for h in dated)
         given = read_inputs(frame, self.model.inputs, self.sources, self.layout)
         columns = given | repeated_values(self.layout, len(self))
         outer = {f.name for f in self.model.inputs}
@@ -50,20 +96,14 @@ class Part:
             columns[series.name] = Column(table=Table(table.lengths, samples))
         return columns
 
-    def conflicts(self) -> Refusals:
-        refusals = Refusals(len(self))
-        for differs in self.differing:
-            message = f"{differs.name} differs between this patient's lines"
-            refusal = Refusal(Reason.CONFLICTING_VALUES.value, differs.name, message)
-            refusals.add(np.flatnonzero(differs.to_numpy()), refusal)
-        return refusals
-
 
 def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Part]:
     """`frames` are the parts of one table. There is at least one, which may be empty."""
     frames = iter(frames)
     first = next(frames)
     sources = find_sources(model, first.columns, layout)
+    born = BirthDates.find(model, first.columns, sources, layout)
+    layout = without_dates(layout, model)
     series = series_in_lines(model, sources)
     outer = {f.name for f in model.inputs}
     for unread in (f for f in model.inputs if f.name not in sources and f not in series):
@@ -72,17 +112,38 @@ def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> 
             lacking = first_lacking(unread.series.fields, sources) or ""
             message = f"the column for {name} needs one for {lacking} beside it"
             raise InvalidRequestError("missing_column", message, lacking)
-    if absent := first_lacking(model.inputs, {*sources, *layout.values, *(f.name for f in series)}):
+    given = {*sources, *layout.values, *(f.name for f in series), *(["age"] if born else [])}
+    if absent := first_lacking(model.inputs, given):
         message = (
             f"there is no column for {absent}; name one with --column {absent}=HEADER, "
             f"or give {absent}=VALUE for every row"
         )
         raise InvalidRequestError("missing_column", message, absent)
+    sources |= born.sources if born else {}
+    dated = _dated([*all_fields(model.inputs), BIRTH_DATE, COLLECTION_DATE], sources)
+    frames = chain([first], frames)
     if series:
-        lines = pl.concat([first, *frames])  # a patient's lines may lie anywhere
+        lines = pl.concat(frames)  # a patient's lines may lie anywhere
+        ((_, order),) = with_order([lines], dated, layout.date_order)
+        of_samples = _dated([inner for f in series for inner in f.series.fields], sources)
+        lines = lines.with_columns(in_iso(lines[header], order) for header in of_samples)
         grouped = group_lines(lines, model, sources, layout)
         sources = {n: source for n, source in sources.items() if source.header in grouped[0]}
         sources |= {f.name: Source(f, f.name, "", None) for f in series}
-        yield Part(model, sources, layout, *grouped)
+        yield Part(model, sources, layout, *grouped, born, order)
     else:
-        yield from (Part(model, sources, layout, frame) for frame in chain([first], frames))
+        whole = Part(model, sources, layout, first, born=born)
+        for frame, order in with_order(frames, dated, layout.date_order):
+            yield replace(whole, patients=frame, date_order=order)
+
+
+def without_dates(layout: Layout, model: Model) -> Layout:
+    """The values that the model itself takes."""
+    spent = {BIRTH_DATE.name, COLLECTION_DATE.name} - {f.name for f in model.inputs}
+    return replace(layout, values={n: v for n, v in layout.values.items() if n not in spent})
+
+
+def _dated(fields: Iterable[Field], sources: Mapping[str, Source]) -> list[str]:
+    """The headers of the text inputs named like `index_date`."""
+    texts = (f.name for f in fields if not f.WhichOneof("kind") and f.name.endswith("_date"))
+    return list(dict.fromkeys(sources[name].header for name in texts if name in sources))

@@ -1,5 +1,6 @@
-"""Opens a CSV file, or Parquet files, to be read in parts, so that memory stays flat."""
+"""Opens a file of any format, to be read in parts, so that memory stays flat where it can."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,12 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from nephron.errors import InvalidRequestError
-from nephron.tables.csv_file import CsvFile, unreadable
+from nephron.tables.csv_file import BLOCK_BYTES, CsvFile, encoding_of
+from nephron.tables.header_rows import HeaderRows, unreadable
 from nephron.tables.headers import Layout
 from nephron.tables.scoring import CHUNK_ROWS
 from nephron.v1.model_pb2 import Model
 
 _PARQUET = (".parquet", ".pq")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON = re.compile(r'\s*(?:\[\s*(?:[{\[]|]\s*$)|\{\s*["}])')
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -35,16 +40,51 @@ class TableFile:
 def open_table(path: Path, model: Model, layout: Layout, encoding: str | None) -> TableFile:
     if not (path.is_file() or path.is_dir()):
         raise InvalidRequestError("unreadable_file", f"there is no file {path}")
-    if path.is_dir() or path.suffix.lower() in _PARQUET:
-        rows, frames = _open_folder(path) if path.is_dir() else _open_parquet(path)
-        file = TableFile(frames, rows, replace(layout, point_likely=False))
+    if path.is_dir():
+        file = _typed(*_open_folder(path), layout)
     else:
-        csv = CsvFile(path, model, layout, encoding)
-        layout = replace(layout, point_likely=csv.separator == ",")
-        file = TableFile(csv.frames(), csv.estimated_rows, layout, csv.separator, csv.decimal_comma)
+        file = _open_file(HeaderRows(path, model, layout), encoding)
     if layout.decimal == ",":
         return replace(file, separator=file.separator.replace(",", ";"), decimal_comma=True)
     return replace(file, decimal_comma=False) if layout.decimal else file
+
+
+def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
+    """By what it holds, as exports are often misnamed."""
+    path, layout = finder.path, finder.layout
+    with path.open("rb") as file:
+        start = file.read(BLOCK_BYTES)
+    if start.startswith(_WORKBOOKS):
+        from nephron.tables.workbook import read_workbook
+
+        return _whole(read_workbook(finder), layout)
+    if layout.sheet:
+        raise unreadable(path, "is not a workbook, so it has no sheets")
+    if start.startswith(b"PAR1\x15") or path.suffix.lower() in _PARQUET:
+        return _typed(*_open_parquet(path), layout)
+    encoding = encoding or encoding_of(start)
+    try:
+        text = start.decode(encoding, "replace").lstrip("\ufeff")
+    except LookupError:
+        raise unreadable(path, f"cannot be read: there is no encoding {encoding}") from None
+    if _JSON.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
+        from nephron.tables.json_file import read_json, stream_lines
+
+        if text.startswith("{") and (lines := stream_lines(path)):
+            return _typed(*lines, layout)
+        return _whole(read_json(finder, encoding), layout)
+    csv = CsvFile(finder, text, encoding)
+    layout = replace(layout, point_likely=csv.separator == ",")
+    return TableFile(csv.frames(), csv.estimated_rows, layout, csv.separator, csv.decimal_comma)
+
+
+def _typed(rows: int, frames: Iterator[pl.DataFrame], layout: Layout) -> TableFile:
+    """Where numbers have a type, one that is held as text may have either decimal mark."""
+    return TableFile(frames, rows, replace(layout, point_likely=False))
+
+
+def _whole(frame: pl.DataFrame, layout: Layout) -> TableFile:
+    return _typed(frame.height, iter([frame]), layout)
 
 
 def _open_parquet(path: Path) -> tuple[int, Iterator[pl.DataFrame]]:

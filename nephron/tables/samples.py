@@ -7,6 +7,7 @@ import polars as pl
 from nephron.errors import InvalidRequestError
 from nephron.intake import first_lacking
 from nephron.tables.headers import PATIENT_ID, Layout, Source, find_header
+from nephron.tables.mixed import TAG
 from nephron.v1.model_pb2 import Field, Model
 
 
@@ -64,7 +65,9 @@ def _column(header: str) -> pl.Expr:
 
 
 def _text(header: str) -> pl.Expr:
-    return _column(header).cast(pl.String).str.strip_chars().str.normalize("NFC")
+    return (
+        _column(header).cast(pl.String).str.strip_prefix(TAG).str.strip_chars().str.normalize("NFC")
+    )
 
 
 def _filled(header: str) -> pl.Expr:

@@ -18,9 +18,10 @@ from nephron.refusals import Refusals
 from nephron.rows import Row, row_of
 from nephron.scoring import Batch, Scorer
 from nephron.slices import slice_columns, spans
-from nephron.tables.cells import repeated_values, write_labels, write_output
+from nephron.tables.birth_dates import BirthDates
+from nephron.tables.cells import write_labels, write_output
 from nephron.tables.headers import Layout, find_sources, name_of
-from nephron.tables.parts import Part, read_parts
+from nephron.tables.parts import Part, read_parts, without_dates
 from nephron.v1 import model_pb2
 from nephron.version import Model, Version
 
@@ -43,17 +44,20 @@ class Scored:
 
 @dataclass(frozen=True)
 class _Chunk:
-    part: Part
+    patients: pl.DataFrame
     columns: Columns
+    refusals: Refusals  # by the table itself
 
     def split(self, size: int) -> Iterator["_Chunk"]:
-        for rows in list(spans(range(len(self.part)), size)) or [range(0)]:
-            yield _Chunk(_rows_of(self.part, rows), slice_columns(self.columns, rows))
+        for rows in list(spans(range(len(self.patients)), size)) or [range(0)]:
+            patients, refusals = self.rows(rows)
+            yield _Chunk(patients, slice_columns(self.columns, rows), refusals)
 
-
-def _rows_of(part: Part, rows: range) -> Part:
-    frames = (f.slice(rows.start, len(rows)) for f in (part.patients, part.series, part.differing))
-    return Part(part.model, part.sources, part.layout, *frames)
+    def rows(self, rows: range) -> tuple[pl.DataFrame, Refusals]:
+        refusals = Refusals(len(rows))
+        for refusal, own in self.refusals.groups():
+            refusals.add(own[(own >= rows.start) & (own < rows.stop)] - rows.start, refusal)
+        return self.patients.slice(rows.start, len(rows)), refusals
 
 
 @dataclass(frozen=True)
@@ -89,13 +93,18 @@ class TableScorer:
             for f in self.model.inputs
             if not f.HasField("series")
         }
-        (answers,) = self.score_columns(nothing | repeated_values(layout, 1), 1)
+        born = BirthDates.find(self.model, [], {}, layout)
+        blank = pl.DataFrame({"": [None]})
+        part = Part(self.model, {}, without_dates(layout, self.model), blank, born=born)
+        columns, refusals = part.read()
+        (answers,) = self.score_columns(nothing | columns, 1)
         given = pl.DataFrame({name: [value] for name, value in layout.values.items()})
-        return self.beside(given, answers)
+        return self.beside(given, answers.also(refusals))
 
     def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
         parts = read_parts(self.model, frames, layout)
-        chunks = (_Chunk(own, own.columns()) for part in parts for own in part.split(CHUNK_ROWS))
+        cut = (own for part in parts for own in part.split(CHUNK_ROWS))
+        chunks = (_Chunk(part.patients, *part.read()) for part in cut)
         if self.model.slow:  # cut after reading, as a column's cells settle each other's meaning
             chunks = (piece for chunk in chunks for piece in chunk.split(SLOW_CHUNK))
         scored: Iterable[Iterable[Scored]] = map(self._score_chunk, chunks)
@@ -105,12 +114,12 @@ class TableScorer:
             yield from pieces
 
     def _score_chunk(self, chunk: _Chunk) -> Iterator[Scored]:
-        done, size = 0, len(chunk.part)
+        done, size = 0, len(chunk.patients)
         try:
             for answers in self.score_columns(chunk.columns, size):
-                own = _rows_of(chunk.part, range(done, done + answers.refusals.size))
-                done += len(own)
-                yield self.beside(own.patients, answers.also(own.conflicts()))
+                patients, refusals = chunk.rows(range(done, done + answers.refusals.size))
+                done += len(patients)
+                yield self.beside(patients, answers.also(refusals))
         except TooLargeError:
             if done or size <= 1:
                 raise

@@ -1,6 +1,7 @@
-"""Writes a table, part by part, as CSV, JSON or Parquet."""
+"""Writes a table, part by part, as CSV, JSON, JSON Lines or Parquet."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
@@ -8,6 +9,11 @@ from typing import IO, Any
 import polars as pl
 import pyarrow.parquet
 
+from nephron.tables.formulas import FormulaGuard
+from nephron.tables.headers import unique_headers
+from nephron.tables.mixed import NUMBER, TAG, holds_mixed, untagged
+
+_TAGGED_LITERAL = re.compile(f'(?<!\\\\)"{TAG}({NUMBER}|true|false)"')
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
@@ -16,15 +22,22 @@ def write_csv(
     file: IO[bytes],
     separator: str = ",",
     decimal_comma: bool = False,
+    guard: FormulaGuard | None = None,
 ) -> None:
     for position, frame in enumerate(frames):
-        flatten(frame).write_csv(
+        frame = flatten(untagged(frame, decimal_comma))
+        if guard:
+            frame = guard.cells(frame)
+            if not position:
+                frame.columns = unique_headers(guard.column(pl.Series(frame.columns)).to_list())
+        frame.write_csv(
             file, include_header=position == 0, separator=separator, decimal_comma=decimal_comma
         )
 
 
 def flatten(frame: pl.DataFrame, keep_nested: bool = False) -> pl.DataFrame:
     """Turns what a text file cannot hold into text. A series becomes JSON in its cell."""
+    frame = frame if keep_nested else untagged(frame)
     return frame.with_columns(
         pl.Series(cells.name, list(map(_as_text, cells.to_list())), pl.String)
         for cells in frame
@@ -42,13 +55,25 @@ def write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     """One array, with one row a line."""
     file.write(b"[")
     for position, frame in enumerate(frame for frame in frames if frame.height):
-        rows = flatten(frame, keep_nested=True).write_ndjson().rstrip("\n").replace("\n", ",\n")
+        rows = _json_lines(frame).rstrip("\n").replace("\n", ",\n")
         file.write(f"{',' if position else ''}\n{rows}".encode())
     file.write(b"\n]\n")
 
 
+def write_json_lines(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    for frame in frames:
+        file.write(_json_lines(frame).encode())
+
+
+def _json_lines(frame: pl.DataFrame) -> str:
+    lines = flatten(frame, keep_nested=True).write_ndjson()
+    if any(map(holds_mixed, frame.dtypes)):
+        return _TAGGED_LITERAL.sub(r"\1", lines).replace(f'"{TAG}', '"')
+    return lines
+
+
 def write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    tables = (frame.to_arrow() for frame in _row_groups(frames))
+    tables = (untagged(frame).to_arrow() for frame in _row_groups(frames))
     first = next(tables)
     # Measurements seldom repeat, and finding that out takes most of the writer's time.
     repeating = [f.name for f in first.schema if not pyarrow.types.is_floating(f.type)]

@@ -53,7 +53,7 @@ def events_in(target: Target, outcome: Floats) -> Mask | None:
 
 @dataclass(frozen=True)
 class Cohort:
-    """A CSV or Parquet path, or a pandas, polars or Arrow table, and how to read it."""
+    """A file's path, or a pandas, polars or Arrow table, and how to read it."""
 
     source: Any
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -61,6 +61,9 @@ class Cohort:
     values: Mapping[str, Any] = field(default_factory=dict)
     decimal: str = ""
     encoding: str | None = None
+    codes: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    date_order: str = ""
+    sheet: str = ""
 
     def read(
         self, target: Target, needed: Iterable[Field], wanted: Iterable[Field] = ()
@@ -71,6 +74,7 @@ class Cohort:
         fields |= {f.name: f for f in (*needed, *OUTCOMES[target.name])}
         model = model_pb2.Model(name="the model", inputs=map(describe_field, fields.values()))
         layout = Layout(self.columns, self.units, self.values, self.decimal)
+        layout = replace(layout, codes=self.codes, date_order=self.date_order, sheet=self.sheet)
         if isinstance(self.source, str | Path):
             file = open_table(Path(self.source), model, layout, self.encoding)
             frame, layout = pl.concat(file.frames), file.layout
@@ -86,9 +90,9 @@ class Records:
     """Every row of a cohort. Masks and arrays here have one entry for each, usable or not."""
 
     def __init__(self, part: Part, target: Target) -> None:
-        self._part, self.target = part, target
-        self.columns, self.size = part.columns(), len(part)
-        for refusal, _ in self.admit([_SIMULATED]).refusals.groups():
+        self.target, self.size, self._differing = target, len(part), part.differing.columns
+        self.columns, self._faults = part.read()
+        for refusal, _ in admit([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
         self.simulated = bool((self.values(_SIMULATED) == "yes").any())
         # A spreadsheet drops an identifier's leading zeros, and pandas may add ".0".
@@ -101,14 +105,22 @@ class Records:
 
     def admit(self, fields: Sequence[Field]) -> Batch:
         admitted = Batch.without_refused(*admit(fields, self.columns, self.size))
-        return admitted.also(self._part.conflicts())
+        return admitted.also(self._refused(fields))
 
     def values(self, field: Field) -> Any:
         """Clean, and missing where refused."""
         return self.admit([field]).spread()[field.name].values
 
     def score(self, scorer: Scorer) -> Batch:
-        return scorer.score(self.columns, self.size, {}).also(self._part.conflicts())
+        return scorer.score(self.columns, self.size, {}).also(self._refused(scorer.spec.inputs))
+
+    def _refused(self, fields: Sequence[Field]) -> Refusals:
+        """By the table itself: for one of these fields, or for lines that contradict each other."""
+        refusals, names = Refusals(self.size), {*(f.name for f in fields), *self._differing}
+        for refusal, rows in self._faults.groups():
+            if refusal.field in names:
+                refusals.add(rows, refusal)
+        return refusals
 
     def identities(
         self, inputs: Sequence[Field], digits: int = 3, without: str = ""

@@ -18,8 +18,9 @@ from rich.progress import Progress
 
 from nephron import Refusal
 from nephron.atomic import whole_file
+from nephron.tables.formulas import FormulaGuard
 from nephron.tables.scoring import Scored
-from nephron.tables.writing import flatten, write_csv, write_json, write_parquet
+from nephron.tables.writing import flatten, write_csv, write_json, write_json_lines, write_parquet
 from nephron.v1.model_pb2 import Model
 from nephron_cli.commands.arguments import check_output
 from nephron_cli.display import console, grid
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
 
 _SCREEN_ROWS = 50
-_SUFFIXES = {".csv": "csv", ".json": "json", ".parquet": "parquet", ".pq": "parquet"}
+_SUFFIXES = {f".{form}": form for form in ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")}
+_SUFFIXES |= {".pq": "parquet", ".ndjson": "jsonl"}
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,20 @@ Run = Callable[[dict[str, str]], Results]  # with these options
 
 class Output:
     def __init__(
-        self, path: Path | None, form: str | None, plot: Path | None, source: Path | None
+        self,
+        path: Path | None,
+        form: str | None,
+        plot: Path | None,
+        source: Path | None,
+        verbatim: bool = False,
     ) -> None:
         if path and not form and path.suffix.lower() not in _SUFFIXES:
-            raise click.UsageError("name the output .csv, .json or .parquet, or give --format")
+            raise click.UsageError(f"name the output {', '.join(_SUFFIXES)}, or give --format")
         if plot and plot.suffix.lower() != ".png":
             raise click.UsageError("name the plot .png")
         check_output(path, source)
         check_output(plot, source)
-        self._path, self._plot = path, plot
+        self._path, self._plot, self._verbatim = path, plot, verbatim
         self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
 
     def write(self, run: Run, options: dict[str, str]) -> int:
@@ -69,11 +76,14 @@ class Output:
         figure = _figure(run, results.model, options) if self._plot else None
         few = sys.stdout.isatty() and results.expected_rows <= _SCREEN_ROWS
         form = self._form or ("table" if results.typed or few else "csv")
+        guard = None if self._verbatim else FormulaGuard()
+        as_text = partial(write_csv, decimal_comma=results.decimal_comma, guard=guard)
         writers: dict[str, Writer] = {
-            "csv": partial(
-                write_csv, separator=results.separator, decimal_comma=results.decimal_comma
-            ),
+            "csv": partial(as_text, separator=results.separator),
+            "tsv": partial(as_text, separator="\t"),
+            "xlsx": partial(_write_xlsx, results.expected_rows),
             "json": write_json,
+            "jsonl": write_json_lines,
             "parquet": write_parquet,
             "table": _write_table,
         }
@@ -85,6 +95,9 @@ class Output:
                     figure.savefig(draft, format="png", dpi=120)
         if self._plot and not figure:
             click.echo(f"the first patients have no curve: {self._plot} is not written", err=True)
+        if guard and guard.guarded:
+            message = "cells that a spreadsheet would run as formulas now start with an apostrophe"
+            click.echo(f"{guard.guarded:,} {message}; --verbatim keeps them", err=True)
         refused = tally.total() - tally.pop(None, 0)
         if refused and not results.typed:
             click.echo(f"{refused:,} refused:", err=True)
@@ -135,6 +148,12 @@ def _destination(output: Path | None) -> Iterator[IO[bytes]]:
     else:
         with whole_file(output.resolve()) as draft, draft.open("wb") as file:
             yield file
+
+
+def _write_xlsx(expected_rows: int, frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    from nephron.tables.sheet_writing import write_xlsx
+
+    write_xlsx(frames, file, expected_rows)
 
 
 def _write_table(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -27,10 +27,11 @@ class Given:
         columns: dict[str, str],
         decimal: str | None,
         encoding: str | None,
+        **reading: Any,
     ) -> None:
         files = [a for a in given if "=" not in a or Path(a).exists()]
         self.layout = Layout(
-            columns, units, pairs(a for a in given if a not in files), decimal or ""
+            columns, units, pairs(a for a in given if a not in files), decimal or "", **reading
         )
         if len(files) > 1:
             raise click.UsageError(_USAGE)
@@ -56,9 +57,10 @@ def run_score(
     form: str | None,
     output: Path | None,
     plot: Path | None,
+    verbatim: bool,
     **table: Any,
 ) -> int:
     if not (given := Given(**table)):
         raise click.UsageError(_USAGE)
-    out = Output(output, form, plot, given.source)
+    out = Output(output, form, plot, given.source, verbatim)
     return out.write(lambda chosen: given.score(models.table_scorer(model, chosen)), options)

@@ -22,6 +22,7 @@ def run_simulate(
     form: str | None,
     output: Path | None,
     plot: Path | None,
+    verbatim: bool,
     **table: Any,
 ) -> int:
     given = Given(**table)
@@ -44,4 +45,4 @@ def run_simulate(
             return given.score(simulation.scorer)
         return Results(simulation.scorer.model, simulation.draw(patients, seed, entries), patients)
 
-    return Output(output, form, plot, given.source or population).write(run, options)
+    return Output(output, form, plot, given.source or population, verbatim).write(run, options)

@@ -228,7 +228,8 @@ def test_samples_are_grouped_by_patient(nephron):
     ("content", "arguments", "message"),
     [
         ("", [], "is empty"),
-        (b"PK\x03\x04\x14\x00\x00\x00", [], "neither CSV nor Parquet"),
+        (b"PK\x03\x04\x14\x00\x00\x00", [], "not a workbook"),
+        (b"\x89PNG\x00\x00\x00", [], "is not CSV"),
         ("age,sex\n50,F\n", [], "no column for creatinine"),
         (HEADER + "50,F,1,2\n", [], "4 cells in row 2"),
         ('age,sex,creatinine [mg/dL],note\n50,F,1.2,"open\n50,M,1.2,x\n', [], "quote"),

@@ -49,11 +49,36 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _codes(arguments: Iterable[str]) -> dict[str, dict[str, str]]:
+    found = {}
+    for name, text in pairs(arguments).items():
+        meanings = [[part.strip() for part in code.split(":")] for code in text.split(",")]
+        found[name] = {meaning[0]: meaning[1] for meaning in meanings if len(meaning) == 2}
+        if len(found[name]) < len(meanings):
+            raise click.UsageError("write codes as in --code sex=1:M,2:F, each once")
+    return found
+
+
 table_layout = together(
     pair_option("--unit", "units", "NAME=UNIT", "An input's unit."),
     pair_option("--column", "columns", "NAME=HEADER", "An input's column."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The file's decimal mark."),
     click.option("--encoding", help="The file's, if not UTF-8, UTF-16 or Windows-1252."),
+    click.option(
+        "--code",
+        "codes",
+        multiple=True,
+        metavar="NAME=CODE:WORD,...",
+        help="What a column's codes mean, as in sex=1:M,2:F.",
+        callback=lambda _, __, given: _codes(given),
+    ),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        callback=lambda _, __, given: given or "",
+        help="Of day, month and year, if the file does not show it.",
+    ),
+    click.option("--sheet", default="", metavar="NAME", help="The workbook's sheet to read."),
 )
 
 
@@ -62,7 +87,12 @@ running = together(
     click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
     table_layout,
     pair_option("--option", "options", "NAME=VALUE", "An option, for every patient."),
-    click.option("--format", "form", type=click.Choice(["table", "csv", "json", "parquet"])),
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(["table", "csv", "tsv", "xlsx", "json", "jsonl", "parquet"]),
+    ),
+    click.option("--verbatim", is_flag=True, help="In CSV and TSV, leave formulas live."),
     click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path)),
     click.option(
         "--plot",

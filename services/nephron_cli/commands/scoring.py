@@ -35,7 +35,7 @@ def describe(model: str, server: str | None) -> None:
 @click.argument("given", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
 @arguments.running
 def score(server: str | None, scheduler: str | None, **rest: Any) -> None:
-    """Score one patient, a CSV or Parquet file, or a folder of Parquet files.
+    """Score one patient, a file of patients, or a folder of Parquet files.
 
     \b
       nephron score ckd-epi-2021-cr age=60 sex=F creatinine="106 umol/L"

@@ -1,0 +1,135 @@
+"""Dates as people write them. Whether the day or the month comes first is never guessed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+import polars as pl
+
+from nephron.errors import InvalidRequestError
+from nephron.tables.headers import DATE_ORDERS
+from nephron.tables.mixed import MIXED, TAG
+
+_CLOCK = r"(\d{1,2}:\d\d(?::\d\d)?)(?:[.,]\d+)?\s*([AP]M)?"
+_TIME = rf"(?i)(?:T|,?\s+|:){_CLOCK}\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
+_WORD = "[a-z]{3,}"
+# Each shape, once its parts are joined with hyphens, and the order that it implies.
+_PLAIN = {
+    r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
+    r"(?:18|19|20)\d{6}": "%Y%m%d",
+    rf"\d{{4}}-{_WORD}-\d\d?": "%Y-%B-%d",
+    rf"\d\d?-{_WORD}-\d{{4}}": "%d-%B-%Y",
+    rf"\d\d?-{_WORD}-\d\d": "%d-%B-%y",
+    rf"{_WORD}-\d\d?-\d{{4}}": "%B-%d-%Y",
+    rf"{_WORD}-\d\d?-\d\d": "%B-%d-%y",
+}
+_LONG, _SHORT = r"\d\d?-\d\d?-\d{4}", r"\d\d?-\d\d?-\d\d"
+_ORDERED = {
+    "dmy": {_LONG: "%d-%m-%Y", _SHORT: "%d-%m-%y"},
+    "mdy": {_LONG: "%m-%d-%Y", _SHORT: "%m-%d-%y"},
+    "ymd": {r"\d\d-\d\d-\d\d": "%y-%m-%d"},
+}
+_ADVICE = f"say which with --date-order {' or '.join(DATE_ORDERS)}"
+
+
+def readings(cells: pl.Series) -> pl.DataFrame:
+    """Each cell's day under each order, or null, and whether its century is `unstated`."""
+    texts = _texts(cells).alias("text")
+    parts = (
+        pl.col("text")
+        .str.replace(_TIME, "")
+        .str.to_lowercase()
+        .str.replace(r"^(\d{8})(?:\d{4}|\d{6})(?:[+-]\d{4})?$", "$1")  # as HL7 writes it
+        .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
+        .str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+        .str.replace(r"sept\b", "sep")
+        .str.extract_all(r"\d+|\p{L}+")
+        .list.join("-")
+    )
+    short = rf"^(?:{_SHORT}|\d\d?-{_WORD}-\d\d|{_WORD}-\d\d?-\d\d)$"
+    distinct = texts.unique().to_frame().with_columns(parts=parts)
+    distinct = distinct.with_columns(plain=_parsed(_PLAIN)).select(
+        "text",
+        unstated=pl.col("parts").str.contains(short),
+        **{order: pl.coalesce("plain", _parsed(shapes)) for order, shapes in _ORDERED.items()},
+    )
+    return texts.to_frame().join(distinct, "text", "left", maintain_order="left")
+
+
+def _texts(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
+
+
+def _parsed(shapes: dict[str, str]) -> pl.Expr:
+    parts = pl.col("parts")
+    return pl.coalesce(
+        parts.str.extract(f"^({shape})$").str.to_date(form, strict=False)
+        for shape, form in shapes.items()
+    )
+
+
+def days(found: pl.DataFrame, order: str, latest: pl.Series | None = None) -> pl.Series:
+    """A year of two digits is the last such that is not after `latest`, or after this year."""
+    day, limit = pl.col(order), date(date.today().year, 12, 31) if latest is None else latest
+    centuries = (day.dt.offset_by(shift) for shift in ("100y", "0y", "-100y", "-200y"))
+    recent = pl.coalesce(pl.when(shifted <= limit).then(shifted) for shifted in centuries)
+    return found.select(pl.when("unstated").then(recent).otherwise(day)).to_series()
+
+
+def in_iso(cells: pl.Series, order: str) -> pl.Series:
+    """With the time, if there is one. What is no date is left for the model to refuse."""
+    found = readings(cells)
+    text = pl.col("text")
+    clock = text.str.extract_groups(_TIME).struct
+    written = pl.concat_str(clock[0].str.replace(r"^\d+:\d+$", "$0:00"), clock[1].fill_null(""))
+    time = pl.coalesce(written.str.to_time(form, strict=False) for form in ("%T", "%I:%M:%S%p"))
+    iso = pl.concat_str(pl.lit(days(found, order)), time, separator="T", ignore_nulls=True)
+    rewritten = pl.when(pl.col(order).is_not_null()).then(iso).otherwise(text)
+    return found.select(rewritten.alias(cells.name)).to_series()
+
+
+def with_order(
+    frames: Iterable[pl.DataFrame], headers: Sequence[str], stated: str
+) -> Iterator[tuple[pl.DataFrame, str]]:
+    """Each frame, with an order that fits every date in the table.
+
+    Frames wait while that is in doubt, so that it cannot matter where one ends.
+    """
+    if stated or not headers:
+        yield from ((frame, stated or DATE_ORDERS[0]) for frame in frames)
+        return
+    possible, doubts, waiting = list(DATE_ORDERS), pl.DataFrame(), []
+    for frame in frames:
+        found = pl.concat(_evidence(frame[header]) for header in headers)
+        possible = [order for order in possible if not found[order].has_nulls()]
+        if not possible:
+            raise _ambiguous(headers, "put the day first in some rows and not in others")
+        differs = pl.any_horizontal(pl.col(order) != pl.col(possible[0]) for order in possible)
+        doubts = pl.concat([doubts, found], how="diagonal").filter(differs).unique()
+        waiting.append(frame)
+        if doubts.is_empty():
+            yield from ((settled, possible[0]) for settled in waiting)
+            waiting = []
+    if waiting:
+        raise _ambiguous(headers, "could be read with day, month and year in more than one order")
+
+
+def _evidence(cells: pl.Series) -> pl.DataFrame:
+    found = readings(cells.unique())
+    if cells.dtype == MIXED:
+        _check_not_swapped(cells, found)
+    return found.select(DATE_ORDERS).filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _check_not_swapped(cells: pl.Series, found: pl.DataFrame) -> None:
+    """A spreadsheet set for another country makes 2 January of 01/02, and leaves 13/02 as text."""
+    typed = cells.cast(pl.String).str.extract(rf"^{TAG}\d{{4}}-\d\d-(\d\d)").cast(int).drop_nulls()
+    is_left = found["dmy"].is_null() != found["mdy"].is_null()
+    if len(typed) and (typed <= 12).all() and is_left.any():
+        fault = "are partly text, so a spreadsheet may have swapped day and month in the rest"
+        message = f"the dates in {cells.name!r} {fault}; check them, then give --date-order"
+        raise InvalidRequestError("ambiguous_date", message, cells.name)
+
+
+def _ambiguous(headers: Sequence[str], fault: str) -> InvalidRequestError:
+    message = f"the dates in {' and '.join(map(repr, headers))} {fault}; {_ADVICE}"
+    return InvalidRequestError("ambiguous_date", message, headers[0])

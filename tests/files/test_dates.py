@@ -1,0 +1,111 @@
+"""Birth dates in place of age. A man with 1.3 mg/dL has an eGFR of 58.37 at 72, and 62.89 at 60."""
+
+from datetime import date
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from nephron import Client
+from nephron.errors import InvalidRequestError
+from nephron.spec import Target
+from nephron.tables.dates import in_iso, with_order
+from nephron.validation.cohort import Cohort
+
+MAN = ("sex=M", "creatinine=1.3 mg/dL")
+
+
+def table(*rows, header="DOB;Collection date"):
+    return "\n".join(["Clinic list", header, *rows])
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        "1951-12-31;2024-12-30T23:30:00-05:00",
+        "31/12/1951;30/12/2024 23:59",
+        "12/31/1951;12/30/2024 1:05 PM",
+        "31.12.51;30.12.24",
+        "51-12-31;24-12-30",
+        "31-Dec-1951;30DEC2024:10:00:00",
+        "Dec 31, 1951;Monday, 30th December 2024",
+        "19511231;202412301015",
+        "1951/12/31;30-Dec-24",
+    ],
+)
+def test_date_spellings(score, dates):
+    assert score("in.csv", *MAN, content=table(dates)).outcomes == [58.37]
+
+
+def test_day_and_month_are_never_guessed(score):
+    doubtful = "01/12/1951;01/06/2024"
+    assert "--date-order" in score("in.csv", *MAN, content=table(doubtful)).stderr
+    assert score("in.csv", *MAN, "--date-order", "dmy").outcomes == [58.37]
+    settled = table(doubtful, "13/01/1952;01/06/2024")
+    assert score("in.csv", *MAN, content=settled).outcomes == [58.37] * 2
+    assert score("in.csv", *MAN, "--date-order", "mdy").outcomes[1] == "not_a_date"
+    assert "--date-order" in score("in.csv", *MAN, content=f"{settled}\n01/13/1952;").stderr
+
+
+def test_the_order_does_not_depend_on_where_a_part_ends():
+    frames = [pl.DataFrame({"day": [text]}) for text in ("01/02/2024", "2024-03-04", "02/13/2024")]
+    assert [order for _, order in with_order(frames, ["day"], "")] == ["mdy"] * 3
+    with pytest.raises(InvalidRequestError):
+        list(with_order([*frames, pl.DataFrame({"day": ["13/02/2024"]})], ["day"], ""))
+
+
+def test_dates_that_give_no_sure_age_refuse_their_row(score):
+    births = ["31-Dec-05", "1951", "18993", "", "2025-01-01", "1951-02-30"]
+    result = score("in.csv", *MAN, content=table(*(f"{birth};2024-12-30" for birth in births)))
+    reasons = ["ambiguous_date", "not_a_date", "not_a_date", "missing", "implausible", "not_a_date"]
+    assert result.outcomes == reasons
+
+
+def test_today_is_never_assumed(score):
+    assert "collection_date=" in score("in.csv", *MAN, content="date of birth\n1951-12-31").stderr
+    assert score("in.csv", *MAN, "collection_date=2024-12-30").outcomes == [58.37]
+    assert score("birth_date=1951-12-31", *MAN, "collection_date=2024-12-30").outcomes == [58.37]
+
+
+def test_a_stated_age_is_used_unless_the_dates_contradict_it(score):
+    rows = ["60;01/02/1963;01/06/2024", "60;01/02/1952;01/06/2024", "60;unknown;"]
+    result = score("in.csv", *MAN, content=table(*rows, header="age;dob;collected"))
+    assert result.outcomes == [62.89, "conflicting_values", 62.89]
+
+
+def test_data_frames(local):
+    frame = pd.DataFrame({"b": [date(1951, 12, 31)], "sample date": pd.to_datetime(["2024-12-30"])})
+    with Client(local.address) as client:
+        scored = client.score_table(
+            "ckd-epi-2021-cr",
+            frame.assign(sex=1),
+            columns={"birth_date": "b"},
+            codes={"sex": {1: "M", 2: "F"}},
+            creatinine="1.3 mg/dL",
+        )
+    assert round(scored["egfr [mL/min/{1.73_m2}]"][0], 2) == 58.37
+
+
+def test_a_cohort():
+    frame = pl.DataFrame({"dob": ["31/12/1951", "x"], "mgfr [mL/min/1.73m2]": 60})
+    records = Cohort(frame, values={"collection_date": "2024-12-30"}).read(Target("mgfr"), [])
+    assert (records.columns["age"].numbers[0], records.outcome.tolist()) == (72, [60, 60])
+
+
+def test_a_record_is_dated_in_any_spelling(score):
+    def risk(index, first, second, age="age", years=65):
+        header = f"patient_id,{age},sex,index_date,record_date,egfr [mL/min/1.73m2]"
+        lines = [f"1,{years},M,{index},{day},{egfr}" for day, egfr in ((first, 30), (second, 20))]
+        content = "\n".join([header, *lines])
+        result = score("in.csv", "setting=kidney-clinic", content=content, model="progres-ckd-24")
+        return [value for name, value in result.rows[0].items() if name.startswith("risk")]
+
+    iso = risk("2026-01-20", "2025-03-02", "2026-01-05")
+    assert iso[0] > 0
+    assert risk("20/01/2026", "02/03/2025", "05/01/2026", "dob", "01/06/1960") == iso
+
+
+def test_a_time_is_kept():
+    cells = pl.Series(["13/02/2024 1:05 pm", "13/02/2024 09:05:30", "13/02/2024", "soon"])
+    expected = ["2024-02-13T13:05:00", "2024-02-13T09:05:30", "2024-02-13", "soon"]
+    assert in_iso(cells, "dmy").to_list() == expected
