@@ -5,7 +5,7 @@ inputs, and `findings` says how its outputs are reported.
 """
 
 from nephron.lab.findings import Finding, findings
-from nephron.lab.folding import collect, fold
+from nephron.lab.folding import collect, fold, left_behind
 from nephron.lab.selection import Selection, State, select
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import Code, Identifier, LabResult, Patient, Specimen, Status
@@ -24,5 +24,6 @@ __all__ = [
     "collect",
     "findings",
     "fold",
+    "left_behind",
     "select",
 ]

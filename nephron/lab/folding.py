@@ -1,5 +1,6 @@
 """How later results add to, replace and withdraw earlier ones, in whatever order they come."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
@@ -21,7 +22,7 @@ def fold(earlier: Specimen | None, later: Specimen) -> Specimen:
     if Status.CORRECTED in news or (Status.FINAL in news and not _has_values(earlier)):
         patient, disputed = later.patient, later.disputed
     elif Status.FINAL in news:
-        disputed |= _differ(patient, later.patient)
+        disputed |= later.disputed or _differ(patient, later.patient)
         known = {"birth_date": patient.birth_date, "sex": patient.sex}
         gaps = {name: getattr(later.patient, name) for name, text in known.items() if not text}
         patient = patient.model_copy(update=gaps)
@@ -33,7 +34,39 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
     folded: dict[str, Specimen] = {}
     for specimen in specimens:
         folded[specimen.key] = fold(folded.get(specimen.key), specimen)
+    by_patient = defaultdict(list)
+    for specimen in folded.values():
+        by_patient[specimen.patient_key].append(specimen)
+    for own in by_patient.values():
+        for withdrawal in [w for specimen in own for w in left_behind(specimen, own)]:
+            folded[withdrawal.key] = fold(folded[withdrawal.key], withdrawal)
     return list(folded.values())
+
+
+def left_behind(revised: Specimen, others: Sequence[Specimen]) -> list[Specimen]:
+    """Withdrawals, to be folded into `others`, of results whose collection time was revised.
+
+    An order that has the test at several times is a series, and is left alone.
+    """
+    withdrawals = []
+    for revision in revised.results:
+        if not (revision.status in _REVISIONS and revision.order and revised.patient_key):
+            continue
+        versions = [
+            (specimen, result)
+            for specimen in [revised, *others]
+            for result in specimen.results
+            if result.order == revision.order
+            and _same_test(result, revision)
+            and specimen.patient_key == revised.patient_key
+        ]
+        finals = {specimen.key for specimen, r in versions if r.status is Status.FINAL}
+        together = {specimen.key for specimen, r in versions if _one_message(r, revision)}
+        if len(finals) <= 1 and len(together) == 1:
+            gone = (revision.model_copy(update={"status": Status.WITHDRAWN, "value": ""}),)
+            stale = {s.key: s for s, _ in versions if s.key != revised.key}
+            withdrawals += [s.model_copy(update={"results": gone}) for s in stale.values()]
+    return withdrawals
 
 
 def current(results: Sequence[LabResult]) -> list[LabResult]:
@@ -60,7 +93,7 @@ def _overtakes(results: Sequence[LabResult], revision_at: int, result_at: int) -
     revision, result = results[revision_at], results[result_at]
     timed = any(result.issued) and any(revision.issued)
     if result.status in _REVISIONS:
-        if (result.issued, result.message) == (revision.issued, revision.message):
+        if _one_message(result, revision):
             return False  # one message does not correct itself
         if timed and result.issued != revision.issued:
             return result.issued < revision.issued
@@ -82,6 +115,10 @@ def _same_test(one: LabResult, other: LabResult) -> bool:
     return all(a == b or not (a and b) for a, b in stated) and any(
         a.code == b.code for a in one.codes for b in other.codes
     )
+
+
+def _one_message(one: LabResult, other: LabResult) -> bool:
+    return (one.issued, one.message) == (other.issued, other.message)
 
 
 def _has_values(specimen: Specimen) -> bool:

@@ -81,7 +81,7 @@ def _decode(data: bytes, encoding: str) -> str:
     try:
         return data.decode(encoding)
     except UnicodeError:
-        advice = "name its character set in MSH-18, or as encoding in the site map"
+        advice = "name its character set, such as cp1252, in MSH-18, the site map or --encoding"
         raise broken(f"it is not in {encoding}; {advice}") from None
 
 

@@ -83,7 +83,7 @@ def select(
             return Selection(State.REFUSED, {}, basis, twice)
     inputs |= values
     if first_lacking(model.inputs, {*inputs, "sex"}):
-        message = "age is required, and needs the patient's birth date and the collection time"
+        message = "age is required, and needs the patient's birth date"
         return Selection(State.REFUSED, {}, basis, Refusal(Reason.MISSING.value, "age", message))
     notes = tuple(m.note for m in ready.values() if m.note)
     return Selection(State.READY, inputs, basis, notes=notes)
@@ -99,14 +99,15 @@ def _about_patient(specimen: Specimen, site: SiteMap, wanted: set[str]) -> dict[
     about: dict[str, Any] = {}
     if "sex" in wanted and patient.sex:
         about["sex"] = site.sex.get(patient.sex, patient.sex)
-    if "age" in wanted and patient.birth_date and specimen.collected:
-        born, taken = span(patient.birth_date), span(specimen.collected)
-        if not (born and taken):
-            message = f"the {'collection time' if born else 'birth date'} is not a valid date"
-            return Refusal("not_a_date", "age", message)
-        about["age"] = float(age_at(born[0], taken[1]))
-        if about["age"] != age_at(born[1], taken[0]):
-            message = "the birth date or collection time is too incomplete to give the age"
+    if not (day := day_of(specimen.collected)):
+        reason = "not_a_date" if specimen.collected else Reason.MISSING.value
+        return Refusal(reason, "collected", "the specimen needs the full date of its collection")
+    if "age" in wanted and patient.birth_date:
+        if not (born := span(patient.birth_date)):
+            return Refusal("not_a_date", "age", "the birth date is not a valid date")
+        about["age"] = float(age_at(born[0], day))
+        if born[0] != born[1] and about["age"] != age_at(born[1], day):
+            message = "the birth date is too incomplete to give the age"
             return Refusal("incomplete_date", "age", message)
     return about
 

@@ -54,7 +54,8 @@ class LabResult(_Record):
     status: Status = Status.FINAL
     material: tuple[str, ...] = ()  # the codes and words that give the specimen's type
     panel: str = ""  # the name of what was ordered
-    order: str = ""  # the lab's number for the order, or the Observation's reference
+    order: str = ""  # the lab's number for the order, or the Observation's id
+    reference: str = ""  # in FHIR
     placer_order: str = ""
     part: str = ""  # tells repeats of one test in one order apart
     issued: tuple[str, ...] = ()  # instants that sort one version before the next

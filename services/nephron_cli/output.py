@@ -4,9 +4,9 @@ import io
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -43,6 +43,7 @@ class Results:
     typed: bool = False  # whether this is one patient from the command line
     separator: str = ","
     decimal_comma: bool = False
+    writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
 
     @property
     def doing(self) -> str:
@@ -86,7 +87,10 @@ class Output:
             "jsonl": write_json_lines,
             "parquet": write_parquet,
             "table": _write_table,
+            **results.writers,
         }
+        if form not in writers:
+            raise click.UsageError(f"--format {form} needs a file of HL7 v2 or FHIR results")
         tally: Counter[Refusal | None] = Counter()
         with _exiting_on_sigterm(), _destination(self._path) as destination:
             writers[form](self._counted(results, tally), destination)

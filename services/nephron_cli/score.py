@@ -1,5 +1,7 @@
 """`nephron score`: from arguments to a written table and an exit status."""
 
+import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from nephron_cli.commands.arguments import pairs
 from nephron_cli.models import LocalModels
 from nephron_cli.output import Output, Results
 
+_LAB_START = re.compile(r'[\s\ufeff]*((MSH|FHS|BHS)\W[^\w\s]{3}|\{.*"resourceType")', re.DOTALL)
 _USAGE = "give one FILE, or NAME=VALUE pairs with quotes around any space"
 
 
@@ -35,7 +38,7 @@ class Given:
         )
         if len(files) > 1:
             raise click.UsageError(_USAGE)
-        self.source, self._encoding = Path(files[0]) if files else None, encoding
+        self.source, self.encoding = Path(files[0]) if files else None, encoding
 
     def __bool__(self) -> bool:
         return bool(self.source or self.layout.values)
@@ -43,7 +46,7 @@ class Given:
     def score(self, scorer: TableScorer) -> Results:
         if self.source is None:
             return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
-        file = open_table(self.source, scorer.model, self.layout, self._encoding)
+        file = open_table(self.source, scorer.model, self.layout, self.encoding)
         chunks = scorer.score(file.frames, file.layout)
         return Results(
             scorer.model, chunks, file.estimated_rows, False, file.separator, file.decimal_comma
@@ -58,9 +61,28 @@ def run_score(
     output: Path | None,
     plot: Path | None,
     verbatim: bool,
+    site_map: Path | None,
     **table: Any,
 ) -> int:
     if not (given := Given(**table)):
         raise click.UsageError(_USAGE)
     out = Output(output, form, plot, given.source, verbatim)
+    if given.source and _is_lab_file(given.source):
+        from nephron_cli.lab_scoring import LabScoring
+
+        lab = LabScoring(given.source, site_map, given.layout, given.encoding, form == "fhir")
+        status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
+        return max(status, lab.report())
+    if site_map:
+        raise click.UsageError("--map is for HL7 v2 or FHIR input; for a table, see --column")
     return out.write(lambda chosen: given.score(models.table_scorer(model, chosen)), options)
+
+
+def _is_lab_file(path: Path) -> bool:
+    """By its content too, as HL7 v2 and FHIR files go by many names."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    text = start.decode(json.detect_encoding(start), "replace")
+    return path.suffix.lower() == ".hl7" or bool(_LAB_START.match(text))

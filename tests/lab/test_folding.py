@@ -65,3 +65,19 @@ def test_a_withdrawal_needs_only_the_local_code():
 def test_an_amendment_changes_the_patient_for_good():
     final, amended = oru(obx()), oru(pid(sex="F"), obx(status="A"), sent="20240302", control="2")
     assert scored(final, amended, final) == scored(amended, final) == [55.15]
+
+
+def at(taken, value, status, hour):
+    return oru(obr(taken=taken), obx(value, status=status), sent=f"20240301{hour}", control=hour)
+
+
+def test_a_result_whose_time_is_revised_does_not_stand_at_the_old_one():
+    moved = at("202403010930", "1.2", "C", "12")
+    assert scored(FINAL, moved, FINAL) == ["withdrawn", 73.67]
+    assert scored(FINAL, moved, report("2.1", "C", 13)) == [37.64, "withdrawn"]
+    assert scored(FINAL, at("", "", "D", "12")) == ["withdrawn", "withdrawn"]
+
+
+def test_a_correction_in_a_timed_series_leaves_the_other_times():
+    series = FINAL, at("202403010930", "3.0", "F", "11"), at("202403010930", "1.2", "C", "12")
+    assert scored(*series) == [37.64, 73.67]

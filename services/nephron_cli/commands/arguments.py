@@ -90,7 +90,7 @@ running = together(
     click.option(
         "--format",
         "form",
-        type=click.Choice(["table", "csv", "tsv", "xlsx", "json", "jsonl", "parquet"]),
+        type=click.Choice(["table", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "fhir"]),
     ),
     click.option("--verbatim", is_flag=True, help="In CSV and TSV, leave formulas live."),
     click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path)),

@@ -1,6 +1,7 @@
 """Commands that describe models and score with them."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -34,12 +35,20 @@ def describe(model: str, server: str | None) -> None:
 @click.argument("model")
 @click.argument("given", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
 @arguments.running
+@click.option(
+    "--map",
+    "site_map",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="SITE.toml",
+    help="What the local codes in HL7 v2 or FHIR input stand for.",
+)
 def score(server: str | None, scheduler: str | None, **rest: Any) -> None:
-    """Score one patient, a file of patients, or a folder of Parquet files.
+    """Score one patient, a table, HL7 v2 or FHIR results, or a folder of Parquet files.
 
     \b
       nephron score ckd-epi-2021-cr age=60 sex=F creatinine="106 umol/L"
       nephron score kfre-4 clinic.csv region=other -o risks.csv
+      nephron score ckd-epi-2021-cr results.hl7 --map site.toml --format fhir
 
     Exit status: 0 all scored, 1 some refused, 2 nothing could be done.
     """
