@@ -86,7 +86,10 @@ class BirthDates:
             absent = cells["text"].fill_null("").is_in(["", *blanks])
             missing = Refusal(Reason.MISSING.value, "age", f"age needs {name}")
             faults[missing] = absent.to_numpy() & self.required
-            message = f"{name} must be a date, such as 2027-01-31, in the same order as the others"
+            message = (
+                f"{name} must be a whole date, such as 2027-01-31, in the same order as the "
+                "others; a year alone or a spreadsheet's day number is not read"
+            )
             faults[Refusal("not_a_date", "age", message)] = (unread & ~absent).to_numpy()
         ages = _ages(found[0], found[1], order)
         unstated = found[0]["unstated"].fill_null(False).to_numpy()
@@ -100,7 +103,10 @@ class BirthDates:
         stated = np.floor(admit([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
         birth, collection = self._readings(patients)
         gaps = []
-        for each in [order] if order else DATE_ORDERS:
+        alike = all(
+            f[DATE_ORDERS[0]].equals(f[o]) for f in (birth, collection) for o in DATE_ORDERS
+        )
+        for each in [order or DATE_ORDERS[0]] if order or alike else DATE_ORDERS:
             gap = stated - np.floor(_ages(birth, collection, each))
             gaps += [abs(gap), np.where(birth["unstated"].fill_null(False), abs(gap - 100), np.nan)]
         return {_DISAGREES: np.fmin.reduce(gaps) > 1}

@@ -34,6 +34,9 @@ _ADVICE = f"say which with --date-order {' or '.join(DATE_ORDERS)}"
 def readings(cells: pl.Series) -> pl.DataFrame:
     """Each cell's day under each order, or null, and whether its century is `unstated`."""
     texts = _texts(cells).alias("text")
+    if texts.str.contains(r"^\d{4}-\d\d-\d\d$").all():  # the usual case, several times faster
+        day = texts.str.to_date("%F", strict=False)
+        return texts.to_frame().with_columns(unstated=False, **dict.fromkeys(DATE_ORDERS, day))
     parts = (
         pl.col("text")
         .str.replace(_TIME, "")
@@ -69,6 +72,8 @@ def _parsed(shapes: dict[str, str]) -> pl.Expr:
 
 def days(found: pl.DataFrame, order: str, latest: pl.Series | None = None) -> pl.Series:
     """A year of two digits is the last such that is not after `latest`, or after this year."""
+    if not found["unstated"].any():
+        return found[order]
     day, limit = pl.col(order), date(date.today().year, 12, 31) if latest is None else latest
     centuries = (day.dt.offset_by(shift) for shift in ("100y", "0y", "-100y", "-200y"))
     recent = pl.coalesce(pl.when(shifted <= limit).then(shifted) for shifted in centuries)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
+from nephron import quantities
 from nephron.errors import InvalidRequestError
 from nephron.intake import first_lacking
 from nephron.notation import is_blank
+from nephron.spec import Quantity
 from nephron.tables.headers import (
     BIRTH_DATE,
     Layout,
@@ -18,6 +20,7 @@ from nephron.tables.headers import (
     name_of,
     unit_in,
 )
+from nephron.tables.mixed import TAG
 from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field, Model
 
@@ -28,6 +31,11 @@ Rank = tuple[bool, int, int]
 
 def unreadable(path: Path, fault: str) -> InvalidRequestError:
     return InvalidRequestError("unreadable_file", f"{path.name} {fault}")
+
+
+def _is_a_unit(text: str) -> bool:
+    known = (kind for kind in vars(quantities).values() if isinstance(kind, Quantity))
+    return not text.strip().isdigit() and any(kind.factor(text) for kind in known)
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,9 @@ class HeaderRows:
             for field, header in self.inputs_in(written)
             if field.HasField("quantity") and not is_blank(cells.get(header, ""))
         ]
+        if not found:  # the units may all be of columns that this model does not read
+            filled = [cell for cell in below if not is_blank(cell)]
+            return list(written) if filled and all(map(_is_a_unit, filled)) else []
         is_a_patient = any(cells[header][0].isdigit() for _, header in found)
         if is_a_patient or not any(is_unit_of(field, cells[header]) for field, header in found):
             return []
@@ -76,7 +87,7 @@ class HeaderRows:
         suspect = frame[:, frame.columns.index(inputs[0])].str.contains(rf"(?i)^\W*(?:{starts})")
         repeats = []
         for position in suspect.arg_true():
-            cells = [(cell or "").strip("\ufeff ") for cell in frame.row(position)]
+            cells = [(cell or "").strip(f"\ufeff {TAG}") for cell in frame.row(position)]
             if cells == [header.strip() for header in written]:
                 repeats.append(position)
             elif len(self.inputs_in(cells)) >= min(2, len(inputs)):

@@ -19,6 +19,11 @@ from nephron.tables.scoring import CHUNK_ROWS
 
 MAX_UNPACKED = 2**30  # a full sheet of twenty columns
 
+# The readers report a damaged file in many ways.
+_DAMAGE = (
+    *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
+    *(KeyError, OSError, SyntaxError, TypeError, ValueError),
+)
 _STYLES = "xl/styles.xml"
 _TELLING_FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="(?:[^"]*%|00)')
 # A formula with no result. One whose result is the empty text has the type "str".
@@ -47,7 +52,7 @@ def read_workbook(finder: HeaderRows) -> pl.DataFrame:
             cells = _formatted(cells, path, found.sheet.name)
     except calamine.PasswordError:
         raise unreadable(path, "has a password; save a copy without one") from None
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         if "limit exceeded" in str(error):
             raise unreadable(path, "has cells too far apart; delete the stray ones") from None
         raise unreadable(path, "is not a workbook, or is damaged") from None

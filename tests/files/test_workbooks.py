@@ -38,7 +38,8 @@ def written(name="out.xlsx"):
         [HEADER, *TWO],
         [[], [], [None, "Renal clinic"], *([None, *row] for row in (HEADER, TWO[0], [], TWO[1]))],
         [["age", "sex", "creatinine"], ["years", None, "mg/dL"], *TWO],
-        [HEADER, TWO[0], HEADER, TWO[1]],
+        [[*HEADER, 2024], TWO[0], [*HEADER, 2024], TWO[1]],
+        [[*HEADER, "height"], ["-", None, None, "cm"], *TWO],
         [HEADER, ["50", "female", "1,2"], [50.0, "M", 1.2]],
     ],
 )
@@ -110,6 +111,14 @@ def test_a_misnamed_file_is_read_by_what_it_holds(score):
     with zipfile.ZipFile("in.zip", "w") as archive:
         archive.write("in.xls")
     assert "not a workbook" in score("in.zip").stderr
+
+
+def test_a_damaged_workbook_is_explained(score):
+    save([HEADER, *TWO], lambda sheet: setattr(sheet["D2"], "number_format", "0%"))
+    with zipfile.ZipFile("in.xlsx") as whole, zipfile.ZipFile("bad.xlsx", "w") as damaged:
+        for name in whole.namelist():
+            damaged.writestr(name, b"<" if "docProps" in name else whole.read(name))
+    assert "damaged" in score("bad.xlsx").stderr
 
 
 def test_text_stays_text_and_types_are_kept(score):
