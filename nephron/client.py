@@ -130,9 +130,16 @@ class Client:
         return list(self._call(self._stub.ListShadows, gateway_pb2.ListShadowsRequest()).shadows)
 
     def score(
-        self, model: str, /, *, options: Mapping[str, Any] | None = None, **inputs: Any
+        self,
+        model: str,
+        /,
+        *,
+        options: Mapping[str, Any] | None = None,
+        request_id: str = "",
+        **inputs: Any,
     ) -> Result:
-        request = gateway_pb2.ScoreRequest(model=model)
+        """`nephron audit --request-id` finds the call by its `request_id`."""
+        request = gateway_pb2.ScoreRequest(model=model, request_id=request_id)
         wire.write_row(row_of(inputs), request.inputs)
         wire.write_row(row_of(options or {}), request.options)
         response = self._call(self._stub.Score, request)
@@ -178,12 +185,12 @@ class Client:
         """Pins the version, so that an alias that moves cannot change it between chunks."""
         from nephron.tables.scoring import TableScorer
 
-        description = self._when_free(lambda: self.describe(model))
+        description = self.when_free(lambda: self.describe(model))
         pinned = f"{description.name}@{description.version}"
 
         def score_columns(columns: Columns, size: int) -> list[Batch]:
             request = wire.batch_request(pinned, columns, row_of(options))
-            response = self._when_free(lambda: self._call(self._stub.ScoreBatch, request))
+            response = self.when_free(lambda: self._call(self._stub.ScoreBatch, request))
             return [wire.read_answers(response)]
 
         return TableScorer(description, score_columns)
@@ -197,9 +204,7 @@ class Client:
     def describe_simulator(self, simulator: str) -> simulation_pb2.Simulator:
         request = simulation_pb2.GetSimulatorRequest(simulator=simulator)
         method = self._simulation.GetSimulator
-        return self._when_free(
-            lambda: self._call(method, request, SIMULATOR_LOAD_SECONDS)
-        ).simulator
+        return self.when_free(lambda: self._call(method, request, SIMULATOR_LOAD_SECONDS)).simulator
 
     def simulate(
         self,
@@ -226,7 +231,7 @@ class Client:
             chunks = self._simulate_once(request)
             return chain(list(islice(chunks, 1)), chunks)
 
-        yield from self._when_free(start)
+        yield from self.when_free(start)
 
     def _simulate_once(
         self, request: simulation_pb2.SimulateRequest
@@ -249,7 +254,7 @@ class Client:
                 request, timeout=max(self.timeout, least_seconds), metadata=self._metadata
             )
 
-    def _when_free(self, call: Callable[[], Response]) -> Response:
+    def when_free(self, call: Callable[[], Response]) -> Response:
         """A rate limit slows a long table down, and does not fail it halfway."""
         deadline, pause = time.monotonic() + self.timeout, 0.05
         while True:

@@ -2,19 +2,18 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 import prometheus_client
 from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
     HistogramMetricFamily,
     Metric,
 )
 from prometheus_client.registry import Collector
 
+from nephron.monitoring import family
 from nephron_gateway.calls import Call
 
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -66,13 +65,3 @@ class CallMetrics(Collector):
         yield family("calls_total", "Calls", calls, ["rpc", "model", "status", "reason"])
         yield family("patients_total", "Patients scored or refused", +patients, ["model"])
         yield family("refusals_total", "Patients refused", self._refusals, ["model", "reason"])
-
-
-def family(
-    name: str, about: str, values: Mapping[tuple[str, ...], float], labels: Sequence[str] = ()
-) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    metric = kind(f"nephron_{name}", about, labels=labels)
-    for key, value in values.items():
-        metric.add_metric(key, value)
-    return metric

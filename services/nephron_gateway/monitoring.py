@@ -1,20 +1,16 @@
-"""The port for Prometheus and for probes. It runs on the event loop, and so answers for it."""
+"""What the gateway tells Prometheus and the probes of its own state."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator
 
-from aiohttp import web
 from cryptography import x509
-from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from nephron.ports import listen
+from nephron.monitoring import family
 from nephron.settings import Settings
 from nephron.version import Model
 from nephron_gateway.gate import Gate
-from nephron_gateway.metrics import family
 from nephron_registry import Catalog
 
 
@@ -50,26 +46,3 @@ class Monitor(Collector):
             "calls_in_progress", "Calls in progress", {(): sum(gate.places.taken.values())}
         )
         yield family("audit_failures_total", "Records not written", {(): gate.audit.failures})
-
-    @asynccontextmanager
-    async def listening(self, host: str, port: int, *others: Collector) -> AsyncIterator[None]:
-        async def answer(request: web.BaseRequest) -> web.Response:
-            match request.path:
-                case "/metrics":
-                    headers = {"Content-Type": CONTENT_TYPE_LATEST}
-                    return web.Response(body=generate_latest(), headers=headers)
-                case "/readyz" if not self.ready():
-                    return web.Response(status=503, text="not ready\n")
-                case "/readyz" | "/livez":
-                    return web.Response(text="ok\n")
-            return web.Response(status=404)
-
-        for collector in (self, *others):
-            REGISTRY.register(collector)
-        runner = web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listen(host, port, "metrics_port")).start()
-            yield
-        finally:
-            await runner.cleanup()

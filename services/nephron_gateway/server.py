@@ -10,6 +10,7 @@ import uvloop
 
 from nephron import rpc, tls
 from nephron.errors import InvalidRequestError
+from nephron.monitoring import monitored
 from nephron.plugin import installed_plugins
 from nephron.ports import free_port, is_loopback
 from nephron.settings import Settings
@@ -83,7 +84,8 @@ async def _serve(
         server = rpc.Server(services, gate.reflect)
         if port := settings.metrics_port:
             monitor = Monitor(settings, catalog, gate, lambda: server.serving)
-            listening = monitor.listening(settings.metrics_host, port, gate.metrics, shadows)
+            collectors = monitor, gate.metrics, shadows
+            listening = monitored(settings.metrics_host, port, monitor.ready, *collectors)
             await cleanup.enter_async_context(listening)
         await asyncio.to_thread(catalog.start)
 
