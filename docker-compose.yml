@@ -152,6 +152,26 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
 
+  labfeed: # see docs/labfeed.md
+    <<: *nephron
+    profiles: [labfeed]
+    command: [nephron, serve, labfeed, --port, "2575"]
+    environment:
+      <<: *settings
+      NEPHRON_SERVER: gateway:50051
+      NEPHRON_LABFEED_FILE: /etc/nephron/labfeed.toml
+      NEPHRON_METRICS_HOST: 0.0.0.0
+      NEPHRON_METRICS_PORT: "9465"
+      HEALTH_URL: http://localhost:9465/readyz
+    secrets:
+      - ca.crt
+      - {source: labfeed.crt, target: server.crt}
+      - {source: labfeed.key, target: server.key}
+      - {source: labfeed_token, target: token}
+    volumes: ["labfeed:/var/lib/nephron", "./labfeed:/etc/nephron:ro"]
+    networks: [public]
+    ports: ["0.0.0.0:2575:2575"] # over IPv6, Docker's proxy would hide the sender's address
+
   postgres:
     <<: *confined
     image: postgres:18
@@ -203,6 +223,7 @@ volumes:
   estimators:
   registry: # the versions' files
   postgres:
+  labfeed: # patients' messages and results
 
 secrets:
   ca.crt: {file: secrets/ca.crt}
@@ -210,6 +231,9 @@ secrets:
   gateway.key: {file: secrets/gateway.key}
   registry.crt: {file: secrets/registry.crt}
   registry.key: {file: secrets/registry.key}
+  labfeed.crt: {file: secrets/labfeed.crt}
+  labfeed.key: {file: secrets/labfeed.key}
+  labfeed_token: {file: secrets/labfeed_token}
   backend.crt: {file: secrets/backend.crt}
   backend.key: {file: secrets/backend.key}
   service_secret: {file: secrets/service_secret}

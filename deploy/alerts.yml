@@ -78,3 +78,27 @@ groups:
         expr: nephron_certificate_expiry_timestamp_seconds - time() < 30 * 86400
         labels: {severity: warning}
         annotations: {summary: "The certificate of {{ $labels.instance }} ends within 30 days."}
+
+      # The HL7 listener, if there is one, is the job `nephron-labfeed`.
+      - alert: NephronLabFeedDown
+        expr: up{job="nephron-labfeed"} == 0 or nephron_labfeed_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Listener {{ $labels.instance }} is not taking messages."}
+
+      - alert: NephronLabFeedStuck
+        expr: nephron_labfeed_wait_seconds > 600
+        labels: {severity: critical}
+        annotations: {summary: "HL7 {{ $labels.queue }} have waited for over 10 minutes."}
+
+      - alert: NephronLabFeedRejected
+        expr: nephron_labfeed_results{state="rejected"} > 0
+        labels: {severity: warning}
+        annotations: {summary: The destination has rejected results.}
+
+      - alert: NephronLabFeedLosingMessages
+        expr: >-
+          delta(nephron_labfeed_received{state="turned_away"}[1h]) > 0
+          or delta(nephron_labfeed_messages{state="failed"}[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "HL7 messages have the state {{ $labels.state }}."}

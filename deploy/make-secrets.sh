@@ -1,6 +1,6 @@
 #!/bin/sh
 # make-secrets.sh NAME...: adds to ./secrets whatever the containers lack, and replaces nothing.
-# Callers reach the gateway and the registry under each NAME.
+# Callers reach the gateway, the registry and the HL7 listener under each NAME.
 set -eu
 : "${1:?give the name that callers will use, such as nephron.example.org}"
 backends="simulation ann-gfr-estimator equations-estimator panel-egfr-estimator
@@ -26,6 +26,7 @@ certify() {
 rm -f authority/server.*
 certify gateway gateway "$@"
 certify registry registry "$@"
+certify labfeed labfeed "$@"
 certify backend $backends
 
 [ -e ca.crt ] || install -m 644 authority/ca.crt .

@@ -27,7 +27,7 @@ def configure_logging(level: str, form: str = "text") -> None:
     handler.addFilter(_name_request)
     logging.basicConfig(handlers=[handler], force=True)
     logging.setLogRecordFactory(_record_without_values)
-    for package in ("", "_registry", "_gateway", "_estimator", "_simulation"):
+    for package in ("", "_registry", "_gateway", "_estimator", "_labfeed", "_simulation"):
         logging.getLogger(f"nephron{package}").setLevel(level)
 
 

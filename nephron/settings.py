@@ -62,6 +62,7 @@ class Settings(BaseSettings):
     service_secret: SecretStr | None = Field(None, min_length=32)
     audit_dir: Path | None = None
     audit_secret: SecretStr | None = Field(None, min_length=32)
+    labfeed_file: Path | None = None
 
     @classmethod
     def load(cls, **flags: Any) -> "Settings":
@@ -92,7 +93,9 @@ class Settings(BaseSettings):
     def _resolved(cls, home: Path) -> Path:
         return home.expanduser().resolve()
 
-    @field_validator("tls_cert", "tls_key", "tls_ca", "client_ca", "clients_file", "audit_dir")
+    @field_validator(
+        "tls_cert", "tls_key", "tls_ca", "client_ca", "clients_file", "audit_dir", "labfeed_file"
+    )
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         # Links are followed at each use, as Kubernetes updates a mounted file by moving one.

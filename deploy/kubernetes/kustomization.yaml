@@ -14,6 +14,7 @@ resources:
   - plugins/phosphate
   - plugins/pk-rrf
   - plugins/progres-ckd
+# components: [labfeed]
 images:
   # Set newName to the image in your own registry.
   - {name: nephron, newName: registry.invalid/nephron, newTag: 0.1.0}

@@ -20,11 +20,22 @@ from tests.support import BIN, ROOT, eventually
 
 NAME = "nephron.example.org"
 NOBODY = 65534
+OTHER_PORTS = ("metrics", "labfeed-metrics", "destination")
 SCOPE = ("--model", "*", "--simulate")
+FEED = """
+tls = {{cert = "/run/secrets/server.crt", key = "/run/secrets/server.key"}}
+destination = {{host = "127.0.0.1", port = {}}}
+[senders.lab]
+application = "LIS"
+facility = "LAB"
+addresses = ["127.0.0.1"]
+models = [{{model = "ckd-epi-2021-cr"}}]
+"""
 
 
-def compose_config(folder=ROOT):
-    command = [BIN / "docker-compose", "-f", "docker-compose.yml", "config", "--format", "json"]
+def compose_config(folder=ROOT, profile="labfeed"):
+    command = [BIN / "docker-compose", "-f", "docker-compose.yml", "--profile", profile]
+    command += ["config", "--format", "json"]
     printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
     return json.loads(printed.replace("$$", "$"))
 
@@ -106,13 +117,25 @@ class Stack:
         subprocess.run(script, cwd=self.folder, env={"PATH": self._path}, check=True)
         config = compose_config(self.folder)
         self.services = config["services"]
-        self.ports = {name: free_port("127.0.0.1") for name in [*self.services, "metrics"]}
+        self.ports = {name: free_port("127.0.0.1") for name in [*self.services, *OTHER_PORTS]}
+        (self.folder / "secrets" / "labfeed_token").touch()
         for name, service in self.services.items():
             (mounted := self.folder / name / "secrets").mkdir(parents=True)
             for secret in service["secrets"]:
                 source = config["secrets"][secret["source"]]["file"]
                 shutil.copy(source, mounted / Path(secret["target"]).name)
         self._create_database()
+        self.token = self._add_client("lab", *SCOPE)
+        own, token = self.folder / "labfeed", self._add_client("labfeed", "--model", "ckd-epi-*")
+        for path in (self.folder / "secrets/labfeed_token", own / "secrets/token"):
+            path.write_text(f"{token}\n")
+            path.chmod(0o644)
+        feed = self._local("labfeed", FEED).format(self.ports["destination"])
+        (own / "labfeed.toml").write_text(feed)
+
+    def _add_client(self, *arguments):
+        added = self.run("gateway", "nephron", "clients", "add", *arguments, check=True)
+        return added.stdout.strip()
 
     def _create_database(self):
         """What the entry point of PostgreSQL's image does with these variables."""
@@ -136,9 +159,6 @@ class Stack:
         return 1 + max(map(self._depth, self.services[name].get("depends_on", ())), default=0)
 
     def _start_in_turn(self, name):
-        if name == "gateway":
-            added = self.run(name, "nephron", "clients", "add", "lab", *SCOPE, check=True)
-            self.token = added.stdout.strip()
         for other in self.services[name].get("depends_on", ()):
             self._started[other].result()
         self.start(name)
@@ -161,5 +181,6 @@ class Stack:
         places |= {_port_of(service): self.ports[name], "9464": self.ports["metrics"]}
         places |= {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "/var/lib/nephron": home}
         places |= {"/run/secrets": own / "secrets", "/tmp/home": own / "home"}
+        places |= {"/etc/nephron": own, "9465": self.ports["labfeed-metrics"]}
         pattern = rf"(?<![\w-])({'|'.join(map(re.escape, places))})\b"
         return re.sub(pattern, lambda found: str(places[found[0]]), str(text))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from importlib.metadata import entry_points, version
 from pathlib import Path
@@ -22,9 +23,16 @@ def compose():
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    built = subprocess.check_output([BIN / "kustomize", "build", ROOT / "deploy" / "kubernetes"])
-    return list(yaml.safe_load_all(built))
+def cluster(tmp_path_factory):
+    """With the optional listener."""
+    folder = shutil.copytree(ROOT / "deploy/kubernetes", tmp_path_factory.mktemp("cluster") / "all")
+    listing = folder / "kustomization.yaml"
+    listing.write_text(listing.read_text().replace("# components:", "components:"))
+    return build(folder)
+
+
+def build(folder):
+    return list(yaml.safe_load_all(subprocess.check_output([BIN / "kustomize", "build", folder])))
 
 
 def of_kind(cluster, *kinds):
@@ -46,14 +54,21 @@ def test_every_plugin_has_a_service_that_the_gateway_knows(compose):
     assert services["gateway"]["image"] == f"nephron:{version('nephron')}"
 
 
-def test_containers_are_confined_and_only_two_can_be_reached(compose):
+def test_the_listener_runs_only_when_asked_for(compose):
+    others = compose["services"].keys() - {"labfeed"}
+    assert compose_config(profile="none")["services"].keys() == others
+    assert pods(build(ROOT / "deploy/kubernetes")).keys() == others
+
+
+def test_containers_are_confined_and_only_three_can_be_reached(compose):
     for name, service in compose["services"].items():
         assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", service["user"])
         assert (service["read_only"], service["cap_drop"]) == (True, ["ALL"])
         has_way_out = not all(compose["networks"][n].get("internal") for n in service["networks"])
-        assert has_way_out == ("ports" in service) == (name in ("gateway", "registry"))
+        assert has_way_out == ("ports" in service) == (name in ("gateway", "registry", "labfeed"))
         held = {secret["source"] for secret in service["secrets"]}
-        assert ("tracking_password" in held) == has_way_out
+        assert ("tracking_password" in held) == (name in ("gateway", "registry"))
+        assert ("service_secret" in held) == (name not in ("labfeed", "postgres", "redis"))
         assert ("postgres_password" in held) == (name in ("registry", "postgres"))
         assert ("audit_secret" in held) == (name == "gateway")
 

@@ -23,13 +23,15 @@ from nephron.rows import plain
 from nephron.settings import Settings
 from nephron.wire import read_row
 from nephron_cli import mlflow_server
-from tests.deploy.stack import NAME, Stack
+from nephron_labfeed.config import load_config
+from tests.deploy.stack import NAME, OTHER_PORTS, Stack
+from tests.labfeed.support import Destination, Sender, message
 from tests.support import BIN, ROOT, WOMAN, bundled, eventually, open_registry, score
 
 ALIAS = "/api/2.0/mlflow/registered-models/alias"
 MOVE = {"name": "mdrd", "alias": "challenger", "version": "1"}
 FILES = "/api/2.0/mlflow-artifacts/artifacts"
-UNASKED = {"postgres", "metrics"}
+UNASKED = {"postgres", "labfeed", *OTHER_PORTS}
 SEARCH = "/api/2.0/mlflow/model-versions/search"
 
 
@@ -44,9 +46,12 @@ def stack():
 def prometheus(stack, tmp_path_factory):
     """Started first, as it takes five seconds to begin."""
     folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port('127.0.0.1')}"
-    job = {"job_name": "nephron", "static_configs": [{"targets": [stack.address("metrics")]}]}
+    jobs = [
+        {"job_name": name, "static_configs": [{"targets": [stack.address(port)]}]}
+        for name, port in {"nephron": "metrics", "nephron-labfeed": "labfeed-metrics"}.items()
+    ]
     config = {"global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"}}
-    config |= {"rule_files": [str(ROOT / "deploy/alerts.yml")], "scrape_configs": [job]}
+    config |= {"rule_files": [str(ROOT / "deploy/alerts.yml")], "scrape_configs": jobs}
     (folder / "prometheus.yml").write_text(yaml.dump(config))
     command = [BIN / "prometheus", f"--web.listen-address={address}", "--log.level=error"]
     with (
@@ -94,6 +99,21 @@ def test_status_in_the_gateways_container_finds_every_part_well(stack):
 def test_redis_and_the_simulation_service_are_in_use(lab):
     assert eventually(lambda: lab.score("ckd-epi-2021-cr", **WOMAN).cached)
     assert len(lab.simulate("phosphate", patients=3, seed=1)) > 0
+
+
+def test_a_lab_message_is_scored_under_the_listeners_own_name_in_the_audit_log(stack):
+    trust = ssl.create_default_context(cafile=stack.ca)
+    with (
+        Destination(stack.ports["destination"]) as destination,
+        Sender(stack.address("labfeed"), tls=trust) as sender,
+    ):
+        assert sender.send(message("M-1", "1.2")).code == "AA"
+        assert destination.wait_for(1)[0].value == "74"
+    found = stack.run("gateway", "nephron", "audit", "--request-id", "lab:M-1", check=True)
+    assert json.loads(found.stdout)["client"] == "labfeed"
+    assert all(
+        json.loads(line) for line in stack.log("labfeed").splitlines() if "ready on" not in line
+    )
 
 
 def test_a_version_registered_from_another_machine_is_served(stack, lab, tmp_path, monkeypatch):
@@ -198,7 +218,7 @@ def test_each_certificate_has_the_name_that_callers_use_and_no_others_name(stack
 
     for name in stack.services.keys() - {"postgres", "redis"}:
         assert is_valid(name, name)
-        assert bool(is_valid(name, NAME)) == (name in ("gateway", "registry"))
+        assert bool(is_valid(name, NAME)) == (name in ("gateway", "registry", "labfeed"))
         assert bool(is_valid(name, "registry")) == (name == "registry")
     headers = {"host": "registry:5000"}
     assert call(stack, "registry", "GET", SEARCH, headers=headers, auth=admin(stack)).is_success
@@ -211,6 +231,9 @@ def test_the_settings_would_be_allowed_beyond_loopback(stack, monkeypatch):
             for variable, value in stack.environment(name).items():
                 patch.setenv(variable, value)
             settings = Settings.load(host="0.0.0.0")
+        if name == "labfeed":
+            assert load_config(settings).tls
+            continue
         (guard := guards.get(name, tls.backend_certificate))(settings)
         with pytest.raises(NephronError, match="beyond loopback"):
             guard(settings.model_copy(update={"tls_cert": None}))
@@ -225,8 +248,8 @@ def test_no_secret_is_on_a_command_line_or_in_a_log_and_all_listen_on_loopback(s
         with suppress(psutil.AccessDenied):  # PostgreSQL may run as another user
             listening |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
     secrets = [path.read_text() for path in (stack.folder / "secrets").glob("*_*")]
-    assert len(secrets) == 8
-    assert not [secret for secret in (*secrets, stack.token) if secret in shown]
+    assert len(secrets) == 9
+    assert not [secret for secret in (*secrets, stack.token) if secret.strip() in shown]
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
 
 
@@ -274,4 +297,7 @@ def test_alerts_are_quiet_until_something_is_wrong(stack, lab, prometheus):
     used = set(re.findall(r"nephron_\w+", (ROOT / "deploy/alerts.yml").read_text()))
     assert used - set(scraped) <= {"nephron_model_problems"}  # it has no sample while all is well
     stack.stop("gateway")
-    eventually(lambda: {"NephronDown", "NephronReplicaDown"} <= (active() or set()))
+    stack.stop("labfeed")
+    eventually(
+        lambda: {"NephronDown", "NephronReplicaDown", "NephronLabFeedDown"} <= (active() or set())
+    )

@@ -4,7 +4,7 @@ import webbrowser
 
 import click
 
-from nephron_cli.commands.arguments import load_settings
+from nephron_cli.commands.arguments import load_settings, server
 
 _port = click.option(
     "--port", type=int, help="The gRPC port; 0 takes a free one.  [default: 50051]"
@@ -67,6 +67,18 @@ def simulation(port: int, scheduler: str | None) -> None:
     """The simulation service."""
     settings = load_settings(scheduler=scheduler)
     from nephron_simulation.server import serve
+
+    serve(settings, port, _announce)
+
+
+@serve.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=2575, show_default=True)
+@click.option("--config", type=click.Path(dir_okay=False), help="[default: labfeed_file]")
+@server
+def labfeed(port: int, config: str | None, server: str | None) -> None:
+    """The HL7 v2 listener, which scores lab results through the gateway."""
+    settings = load_settings(labfeed_file=config, server=server)
+    from nephron_labfeed.server import serve
 
     serve(settings, port, _announce)
 

@@ -1,0 +1,41 @@
+"""What has become of every message and result, for an operator and for Prometheus."""
+
+import sqlite3
+import time
+from typing import Any
+
+from nephron_labfeed.store import Store
+
+STATES = {
+    "received": ("stored", "resent", "turned_away"),
+    "messages": ("scored", "refused", "withdrawn", "not_applicable", "failed", "waiting"),
+    "results": ("delivered", "waiting", "rejected", "superseded", "discarded"),
+}
+
+
+def counts(store: Store) -> dict[str, dict[str, dict[str, int]]]:
+    """By kind, state and reason, since the store was made."""
+    found: dict[str, Any] = {kind: {s: {} for s in states} for kind, states in STATES.items()}
+    for kind, state, reason, count in store.read("SELECT * FROM counts WHERE count"):
+        found[kind][state][reason] = count
+    return found
+
+
+def longest_waits(store: Store) -> dict[str, float]:
+    """In seconds."""
+    query = "SELECT min(time) FROM {0} INDEXED BY {0}_waiting WHERE state = 'waiting'"
+    oldest = {kind: store.read(query.format(kind))[0][0] for kind in ("messages", "results")}
+    return {kind: time.time() - since if since else 0 for kind, since in oldest.items()}
+
+
+def trace(store: Store, control_id: str | None, state: str | None) -> list[sqlite3.Row]:
+    """Messages with their results, chosen by the MSH-10 or the state of either."""
+    return store.read(
+        """SELECT m.id AS message, m.sender, m.control_id AS message_id,
+            strftime('%Y-%m-%dT%H:%M:%SZ', m.time, 'unixepoch') AS received, m.state, m.reason,
+            r.control_id AS result_id, r.model, r.state AS delivery, r.reason AS answer, r.attempts
+        FROM messages m LEFT JOIN results r ON r.message = m.id
+        WHERE (? IS NULL OR ? IN (m.control_id, r.control_id))
+        AND (? IS NULL OR ? IN (m.state, r.state)) ORDER BY m.id, r.id""",
+        *(control_id, control_id, state, state),
+    )

@@ -1,0 +1,197 @@
+"""The listener's file: who may send, what is scored for them, and where results go."""
+
+import ipaddress
+import ssl
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, IPvAnyNetwork, ValidationInfo, model_validator
+
+from nephron.errors import InvalidRequestError, cause_of
+from nephron.lab import SiteMap
+from nephron.ports import is_loopback
+from nephron.settings import Settings
+from nephron.strict import Strict
+from nephron_labfeed.writing import APPLICATION
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    found: Path = (info.context or Path()) / path.expanduser()
+    if not found.is_file():
+        raise ValueError(f"there is no file {found}")
+    return found
+
+
+def _not_everyone(network: Network) -> Network:
+    if network.prefixlen < 8:
+        raise ValueError(f"{network} is too wide to tell one machine from another")
+    return network
+
+
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+Networks = list[Annotated[IPvAnyNetwork, AfterValidator(_not_everyone)]]
+Values = dict[str, str | bool | float]
+
+
+def is_among(address: str, networks: Iterable[Network]) -> bool:
+    return any(ipaddress.ip_address(address) in network for network in networks)
+
+
+@dataclass(frozen=True)
+class Peer:
+    address: str
+    names: frozenset[str]
+
+    @classmethod
+    def of(cls, address: str, certificate: dict[str, Any] | None) -> Self:
+        held = certificate or {}
+        common = (v for part in held.get("subject", ()) for k, v in part if k == "commonName")
+        return cls(address, frozenset([*common, *(v for _, v in held.get("subjectAltName", ()))]))
+
+
+class Scored(Strict):
+    model: str = Field(min_length=1)
+    values: Values = Field({})
+    options: Values = Field({})
+
+    @property
+    def name(self) -> str:
+        return self.model.partition("@")[0]
+
+
+class Sender(Strict):
+    application: str
+    facility: str
+    addresses: Networks = Field([])
+    certificate: str = ""
+    site_map: File | None = None
+    models: list[Scored] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if self.application == APPLICATION:
+            raise ValueError(f"application {APPLICATION} is the listener's own")
+        if len({scored.name for scored in self.models}) < len(self.models):
+            raise ValueError("models names a model twice, whose results would overwrite each other")
+        return self
+
+    @cached_property
+    def site(self) -> SiteMap:
+        return SiteMap.load(self.site_map) if self.site_map else SiteMap()
+
+    def may_be_at(self, address: str) -> bool:
+        return not self.addresses or is_among(address, self.addresses)
+
+
+class ListenerTls(Strict):
+    cert: File
+    key: File
+    client_ca: File | None = None
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        self.context()
+        return self
+
+    def context(self) -> ssl.SSLContext:
+        context = _context(ssl.Purpose.CLIENT_AUTH, self.client_ca, self.cert, self.key)
+        context.verify_mode = ssl.CERT_REQUIRED if self.client_ca else ssl.CERT_NONE
+        return context
+
+
+class Destination(Strict):
+    host: str = Field(pattern=r"^([\w-]{1,63}(\.|$))+$|^[0-9a-fA-F:]+:[0-9a-fA-F.]+$")
+    port: int = Field(ge=1, le=65535)
+    application: str = ""
+    facility: str = ""
+    addresses: Networks = Field([])
+    tls: bool = False
+    ca: File | None = None
+    cert: File | None = None
+    key: File | None = None
+    timeout_seconds: float = Field(30, gt=0)
+
+    @model_validator(mode="after")
+    def _protected(self) -> Self:
+        if not self.tls and (self.ca or self.cert or self.key):
+            raise ValueError("ca, cert and key need tls = true")
+        if bool(self.cert) != bool(self.key):
+            raise ValueError("cert and key go together")
+        if not (is_loopback(self.host) or self.tls or self.addresses):
+            raise ValueError(
+                f"{self.host} is beyond loopback; set tls = true, or list the addresses "
+                "that results may be sent to in plain text"
+            )
+        self.tls_context()
+        return self
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        return _context(ssl.Purpose.SERVER_AUTH, self.ca, self.cert, self.key) if self.tls else None
+
+
+class Config(Strict):
+    senders: dict[str, Sender] = Field(min_length=1)
+    destination: Destination
+    tls: ListenerTls | None = None
+    retention_days: float = Field(30, gt=0)
+    max_message_bytes: int = Field(2**20, ge=1024)
+    max_connections: int = Field(64, ge=1)
+    idle_seconds: float = Field(3600, gt=0)
+
+    @model_validator(mode="after")
+    def _senders_can_be_told(self) -> Self:
+        seen: dict[tuple[str, str], str] = {}
+        for name, sender in self.senders.items():
+            if (first := seen.setdefault((sender.application, sender.facility), name)) != name:
+                raise ValueError(f"senders.{name} has the application and facility of {first}")
+            if sender.certificate and not (self.tls and self.tls.client_ca):
+                raise ValueError(f"senders.{name}.certificate needs tls.client_ca")
+            if max(sender.site.look_back_days.values(), default=0) > self.retention_days:
+                raise ValueError(f"retention_days is under a look_back_days of senders.{name}")
+        return self
+
+    def sender_of(self, origin: tuple[str, str], peer: Peer) -> str | None:
+        for name, sender in self.senders.items():
+            is_certified = not sender.certificate or sender.certificate in peer.names
+            if origin == (sender.application, sender.facility):
+                return name if sender.may_be_at(peer.address) and is_certified else None
+        return None
+
+
+def load_config(settings: Settings) -> Config:
+    """Refuses a listener that anyone on the network could send to."""
+    if not (path := settings.labfeed_file):
+        raise InvalidRequestError("bad_setting", "set labfeed_file, or give --config")
+    try:
+        config = Config.model_validate(
+            tomllib.loads(path.read_text("utf-8-sig")), context=path.parent
+        )
+    except ValueError as error:
+        raise InvalidRequestError("bad_setting", f"{path}: {cause_of(error)}") from None
+    for name, sender in config.senders.items():
+        if not (is_loopback(settings.host) or sender.addresses or sender.certificate):
+            message = (
+                f"host {settings.host} is beyond loopback, and anyone could pose as {name}; in "
+                f"{path} set senders.{name}.addresses, or senders.{name}.certificate with [tls]"
+            )
+            raise InvalidRequestError("unprotected", message)
+    return config
+
+
+def _context(
+    purpose: ssl.Purpose, authorities: Path | None, cert: Path | None, key: Path | None
+) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(purpose, cafile=authorities)
+        if cert:
+            context.load_cert_chain(cert, key, "")
+    except OSError as error:
+        message = f"its files must be PEM, and key must be cert's, with no passphrase: {error}"
+        raise ValueError(message) from None
+    return context

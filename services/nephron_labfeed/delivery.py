@@ -1,0 +1,82 @@
+"""Sends the waiting results to the destination, one at a time over one connection."""
+
+import asyncio
+import logging
+import socket
+import sqlite3
+
+from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
+
+from nephron_labfeed import outbox
+from nephron_labfeed.config import Destination, is_among
+from nephron_labfeed.envelope import read_acknowledgement
+from nephron_labfeed.mllp import read_block
+from nephron_labfeed.store import Store
+from nephron_labfeed.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 64
+
+
+class Delivery(Worker):
+    def __init__(self, store: Store, destination: Destination) -> None:
+        super().__init__("delivery")
+        self._store, self._destination = store, destination
+        self._tls = destination.tls_context()
+        self._link: tuple[HL7StreamReader, HL7StreamWriter] | None = None
+
+    async def step(self) -> bool:
+        results = await asyncio.to_thread(outbox.due, self._store, _AT_ONCE)
+        for result in results:
+            if self.stopping:
+                break
+            answer = await self._send(result)
+            await asyncio.to_thread(outbox.settle, self._store, result, answer)
+            if result["attempts"]:  # so that results which always fail take turns with new ones
+                break
+        return bool(results)
+
+    def hang_up(self) -> None:
+        if self._link:
+            self._link[1].transport.abort()
+        self._link = None
+
+    async def _send(self, result: sqlite3.Row) -> str:
+        if not self._link or self._link[0].at_eof() or self._link[1].is_closing():
+            self.hang_up()
+            self._link = await self._connect()
+        reader, writer = self._link
+        failure = "no_answer"
+        try:
+            async with asyncio.timeout(self._destination.timeout_seconds):
+                writer.writeblock(result["body"])
+                await writer.drain()
+                while True:
+                    code, control_id = read_acknowledgement((await read_block(reader))[0])
+                    if code and control_id == result["control_id"]:
+                        return code
+                    # It may be a second answer to the result before.
+                    failure = "wrong_answer"
+                    if code not in ("AA", "CA"):
+                        log.warning("the destination answered %s to another MSH-10", code or "junk")
+        except (OSError, EOFError):
+            self.hang_up()
+            return failure
+
+    async def _connect(self) -> tuple[HL7StreamReader, HL7StreamWriter]:
+        to = self._destination
+        secure = {"ssl": self._tls, "server_hostname": to.host} if self._tls else {}
+        failure = OSError(f"{to.host} has no address that is in destination.addresses")
+        places = await asyncio.get_running_loop().getaddrinfo(
+            to.host, to.port, type=socket.SOCK_STREAM
+        )
+        for *_, (address, *_) in places:
+            if not to.addresses or is_among(str(address), to.addresses):
+                try:
+                    async with asyncio.timeout(to.timeout_seconds):
+                        reader, writer = await open_hl7_connection(address, to.port, **secure)
+                        return reader, writer
+                except OSError as error:
+                    failure = error
+        raise failure

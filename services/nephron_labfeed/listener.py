@@ -1,0 +1,133 @@
+"""Takes senders' connections, and acknowledges each message once it is on the disk."""
+
+import asyncio
+import logging
+import socket
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+
+from hl7.mllp import HL7StreamProtocol, HL7StreamReader, HL7StreamWriter
+
+from nephron import threads
+from nephron.errors import InvalidRequestError
+from nephron.lab.hl7v2 import read_message
+from nephron_labfeed.config import Config, Peer
+from nephron_labfeed.envelope import Envelope, Fault, TurnedAwayError
+from nephron_labfeed.inbox import Arrival, Inbox
+from nephron_labfeed.mllp import read_block
+
+log = logging.getLogger(__name__)
+
+_HANDSHAKE_SECONDS = 10
+_MAX_OBSERVATIONS = 1000
+_QUICK_BYTES = 2**14
+
+
+class Listener:
+    def __init__(self, config: Config, inbox: Inbox) -> None:
+        self._config, self._inbox = config, inbox
+        self._tls = config.tls.context() if config.tls else None
+        self._stopping = False
+        self._idle: set[asyncio.Task[None]] = set()
+        self.connections: set[asyncio.Task[None]] = set()
+        self.refused: Counter[str] = Counter()
+
+    async def run(self, server: socket.socket) -> None:
+        """Accepts by hand, so that the limits apply before any TLS handshake."""
+        server.setblocking(False)
+        while True:
+            try:
+                connection, (address, *_) = await asyncio.get_running_loop().sock_accept(server)
+            except OSError as error:
+                log.error("a connection cannot be accepted: %s", error)
+                await asyncio.sleep(1)
+                continue
+            if not any(sender.may_be_at(address) for sender in self._config.senders.values()):
+                self._refuse(connection, address, "address_not_allowed")
+            elif len(self.connections) >= self._config.max_connections:
+                self._refuse(connection, address, "too_many_connections")
+            else:
+                self.connections.add(task := asyncio.create_task(self._serve(connection, address)))
+                task.add_done_callback(self.connections.discard)
+
+    def stop(self) -> None:
+        """A message that has been read still gets its answer."""
+        self._stopping = True
+        for task in self._idle:
+            task.cancel()
+
+    def _refuse(self, connection: socket.socket, address: str, reason: str) -> None:
+        connection.close()
+        self.refused[reason] += 1
+        if (count := self.refused[reason]) <= 100 or count % 1000 == 0:
+            log.warning("a connection from %s was closed: %s", address, reason)
+
+    async def _serve(self, connection: socket.socket, address: str) -> None:
+        loop = asyncio.get_running_loop()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        reader = HL7StreamReader(limit=self._config.max_message_bytes + 1)
+        protocol = HL7StreamProtocol(reader)
+        try:
+            transport, _ = await loop.connect_accepted_socket(
+                lambda: protocol,
+                connection,
+                ssl=self._tls,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if self._tls else None,
+            )
+        except OSError:
+            self._refuse(connection, address, "tls_failed")
+            return
+        writer = HL7StreamWriter(transport, protocol, reader, loop)
+        peer = Peer.of(address, transport.get_extra_info("peercert"))
+        try:
+            with suppress(OSError, EOFError):
+                while not self._stopping:
+                    if answer := await self._answer(*await self._next(reader, writer), peer):
+                        writer.writeblock(answer)
+        finally:
+            if transport.get_write_buffer_size():  # it is not reading, so closing would never end
+                transport.abort()
+            writer.close()
+
+    async def _next(self, reader: HL7StreamReader, writer: HL7StreamWriter) -> tuple[bytes, bool]:
+        task = asyncio.current_task()
+        assert task
+        self._idle.add(task)
+        try:
+            async with asyncio.timeout(self._config.idle_seconds):
+                await writer.drain()
+                return await read_block(reader)
+        finally:
+            self._idle.discard(task)
+
+    async def _answer(self, block: bytes, is_whole: bool, peer: Peer) -> bytes | None:
+        envelope = Envelope(block)
+        try:
+            arrival = await self._admit(envelope, is_whole, peer)
+        except TurnedAwayError as error:
+            log.warning("a message from %s was turned away: %s", peer.address, error)
+            await self._inbox.put(error.fault.name.lower())
+            return envelope.acknowledgement(error)
+        if await self._inbox.put(arrival):
+            return envelope.acknowledgement()
+        cause = "the store cannot be written, as when its disk is full; send it again later"
+        return envelope.acknowledgement(TurnedAwayError(Fault.NOT_STORED, cause))
+
+    async def _admit(self, envelope: Envelope, is_whole: bool, peer: Peer) -> Arrival:
+        if not is_whole:
+            cause = f"a message may hold {self._config.max_message_bytes:,} bytes"
+            raise TurnedAwayError(Fault.TOO_LARGE, cause)
+        envelope.check_form()
+        if not (name := self._config.sender_of(envelope.origin, peer)):
+            cause = "no sender has this MSH-3 and MSH-4, with this address and certificate"
+            raise TurnedAwayError(Fault.UNKNOWN_SENDER, cause)
+        envelope.check_kind()
+        if envelope.block.count(b"\rOBX") > _MAX_OBSERVATIONS:
+            raise TurnedAwayError(Fault.TOO_LARGE, f"a message may hold {_MAX_OBSERVATIONS:,} OBX")
+        read = partial(read_message, envelope.block, self._config.senders[name].site.encoding)
+        try:
+            await threads.run(read, long=len(envelope.block) > _QUICK_BYTES)
+        except InvalidRequestError as error:
+            raise TurnedAwayError(Fault.GARBLED, str(error)) from None
+        return Arrival(name, envelope.control_id, envelope.fingerprint(), envelope.block)

@@ -1,0 +1,93 @@
+"""Which results a message calls for. A model speaks again only when its inputs have changed."""
+
+import json
+from dataclasses import dataclass, field
+
+from nephron.lab import Selection, SiteMap, State, Status, select
+from nephron.lab.hl7v2 import read_message
+from nephron.lab.matching import match
+from nephron.v1 import model_pb2
+from nephron_labfeed.config import Scored
+from nephron_labfeed.orders import orders
+from nephron_labfeed.records import Record, Records, Reported
+
+Models = list[tuple[Scored, model_pb2.Model]]
+
+
+@dataclass(frozen=True)
+class Job:
+    record: Record
+    patient: str  # as it was then: a later message may have changed the record's
+    scored: Scored
+    model: model_pb2.Model
+    selection: Selection
+    replaces: bool
+    processing_id: str
+    is_wrong: bool
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    reason: str = "no_results"  # for there being no jobs
+    advice: str = ""  # on a code that the site map lacks
+
+
+def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
+    message, planned = read_message(body, site.encoding), Plan()
+    processing_id = message.header.text(11)
+    touched: dict[str, Record] = {}
+    wrong: set[str] = set()
+    for order in orders(message):
+        for specimen in order.specimens:
+            record = records.add(specimen, order, processing_id)
+            touched[record.key] = record
+            if order.is_wrong:
+                wrong.add(record.key)
+    stale = [old for record in touched.values() for old in records.withdraw_left_behind(record)]
+    touched = {record.key: record for record in (*stale, *touched.values())}
+    for record in touched.values():
+        inputs = (own for _, model in models for own in model.inputs)
+        if record.reported or any(match(own, record.specimen, site).results for own in inputs):
+            records.keep(record)
+    for record in touched.values():
+        # Other specimens' results may rest on this one.
+        related = records.of_patient(record.patient_key) if site.look_back_days else [record]
+        for affected in related:
+            others = [other.specimen for other in related if other is not affected]
+            for scored, model in models:
+                selection = select(model, affected.specimen, site, scored.values, others)
+                replaces = scored.name in affected.reported
+                if _is_news(affected, scored.name, selection):
+                    records.keep(affected)
+                    about = affected, affected.patient, scored, model, selection
+                    planned.jobs.append(Job(*about, replaces, processing_id, record.key in wrong))
+                elif affected is record and planned.reason in ("no_results", "no_test"):
+                    why = None if replaces else selection.refusal
+                    planned.reason = why.reason if why else "unchanged"
+                    planned.advice = why.message if why and why.reason == "unmapped_code" else ""
+    # A destination that goes by the order number must not withdraw what has just replaced it.
+    planned.jobs.sort(key=lambda job: job.selection.state in (State.READY, State.REFUSED))
+    return planned
+
+
+def _is_news(record: Record, model: str, selection: Selection) -> bool:
+    """Notes it in the record, if it is."""
+    stands = selection.state in (State.READY, State.REFUSED)
+    said = [selection.inputs, str(selection.refusal)]
+    grounds = json.dumps(said, sort_keys=True) if stands else "withdrawn"
+    if reported := record.reported.get(model):
+        is_news, reported.grounds = reported.grounds != grounds, grounds
+        return is_news
+    if not (stands or _withdraws_the_unknown(record, selection)):
+        return False
+    numbers = [result.order for result in selection.basis if result.order in record.requests]
+    request = record.requests[[*numbers, *record.requests][0]]
+    record.reported[model] = Reported(grounds=grounds, request=request)
+    return True
+
+
+def _withdraws_the_unknown(record: Record, selection: Selection) -> bool:
+    """Its result may have been sent before the record was forgotten."""
+    known = {r.codes for r in record.specimen.results if r.status is not Status.WITHDRAWN}
+    return selection.state is State.WITHDRAWN and any(r.codes not in known for r in selection.basis)

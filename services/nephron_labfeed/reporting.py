@@ -1,0 +1,83 @@
+"""The ORU^R01 that carries one model's result for one specimen."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+from nephron.client import Result
+from nephron.errors import Refusal
+from nephron.lab import Finding, SiteMap, State, findings
+from nephron.lab.findings import LOCAL
+from nephron_labfeed.config import Destination
+from nephron_labfeed.outbox import Outgoing
+from nephron_labfeed.planning import Job
+from nephron_labfeed.writing import APPLICATION, Writer, new_control_id, now
+
+_NULL = '""'  # an empty field would mean that the earlier value stands
+
+_writer = Writer()
+_text, _segment = _writer.text, _writer.segment
+
+
+def outcome(job: Job, answer: Result | Refusal | None) -> tuple[str, Refusal | None]:
+    refusal = answer.refusal if isinstance(answer, Result) else answer or job.selection.refusal
+    if job.selection.state not in (State.READY, State.REFUSED):
+        return "withdrawn", refusal
+    return "refused" if refusal else "scored", refusal
+
+
+def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destination) -> Outgoing:
+    """Also notes in the specimen's record what has now been said."""
+    state, refusal = outcome(job, answer)
+    reported = job.record.reported[job.scored.name]
+    earlier = [replace(finding, value="", flag="") for finding in reported.findings]
+    if state != "withdrawn" or not earlier:
+        outputs = answer.outputs if isinstance(answer, Result) else None
+        reported.findings = findings(job.model, outputs, site)
+        reported.label = f"{job.model.name}@{job.model.version}"
+        reported.evidence = job.model.evidence
+
+    corrects = job.replaces or job.selection.corrected
+    if state == "withdrawn":
+        status = "W" if job.is_wrong else "D"
+        lines = [(finding, status) for finding in earlier or reported.findings]
+    else:
+        status = "C" if corrects else "X" if refusal else "F"
+        lines = [(finding, status) for finding in reported.findings]
+        # A new version may report under other codes, and must not leave the old number standing.
+        codes = {finding.code.code for finding in reported.findings}
+        lines += [(old, "D") for old in earlier if old.code.code not in codes]
+
+    request = {7: _time(job.record.specimen.collected)} | reported.request
+    request |= {1: "1", 4: _code(lines[0][0]), 22: now(), 25: "F" if status in "FX" else "C"}
+    body = job.patient + _segment("ORC", {1: "RE", 2: request.get(2, ""), 3: request.get(3, "")})
+    body += _segment("OBR", request)
+    notes = [f"{reported.label}, evidence: {reported.evidence}", *job.selection.notes]
+    if refusal:
+        notes.insert(0, f"{state.capitalize()} ({refusal.reason}): {refusal.message}")
+    for number, (finding, status) in enumerate(lines, 1):
+        fields = {1: str(number), 2: "NM", 3: _code(finding), 8: finding.flag, 11: status}
+        fields |= {5: finding.value or ("" if status == "X" else _NULL), 14: request[7]}
+        fields |= {6: _text(finding.unit, "", "UCUM"), 15: APPLICATION}
+        body += _segment("OBX", fields | {17: _text(reported.label, reported.evidence, LOCAL)})
+        body += "".join(_segment("NTE", {1: str(n), 3: _text(t)}) for n, t in enumerate(notes, 1))
+
+    control_id = new_control_id()
+    header = {5: _text(to.application), 6: _text(to.facility), 9: "ORU^R01^ORU_R01"}
+    header |= {10: control_id, 11: job.processing_id, 12: "2.5.1"}
+    if not (body + header[5] + header[6]).isascii():
+        header[18] = "UNICODE UTF-8"
+    message = (_writer.header(header) + body).encode()
+    # By order, as a correction can move a result to another collection time.
+    number = (request.get(3) or request.get(2) or job.record.key).partition("^")[0]
+    lane = hashlib.sha256(f"{job.record.patient_key}{number}".encode()).hexdigest()
+    return Outgoing(control_id, lane, job.record.key, job.scored.name, message)
+
+
+def _code(finding: Finding) -> str:
+    return _text(*(part for code in finding.codes for part in (code.code, code.text, code.system)))
+
+
+def _time(iso: str) -> str:
+    day, _, clock = iso.partition("T")
+    return re.sub(r"[^\d+-]", "", day.replace("-", "") + clock)

@@ -1,0 +1,115 @@
+"""Runs the listener until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+import socket
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack
+
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from nephron import Client
+from nephron.monitoring import family, monitored
+from nephron.ports import listen
+from nephron.settings import Settings
+from nephron_labfeed import accounts
+from nephron_labfeed.config import Config, load_config
+from nephron_labfeed.delivery import Delivery
+from nephron_labfeed.inbox import Inbox
+from nephron_labfeed.listener import Listener
+from nephron_labfeed.scoring import Scoring
+from nephron_labfeed.store import Store, owned_store
+
+log = logging.getLogger(__name__)
+
+_TIDY_SECONDS = 60
+
+
+def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    config = load_config(settings)
+    with (
+        Client.from_settings(settings) as client,
+        owned_store(settings) as store,
+        listen(settings.host, port) as server,
+    ):
+        address = settings.address(server.getsockname()[1])
+        feed = Feed(settings, config, store, client)
+        asyncio.run(_until_signalled(feed, server, lambda: on_ready(address)))
+
+
+async def _until_signalled(
+    feed: "Feed", server: socket.socket, on_ready: Callable[[], None]
+) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, feed.stopped.set)
+    await feed.run(server, on_ready)
+
+
+class Feed(Collector):
+    def __init__(self, settings: Settings, config: Config, store: Store, client: Client) -> None:
+        self._settings, self._config, self._store, self._client = settings, config, store, client
+        self._delivery = Delivery(store, config.destination)
+        self._scorers = {
+            name: Scoring(store, client, config, name, self._delivery.wake)
+            for name in config.senders
+        }
+        self._workers = [*self._scorers.values(), self._delivery]
+        self._inbox = Inbox(store, lambda sender: self._scorers[sender].wake())
+        self._listener = Listener(config, self._inbox)
+        self.stopped = asyncio.Event()
+
+    async def run(self, server: socket.socket, on_ready: Callable[[], None]) -> None:
+        """A task that fails ends the process, rather than leave it half alive."""
+        settings = self._settings
+        for row in self._store.read("SELECT DISTINCT sender FROM messages WHERE state = 'waiting'"):
+            if row[0] not in self._scorers:
+                log.error("messages wait for senders.%s, which is no longer configured", row[0])
+        async with AsyncExitStack() as cleanup:
+            cleanup.callback(self._delivery.hang_up)
+            if port := settings.metrics_port:
+                watched = monitored(settings.metrics_host, port, self.ready, self)
+                await cleanup.enter_async_context(watched)
+            async with asyncio.TaskGroup() as tasks:
+                accepting = tasks.create_task(self._listener.run(server))
+                chores = [tasks.create_task(self._inbox.run()), tasks.create_task(self._tidy())]
+                working = [tasks.create_task(worker.run()) for worker in self._workers]
+                on_ready()
+                await self.stopped.wait()
+                accepting.cancel()
+                await asyncio.wait([accepting])
+                server.close()
+                self._listener.stop()
+                for worker in self._workers:
+                    worker.stop()
+                draining = [*working, *self._listener.connections]
+                await asyncio.wait(draining, timeout=settings.drain_seconds)
+                for task in (*draining, *chores):
+                    task.cancel()
+                self._client.close()  # ends the calls that threads still wait for
+
+    async def _tidy(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._store.forget, self._config.retention_days)
+            except sqlite3.Error as error:
+                log.error("old records cannot be deleted: %s", error)
+            await asyncio.sleep(_TIDY_SECONDS)
+
+    def ready(self) -> bool:
+        """A gateway or destination that is down is no cause to turn senders away."""
+        return self._inbox.works and not self.stopped.is_set()
+
+    def collect(self) -> Iterator[Metric]:
+        for kind, states in accounts.counts(self._store).items():
+            totals = {(state,): sum(reasons.values()) for state, reasons in states.items()}
+            yield family(f"labfeed_{kind}", "Since the store was made", totals, ["state"])
+        waits = {(queue,): age for queue, age in accounts.longest_waits(self._store).items()}
+        yield family("labfeed_wait_seconds", "Of the oldest that waits", waits, ["queue"])
+        yield family("labfeed_ready", "Whether messages are taken", {(): self.ready()})
+        yield family("labfeed_connections", "Open", {(): len(self._listener.connections)})
+        refused = {(reason,): count for reason, count in self._listener.refused.items()}
+        yield family("labfeed_connections_refused_total", "Closed at once", refused, ["reason"])
+        yield family("labfeed_store_failures_total", "Not stored", {(): self._inbox.failures})
