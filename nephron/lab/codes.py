@@ -33,7 +33,8 @@ _BLOOD_CODES |= {"119364003", "119361006", "119297000", "122555007"}
 _OTHER_CODES = {"UR", "URC", "URT", "URNS", "CSF", "DIAF", "FLU", "PRT", "PLR", "122575003"}
 _BLOOD_WORDS = re.compile(r"\b(serum|plasma|blood)\b", re.IGNORECASE)
 _OTHER_WORDS = re.compile(
-    r"urin|\b(ur|u(?=-)|orina|harn(?!s)|csf|fld)\b|fluid|dialys?ate|effluent|drain|ascit|pleura",
+    r"\burin|urin\b|\(u\)|\bu[- ]?[ck]rea|crea\w*[ ,-]+u$|\b(ur|orina|harn|csf|fld)\b"
+    r"|fluid|dialys?ate|effluent|drain|ascit|pleura",
     re.IGNORECASE,
 )
 

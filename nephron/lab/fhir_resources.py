@@ -70,7 +70,6 @@ class Measurement(_Element):
 
 class Meta(_Element):
     last_updated: str = ""
-    version_id: str = ""
 
 
 class Observation(Measurement):

@@ -72,7 +72,7 @@ def _read_messages(data: bytes, file: LabFile, decoded: bool, usual: str) -> Ite
 
 def _documents(path: Path, text: str) -> Iterator[Any]:
     """One, or one after another as in NDJSON. Numbers keep the digits that they were given."""
-    decoder, at = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str), 0
+    decoder, at = json.JSONDecoder(object_hook=_without_nulls, parse_float=str, parse_int=str), 0
     while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         try:
             document, at = decoder.raw_decode(text, at)
@@ -83,6 +83,10 @@ def _documents(path: Path, text: str) -> Iterator[Any]:
         if not (isinstance(document, dict) and "resourceType" in document):
             raise _unreadable(path, 'is not FHIR: "resourceType" is not at its top level')
         yield document
+
+
+def _without_nulls(element: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in element.items() if value is not None}
 
 
 def _unreadable(path: Path, fault: str) -> InvalidRequestError:

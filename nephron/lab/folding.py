@@ -17,8 +17,10 @@ def fold(earlier: Specimen | None, later: Specimen) -> Specimen:
     if earlier.key != later.key:
         raise ValueError("these are two specimens")
     results = tuple(dict.fromkeys(earlier.results + later.results))
-    news = {r.status for r in current(results) if r not in earlier.results}
     patient, disputed = earlier.patient, earlier.disputed
+    if (patient, disputed) == (later.patient, later.disputed):
+        return earlier.model_copy(update={"results": results})
+    news = {result.status for result in set(current(results)) - set(earlier.results)}
     if Status.CORRECTED in news or (Status.FINAL in news and not _has_values(earlier)):
         patient, disputed = later.patient, later.disputed
     elif Status.FINAL in news:
@@ -48,24 +50,27 @@ def left_behind(revised: Specimen, others: Sequence[Specimen]) -> list[Specimen]
 
     An order that has the test at several times is a series, and is left alone.
     """
+    revisions = [r for r in revised.results if r.status in _REVISIONS and r.order]
+    orders, here, who = {revision.order for revision in revisions}, revised.key, revised.patient_key
+    if not (revisions and who):
+        return []
+    sharing = (other for other in others if any(r.order in orders for r in other.results))
+    specimens = {other.key: other for other in sharing if other.patient_key == who}
+    specimens[here] = revised
     withdrawals = []
-    for revision in revised.results:
-        if not (revision.status in _REVISIONS and revision.order and revised.patient_key):
-            continue
+    for revision in revisions if len(specimens) > 1 else ():
         versions = [
-            (specimen, result)
-            for specimen in [revised, *others]
+            (key, result)
+            for key, specimen in specimens.items()
             for result in specimen.results
-            if result.order == revision.order
-            and _same_test(result, revision)
-            and specimen.patient_key == revised.patient_key
+            if result.order == revision.order and _same_test(result, revision)
         ]
-        finals = {specimen.key for specimen, r in versions if r.status is Status.FINAL}
-        together = {specimen.key for specimen, r in versions if _one_message(r, revision)}
+        finals = {key for key, result in versions if result.status is Status.FINAL}
+        together = {key for key, result in versions if _one_message(result, revision)}
         if len(finals) <= 1 and len(together) == 1:
             gone = (revision.model_copy(update={"status": Status.WITHDRAWN, "value": ""}),)
-            stale = {s.key: s for s, _ in versions if s.key != revised.key}
-            withdrawals += [s.model_copy(update={"results": gone}) for s in stale.values()]
+            stale = sorted({key for key, _ in versions} - {here})
+            withdrawals += [specimens[key].model_copy(update={"results": gone}) for key in stale]
     return withdrawals
 
 

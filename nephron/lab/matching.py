@@ -14,6 +14,7 @@ from nephron.units import unit_key
 from nephron.v1 import model_pb2
 
 IN_MAP = "in the site map (--map)"
+_MOST_VERSIONS = 200
 
 
 class State(StrEnum):
@@ -41,6 +42,9 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
 
     if not (versions := _versions(field, specimen, site)):
         return Match(State.NOT_APPLICABLE)
+    if len(versions) > _MOST_VERSIONS:
+        message = f"the specimen has over {_MOST_VERSIONS} results for {name}"
+        return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
     from_blood = name not in codes.NOT_FROM_BLOOD
     foreign = {r for r in versions if from_blood and _is_other_fluid(r, site)}
     if any(r.status is Status.FINAL for r in foreign):  # then its revisions are its own

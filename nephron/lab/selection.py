@@ -115,7 +115,7 @@ def _about_patient(specimen: Specimen, site: SiteMap, wanted: set[str]) -> dict[
 def _look_back(
     wanted: model_pb2.Field, specimen: Specimen, others: Sequence[Specimen], site: SiteMap
 ) -> Match:
-    """The patient's latest result in the allowed days. An older one never stands in for it."""
+    """The patient's latest result in the allowed days. An older one never hides its fault."""
     today, who = day_of(specimen.collected), specimen.patient_key
     for other in sorted(others, key=lambda other: instant(other.collected), reverse=True):
         then = day_of(other.collected)

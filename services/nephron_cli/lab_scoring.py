@@ -59,7 +59,7 @@ class LabScoring:
         """Says what got no row, and returns the exit status for that."""
         groups = {
             "unreadable": self._file.faults,
-            "passed over": self._file.passed_over + self._unused,
+            "with no row of their own": self._file.passed_over + self._unused,
         }
         for title, tally in groups.items():
             if tally:
@@ -81,7 +81,7 @@ class LabScoring:
             selection = select(model, specimen, self._site, self._values, others)
             # A FHIR record holds much that was never a specimen, such as every weighing.
             if self._file.is_fhir and selection.refusal and selection.refusal.reason == "no_test":
-                self._unused[f"at a time of observation, {selection.refusal.message}"] += 1
+                self._unused[f"a time at which {selection.refusal.message}"] += 1
             else:
                 chosen.append((specimen, selection))
         if not chosen:

@@ -135,7 +135,7 @@ def test_a_component_is_an_input():
 
 
 def test_ndjson_and_what_cannot_be_read(score):
-    lines = [MAN, observation(), observation(id="2", valueQuantity=[1])]
+    lines = [MAN, observation(**quantity(comparator=None)), observation(id="2", valueQuantity=[1])]
     done = score("\r\n".join(map(json.dumps, lines)).encode("utf-8-sig"))
     assert (done.egfrs, done.exit_code) == ([73.67], 1)
     assert "no valid valueQuantity" in done.stderr

@@ -52,6 +52,10 @@ def test_one_message_that_disagrees_with_itself_is_refused():
         assert scored(message) == ["conflicting_values"]
 
 
+def test_a_flood_of_versions_is_refused():
+    assert scored(oru(*[obx(status="C")] * 201)) == ["conflicting_values"]
+
+
 def test_a_correction_touches_only_its_own_order():
     assert scored(FINAL, oru(obr("B"), obx(status="C"))) == ["conflicting_values"]
     assert scored(FINAL, oru(obr("B"), obx("", status="D"))) == [37.64]

@@ -109,11 +109,17 @@ def test_age_is_taken_at_collection(segments):
         [obx("12"), segment("SPM", f4="PF^Peritoneal fluid")],
         [obx("12", code="CREA^Creatinine^L^2161-8^^LN")],
         [obx("12", code="CREA^Creatinine, urine")],
+        [obx("12", code="CREA^Creatinine (U)")],
+        [obx("12", code="CREA^U-Kreatinin")],
         [obr(panel="ACR^Urine albumin ratio"), obx("12", code="CREA")],
     ],
 )
 def test_only_blood_gives_creatinine(segments):
     assert scored(oru(*segments), site=LOCAL) == ["wrong_specimen"]
+
+
+def test_a_word_that_only_holds_the_letters_of_urine_is_no_urine():
+    assert scored(oru(obr(panel="P^U&E during admission"), obx())) == [73.67]
 
 
 def test_urine_beside_serum_neither_conflicts_nor_corrects_it():
