@@ -57,8 +57,8 @@ class Peer:
 
 class Scored(Strict):
     model: str = Field(min_length=1)
-    values: Values = Field({})
-    options: Values = Field({})
+    values: Values = Field(default={})
+    options: Values = Field(default={})
 
     @property
     def name(self) -> str:
@@ -68,7 +68,7 @@ class Scored(Strict):
 class Sender(Strict):
     application: str
     facility: str
-    addresses: Networks = Field([])
+    addresses: Networks = Field(default=[])
     certificate: str = ""
     site_map: File | None = None
     models: list[Scored] = Field(min_length=1)
@@ -110,7 +110,7 @@ class Destination(Strict):
     port: int = Field(ge=1, le=65535)
     application: str = ""
     facility: str = ""
-    addresses: Networks = Field([])
+    addresses: Networks = Field(default=[])
     tls: bool = False
     ca: File | None = None
     cert: File | None = None

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from nephron.errors import Refusal
 from nephron.lab import Selection, SiteMap, State, Status, select
 from nephron.lab.hl7v2 import read_message
 from nephron.lab.matching import match
@@ -32,43 +33,66 @@ class Plan:
     reason: str = "no_results"  # for there being no jobs
     advice: str = ""  # on a code that the site map lacks
 
+    def explain(self, why: Refusal | None) -> None:
+        """Keeps the first reason that says more than that a test is absent."""
+        if self.reason in ("no_results", "no_test"):
+            self.reason = why.reason if why else "unchanged"
+            self.advice = why.message if why and why.reason == "unmapped_code" else ""
+
 
 def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
     message, planned = read_message(body, site.encoding), Plan()
     processing_id = message.header.text(11)
     touched: dict[str, Record] = {}
     wrong: set[str] = set()
+    revised: set[str] = set()
     for order in orders(message):
         for specimen in order.specimens:
             record = records.add(specimen, order, processing_id)
             touched[record.key] = record
             if order.is_wrong:
                 wrong.add(record.key)
-    stale = [old for record in touched.values() for old in records.withdraw_left_behind(record)]
-    touched = {record.key: record for record in (*stale, *touched.values())}
-    for record in touched.values():
+            if any(r.status in (Status.CORRECTED, Status.WITHDRAWN) for r in specimen.results):
+                revised.add(record.key)
+    for record in [r for key in revised for r in records.withdraw_left_behind(touched[key])]:
+        touched[record.key] = record
+        revised.add(record.key)
+
+    for key, record in touched.items():
         inputs = (own for _, model in models for own in model.inputs)
         if record.reported or any(match(own, record.specimen, site).results for own in inputs):
             records.keep(record)
-    for record in touched.values():
         # Other specimens' results may rest on this one.
         related = records.of_patient(record.patient_key) if site.look_back_days else [record]
         for affected in related:
             others = [other.specimen for other in related if other is not affected]
-            for scored, model in models:
-                selection = select(model, affected.specimen, site, scored.values, others)
+            selections = [
+                (scored, model, select(model, affected.specimen, site, scored.values, others))
+                for scored, model in models
+            ]
+            if affected.key in revised:
+                selections += _of_removed_models(affected, models)
+            for scored, model, selection in selections:
                 replaces = scored.name in affected.reported
                 if _is_news(affected, scored.name, selection):
                     records.keep(affected)
                     about = affected, affected.patient, scored, model, selection
-                    planned.jobs.append(Job(*about, replaces, processing_id, record.key in wrong))
-                elif affected is record and planned.reason in ("no_results", "no_test"):
-                    why = None if replaces else selection.refusal
-                    planned.reason = why.reason if why else "unchanged"
-                    planned.advice = why.message if why and why.reason == "unmapped_code" else ""
+                    planned.jobs.append(Job(*about, replaces, processing_id, key in wrong))
+                elif affected is record:
+                    planned.explain(None if replaces else selection.refusal)
     # A destination that goes by the order number must not withdraw what has just replaced it.
     planned.jobs.sort(key=lambda job: job.selection.state in (State.READY, State.REFUSED))
     return planned
+
+
+def _of_removed_models(
+    record: Record, models: Models
+) -> list[tuple[Scored, model_pb2.Model, Selection]]:
+    """Their results can no longer be corrected, and so must not outlast a correction."""
+    why = Refusal("model_removed", "", "the specimen was revised, and this model is no longer used")
+    removed = sorted(record.reported.keys() - {scored.name for scored, _ in models})
+    withdrawn = Selection(State.WITHDRAWN, refusal=why)
+    return [(Scored(model=name), model_pb2.Model(), withdrawn) for name in removed]
 
 
 def _is_news(record: Record, model: str, selection: Selection) -> bool:

@@ -7,7 +7,7 @@ import time
 
 from pydantic import BaseModel
 
-from nephron.lab import Finding, Specimen, Status, fold, left_behind
+from nephron.lab import Finding, Specimen, fold, left_behind
 from nephron_labfeed.orders import Fields, Order
 from nephron_labfeed.store import Store
 
@@ -54,8 +54,6 @@ class Records:
 
     def withdraw_left_behind(self, revised: Record) -> list[Record]:
         """The records from which a correction of the collection time has taken a result."""
-        if all(result.status is Status.FINAL for result in revised.specimen.results):
-            return []
         others = {
             r.specimen.key: r for r in self.of_patient(revised.patient_key) if r is not revised
         }

@@ -69,8 +69,8 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
         header[18] = "UNICODE UTF-8"
     message = (_writer.header(header) + body).encode()
     # By order, as a correction can move a result to another collection time.
-    number = (request.get(3) or request.get(2) or job.record.key).partition("^")[0]
-    lane = hashlib.sha256(f"{job.record.patient_key}{number}".encode()).hexdigest()
+    order = (request.get(3) or request.get(2) or job.record.key).partition("^")[0]
+    lane = hashlib.sha256(f"{job.record.patient_key}{order}".encode()).hexdigest()
     return Outgoing(control_id, lane, job.record.key, job.scored.name, message)
 
 

@@ -66,6 +66,17 @@ def test_a_withdrawal_follows_its_result_even_after_a_restart(start, destination
     assert len({(result.order, result.obx[3]) for result in destination.seen}) == 1
 
 
+def test_a_removed_models_result_does_not_outlast_a_correction(start, destination):
+    with start(sender={"models": [{"model": "mdrd"}]}) as feed:
+        feed.send(message("1", "2.1"))
+        feed.settled()
+    with start() as feed:
+        feed.send(message("2", "1.2", "C", **LATER))
+        assert said(feed, destination)[1:] == [("D", '""'), ("C", "74")]
+    first, withdrawal, _ = destination.seen
+    assert (withdrawal.obx[3], withdrawal.obx[17]) == (first.obx[3], first.obx[17])
+
+
 def test_a_refusal_has_a_reason_and_no_value_and_erases_an_earlier_number(feed, destination):
     feed.send(message("1", "1.2", born="20100101", patient="P2"), message("2", "1.2"))
     feed.settled()
