@@ -18,6 +18,7 @@ from nephron.tables.headers import unique_headers
 
 _SEPARATORS = ",;\t|"
 BLOCK_BYTES = 2**20
+_UNKNOWN = "is not CSV, TSV, xlsx, Parquet or JSON"
 _OPEN_QUOTE = "has a quote that is never closed, or is closed only in a later row"
 
 
@@ -26,11 +27,12 @@ class CsvFile:
         """`text` is the file's first block."""
         path = finder.path
         self._path, self._finder, self._encoding = path, finder, encoding
-        lines = [] if "\0" in text else re.split(r"\r\n?|\n", text)
+        if "\0" in text:
+            raise unreadable(path, f"holds a NUL character, so it {_UNKNOWN}")
+        lines = re.split(r"\r\n?|\n", text)
         self._skipped, self.separator, self._written = self._find_header(lines[:TITLE_ROWS])
         if not self._written:
-            fault = "is not CSV, TSV, xlsx, Parquet or JSON" if text.strip() else "is empty"
-            raise unreadable(path, fault)
+            raise unreadable(path, _UNKNOWN if text.strip() else "is empty")
         self._headers = self._written
         below = (line[:10_000] for line in lines[self._skipped :][:1])
         row = next(csv.reader(below, delimiter=self.separator), [])

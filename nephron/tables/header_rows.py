@@ -35,7 +35,7 @@ def unreadable(path: Path, fault: str) -> InvalidRequestError:
 
 def _is_a_unit(text: str) -> bool:
     known = (kind for kind in vars(quantities).values() if isinstance(kind, Quantity))
-    return not text.strip().isdigit() and any(kind.factor(text) for kind in known)
+    return text == "-" or (not text.isdigit() and any(kind.factor(text) for kind in known))
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,9 @@ class HeaderRows:
             if field.HasField("quantity") and not is_blank(cells.get(header, ""))
         ]
         if not found:  # the units may all be of columns that this model does not read
-            filled = [cell for cell in below if not is_blank(cell)]
-            return list(written) if filled and all(map(_is_a_unit, filled)) else []
+            filled = [cell.strip() for cell in below if cell.strip()]
+            are_units = len(below) > 1 and filled and all(map(_is_a_unit, filled))
+            return list(written) if are_units else []
         is_a_patient = any(cells[header][0].isdigit() for _, header in found)
         if is_a_patient or not any(is_unit_of(field, cells[header]) for field, header in found):
             return []

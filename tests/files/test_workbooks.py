@@ -38,6 +38,7 @@ def written(name="out.xlsx"):
         [HEADER, *TWO],
         [[], [], [None, "Renal clinic"], *([None, *row] for row in (HEADER, TWO[0], [], TWO[1]))],
         [["age", "sex", "creatinine"], ["years", None, "mg/dL"], *TWO],
+        [HEADER, ["-", None, "-"], *TWO],
         [[*HEADER, 2024], TWO[0], [*HEADER, 2024], TWO[1]],
         [[*HEADER, "height"], ["-", None, None, "cm"], *TWO],
         [HEADER, ["50", "female", "1,2"], [50.0, "M", 1.2]],
