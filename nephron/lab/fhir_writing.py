@@ -14,7 +14,7 @@ from nephron.lab.fhir_resources import LOINC_URL, UCUM_URL
 from nephron.lab.findings import LOCAL, Finding, findings
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, Code, LabResult, Specimen, Status
+from nephron.lab.specimens import LOINC, PRODUCTION, Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of
 from nephron.notation import read_result
 from nephron.v1.model_pb2 import Model
@@ -29,6 +29,7 @@ _WITHOUT_VALUE = {  # the status, and why the value is absent
     State.WITHDRAWN: ("entered-in-error", "error"),
     State.NOT_SCORED: ("registered", "temp-unknown"),
 }
+_TEST_DATA = {"system": f"{_TERMS}/v3-ActReason", "code": "HTEST"}
 _NOTED_OUTPUTS = ("gfr_category", "acr_source", "discounted", "unused")
 
 
@@ -68,6 +69,7 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
     subject = _subject(specimen)
     basis, contained = _basis(selection.basis, subject)
     shared = {
+        "meta": None if specimen.mode == PRODUCTION else {"security": [_TEST_DATA]},
         "contained": contained,
         "status": status,
         "subject": subject,
@@ -139,6 +141,8 @@ def _basis(results: Iterable[LabResult], subject: Json) -> tuple[list[Json], lis
     """References to the inputs, and copies of those that have no address of their own."""
     references, contained = [], list[Json]()
     for result in results:
+        if result.is_whole_order:
+            continue
         if not result.reference:
             number, unit, _ = read_result(result.value)
             measured = number == number and not result.comparator

@@ -1,87 +1,82 @@
 """How later results add to, replace and withdraw earlier ones, in whatever order they come."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
 from nephron.notation import read_result
 from nephron.units import unit_key
 
-_REVISIONS = (Status.CORRECTED, Status.WITHDRAWN)
+MOST_LINKED = 16  # an order number that more specimens share tells nothing
 
 
-def fold(earlier: Specimen | None, later: Specimen) -> Specimen:
-    """Both must have one key. A resend changes nothing."""
-    if earlier is None:
-        return later
-    if earlier.key != later.key:
-        raise ValueError("these are two specimens")
-    results = tuple(dict.fromkeys(earlier.results + later.results))
-    patient, disputed = earlier.patient, earlier.disputed
-    if (patient, disputed) == (later.patient, later.disputed):
-        return earlier.model_copy(update={"results": results})
-    news = {result.status for result in set(current(results)) - set(earlier.results)}
-    if Status.CORRECTED in news or (Status.FINAL in news and not _has_values(earlier)):
-        patient, disputed = later.patient, later.disputed
-    elif Status.FINAL in news:
-        disputed |= later.disputed or _differ(patient, later.patient)
-        known = {"birth_date": patient.birth_date, "sex": patient.sex}
-        gaps = {name: getattr(later.patient, name) for name, text in known.items() if not text}
-        patient = patient.model_copy(update=gaps)
-    return earlier.model_copy(update={"patient": patient, "disputed": disputed, "results": results})
+def fold(first: Specimen, *rest: Specimen) -> Specimen:
+    """All must have one key. A resend changes nothing."""
+    if not rest:
+        return first
+    patient, disputed, results = first.patient, first.disputed, dict.fromkeys(first.results)
+    for later in rest:
+        if (patient, disputed) != (later.patient, later.disputed):
+            standing = current([*(results | dict.fromkeys(later.results))])
+            news = {result.status for result in standing if result not in results}
+            had_values = any(result.is_valid for result in current([*results]))
+            if Status.CORRECTED in news or (Status.FINAL in news and not had_values):
+                patient, disputed = later.patient, later.disputed
+            elif Status.FINAL in news:
+                disputed |= later.disputed or _differ(patient, later.patient)
+                gaps = [name for name in ("birth_date", "sex") if not getattr(patient, name)]
+                patient = patient.model_copy(update={n: getattr(later.patient, n) for n in gaps})
+        results |= dict.fromkeys(later.results)
+    folded = {"patient": patient, "disputed": disputed, "results": tuple(results)}
+    return first.model_copy(update=folded)
 
 
 def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
     """Folds together those with one key, and keeps the order in which they first came."""
-    folded: dict[str, Specimen] = {}
+    versions, linked = defaultdict(list), defaultdict(list)
     for specimen in specimens:
-        folded[specimen.key] = fold(folded.get(specimen.key), specimen)
-    by_patient = defaultdict(list)
+        versions[specimen.key].append(specimen)
+    folded = {key: fold(*own) for key, own in versions.items()}
     for specimen in folded.values():
-        by_patient[specimen.patient_key].append(specimen)
-    for own in by_patient.values():
-        for withdrawal in [w for specimen in own for w in left_behind(specimen, own)]:
-            folded[withdrawal.key] = fold(folded[withdrawal.key], withdrawal)
+        for link in specimen.links:
+            linked[link].append(specimen)
+    for withdrawal in (own for group in linked.values() for own in left_behind(group)):
+        folded[withdrawal.key] = fold(folded[withdrawal.key], withdrawal)
     return list(folded.values())
 
 
-def left_behind(revised: Specimen, others: Sequence[Specimen]) -> list[Specimen]:
-    """Withdrawals, to be folded into `others`, of results whose collection time was revised.
+def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
+    """Withdrawals, to be folded in, of results that were moved to another time or patient.
 
-    An order that has the test at several times is a series, and is left alone.
+    The specimens must share a link. An order with the test final in several is left alone.
     """
-    revisions = [r for r in revised.results if r.status in _REVISIONS and r.order]
-    orders, here, who = {revision.order for revision in revisions}, revised.key, revised.patient_key
-    if not (revisions and who):
-        return []
-    sharing = (other for other in others if any(r.order in orders for r in other.results))
-    specimens = {other.key: other for other in sharing if other.patient_key == who}
-    specimens[here] = revised
-    withdrawals = []
-    for revision in revisions if len(specimens) > 1 else ():
-        versions = [
-            (key, result)
-            for key, specimen in specimens.items()
-            for result in specimen.results
-            if result.order == revision.order and _same_test(result, revision)
-        ]
-        finals = {key for key, result in versions if result.status is Status.FINAL}
-        together = {key for key, result in versions if _one_message(result, revision)}
-        if len(finals) <= 1 and len(together) == 1:
-            gone = (revision.model_copy(update={"status": Status.WITHDRAWN, "value": ""}),)
-            stale = sorted({key for key, _ in versions} - {here})
-            withdrawals += [specimens[key].model_copy(update={"results": gone}) for key in stale]
-    return withdrawals
+    if not 1 < len(linked) <= MOST_LINKED:
+        return
+    every = ((at, result) for at, own in enumerate(linked) for result in own.results)
+    stated = [(at, result) for at, result in every if result.order and not result.is_implied]
+    for here, revision in ((at, result) for at, result in stated if result.revises):
+        versions = [(at, result) for at, result in stated if same_test(result, revision)]
+        finals = {at for at, result in versions if result.status is Status.FINAL}
+        together = {at for at, result in versions if _one_message(result, revision)}
+        revised = linked[here]
+        # One time of a series may be cancelled, and a result withdrawn from the wrong patient.
+        cancels_a_time = revision.status is Status.CANCELLED and revised.collected
+        if len(finals) > 1 or len(together) > 1 or cancels_a_time:
+            continue
+        gone = {"status": Status.WITHDRAWN, "value": "", "is_implied": True}
+        for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
+            if other.patient_key == revised.patient_key or revision.status is Status.CORRECTED:
+                yield other.model_copy(update={"results": (revision.model_copy(update=gone),)})
 
 
 def current(results: Sequence[LabResult]) -> list[LabResult]:
-    """Those that no correction or withdrawal has overtaken. They may still disagree."""
-    revisions = [(at, r) for at, r in enumerate(results) if r.status in _REVISIONS]
+    """Those that no revision has overtaken. They may still disagree."""
+    revisions = [(at, result) for at, result in enumerate(results) if result.revises]
     return [
         result
         for place, result in enumerate(results)
         if not any(
-            _same_test(result, revision) and _overtakes(results, at, place)
+            same_test(result, revision) and _overtakes(results, at, place)
             for at, revision in revisions
         )
     ]
@@ -94,42 +89,49 @@ def reading(result: LabResult) -> tuple[object, ...]:
     return result.comparator, value, unit_key(unit), unit_key(result.unit)
 
 
+def same_test(one: LabResult, other: LabResult) -> bool:
+    """What only one of them states does not tell them apart."""
+    if _disagree((one.order, other.order), (one.part, other.part)):
+        return False
+    if one.is_whole_order or other.is_whole_order:
+        return not _disagree((one.service, other.service))
+    return any(a.code == b.code for a in one.codes for b in other.codes)
+
+
 def _overtakes(results: Sequence[LabResult], revision_at: int, result_at: int) -> bool:
     revision, result = results[revision_at], results[result_at]
-    timed = any(result.issued) and any(revision.issued)
-    if result.status in _REVISIONS:
-        if _one_message(result, revision):
-            return False  # one message does not correct itself
-        if timed and result.issued != revision.issued:
-            return result.issued < revision.issued
-        return result_at < revision_at
-    if not timed or result.issued <= revision.issued:
+    cancels, lead = revision.status is Status.CANCELLED, _lead(result, revision)
+    if cancels and _disagree((result.service, revision.service)):
+        return False  # as when a test was ordered twice, in two panels
+    if not lead and (cancels or result.revises):  # one message does not correct itself
+        return result_at < revision_at and not _one_message(result, revision)
+    if lead <= 0:
         return True
-    # It claims to be newer, but a resend may have been given a new time.
+    if result.revises or _disagree((result.issued[0], revision.issued[0])):
+        return False
+    # Only its message is newer, and a resend may have been given a new time.
     return any(
-        _same_test(result, old)
-        and old.issued <= revision.issued
+        old.status is not Status.PRELIMINARY
+        and same_test(result, old)
+        and _lead(old, revision) <= 0
         and reading(old) == reading(result)
         for old in results
     )
 
 
-def _same_test(one: LabResult, other: LabResult) -> bool:
-    """What only one of them states does not tell them apart."""
-    stated = (one.order, other.order), (one.part, other.part)
-    return all(a == b or not (a and b) for a, b in stated) and any(
-        a.code == b.code for a in one.codes for b in other.codes
-    )
+def _lead(one: LabResult, other: LabResult) -> int:
+    """1 if it is the newer, -1 if the older, and 0 if no time that both state tells."""
+    times = zip(one.issued, other.issued, strict=False)
+    return next((1 if a > b else -1 for a, b in times if _disagree((a, b))), 0)
 
 
 def _one_message(one: LabResult, other: LabResult) -> bool:
     return (one.issued, one.message) == (other.issued, other.message)
 
 
-def _has_values(specimen: Specimen) -> bool:
-    return any(r.status in (Status.FINAL, Status.CORRECTED) for r in current(specimen.results))
-
-
 def _differ(one: Patient, other: Patient) -> bool:
-    stated = (one.birth_date, other.birth_date), (one.sex.upper(), other.sex.upper())
-    return any(a and b and a != b for a, b in stated)
+    return _disagree((one.birth_date, other.birth_date), (one.sex.upper(), other.sex.upper()))
+
+
+def _disagree(*pairs: tuple[str, str]) -> bool:
+    return any(a and b and a != b for a, b in pairs)

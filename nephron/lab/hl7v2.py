@@ -2,10 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from nephron.lab.segments import Segment, broken, read_segments
-from nephron.lab.specimens import LOINC, Code, Identifier, LabResult, Patient, Specimen, Status
+from nephron.lab.segments import ABSENT, Segment, broken, read_segments
+from nephron.lab.specimens import (
+    LOINC,
+    PRODUCTION,
+    Code,
+    Identifier,
+    LabResult,
+    Patient,
+    Specimen,
+    Status,
+)
 from nephron.lab.times import day_of, from_hl7, instant
+
+APPLICATION = "NEPHRON"  # marks its own results, which a lab system may send back
 
 _RESULT_STATUS = {  # OBX-11
     **dict.fromkeys("FBV", Status.FINAL),
@@ -21,7 +33,45 @@ _ORDER_STATUS = {  # OBR-25, where A is "some results are available"
     **dict.fromkeys("DW", Status.WITHDRAWN),  # not in the standard's table, but unmistakable
     **dict.fromkeys("PAIORS", Status.PRELIMINARY),
 }
+_ORDER_CANCELLED = ("CA", "CR", "OC")  # ORC-1
 _NUMBER_TYPES = ("NM", "SN", "ST", "TX", "FT", "")
+
+
+@dataclass
+class Order:
+    header: Segment
+    pid: Segment = ABSENT
+    pv1: Segment = ABSENT
+    orc: Segment = ABSENT
+    obr: Segment = ABSENT
+    observations: list[Segment] = field(default_factory=list)
+    samples: list[Segment] = field(default_factory=list)
+
+    def specimens(self) -> list[Specimen]:
+        """One for each collection time."""
+        header, shared = self.header, _shared(self)
+        status = _ORDER_STATUS.get(self.obr.text(25).upper(), Status.UNKNOWN)
+        if self.orc.text(1) in _ORDER_CANCELLED:
+            status = Status.CANCELLED
+        stated = [*(spm.text(17) for spm in self.samples), self.obr.text(7)]
+        collected = from_hl7(next(filter(None, stated), ""))
+        results: dict[str, list[LabResult]] = {}
+        for obx in self.observations:
+            results.setdefault(_time(obx, collected), []).append(_result(obx, status, shared))
+        if status in (Status.CANCELLED, Status.WITHDRAWN):  # which need not list its tests
+            whole = LabResult(codes=(), status=status, is_whole_order=True, **shared)
+            results.setdefault(collected or next(iter(results), ""), []).append(whole)
+        sender, mode = header.text(4) or header.text(4, 2) or header.text(3), header.text(11)
+        return [
+            Specimen(
+                patient=_patient(self.pid),
+                collected=time,
+                sender=sender,
+                mode=mode.upper() or PRODUCTION,
+                results=tuple(own),
+            )
+            for time, own in results.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -29,71 +79,45 @@ class Message:
     segments: list[Segment]
 
     @property
-    def header(self) -> Segment:
-        return self.segments[0]
-
-    @property
-    def control_id(self) -> str:
-        return self.header.text(10)
-
-    @property
     def is_result(self) -> bool:
-        return self.header.text(9) == "ORU" and self.header.text(9, 2) in ("R01", "")
+        return is_result(*(self.segments[0].text(9, part) for part in (1, 2)))
+
+    def orders(self) -> list[Order]:
+        """Any other kind of message has none."""
+        header, orc = self.segments[0], ABSENT
+        orders = [Order(header)]
+        for segment in self.segments if self.is_result else ():
+            match segment.name:
+                case "PID":
+                    orders.append(Order(header, segment))
+                    orc = ABSENT
+                case "PV1":
+                    orders[-1].pv1 = segment
+                case "ORC":
+                    orc = segment
+                case "OBR":
+                    orders.append(Order(header, orders[-1].pid, orders[-1].pv1, orc, segment))
+                    orc = ABSENT
+                case "OBX" if segment.text(15) != APPLICATION:
+                    orders[-1].observations.append(segment)
+                case "SPM":
+                    orders[-1].samples.append(segment)
+        return [order for order in orders if order.observations or order.obr is not ABSENT]
 
     def specimens(self) -> list[Specimen]:
-        """One for each patient and collection time. Any other kind of message has none."""
-        if not self.is_result:
-            return []
-        sender = self.header.text(4) or self.header.text(4, 2) or self.header.text(3)
-        parts: dict[tuple[str, Patient], list[Specimen]] = {}
-        for order in _orders(self.segments):
-            patient = _patient(order.pid)
-            for obx in order.observations:
-                result, collected = _result(obx, order, self.header), _collected(obx, order)
-                own = Specimen(
-                    patient=patient, collected=collected, sender=sender, results=(result,)
-                )
-                parts.setdefault((own.key, patient), []).append(own)
-        return [
-            same[0].model_copy(update={"results": tuple(part.results[0] for part in same)})
-            for same in parts.values()
-        ]
+        return [specimen for order in self.orders() for specimen in order.specimens()]
+
+
+def is_result(kind: str, event: str) -> bool:
+    return kind == "ORU" and event in ("R01", "")
 
 
 def read_message(data: bytes | str, encoding: str = "utf-8") -> Message:
     """Raises InvalidRequestError, which quotes nothing from the message, if it is not HL7."""
-    message = Message(read_segments(data, encoding))
-    if not message.header.text(9):
+    segments = read_segments(data, encoding)
+    if not segments[0].text(9):
         raise broken("it has no type in MSH-9")
-    return message
-
-
-@dataclass
-class _Order:
-    pid: Segment
-    orc: Segment = field(default_factory=Segment)
-    obr: Segment = field(default_factory=Segment)
-    observations: list[Segment] = field(default_factory=list)
-    specimens: list[Segment] = field(default_factory=list)
-
-
-def _orders(segments: list[Segment]) -> Iterator[_Order]:
-    order, orc = _Order(Segment()), Segment()
-    for segment in segments:
-        match segment.name:
-            case "PID":
-                yield order
-                order, orc = _Order(segment), Segment()
-            case "ORC":
-                orc = segment
-            case "OBR":
-                yield order
-                order, orc = _Order(order.pid, orc, segment), Segment()
-            case "OBX":
-                order.observations.append(segment)
-            case "SPM":
-                order.specimens.append(segment)
-    yield order
+    return Message(segments)
 
 
 def _patient(pid: Segment) -> Patient:
@@ -107,41 +131,49 @@ def _patient(pid: Segment) -> Patient:
         identifiers=tuple(dict.fromkeys(identifiers)),
         birth_date=from_hl7(pid.text(7)).partition("T")[0],
         sex=pid.text(8),
-        name=tuple(pid.components(5)),
     )
 
 
-def _collected(obx: Segment, order: _Order) -> str:
+def _time(obx: Segment, collected: str) -> str:
     """Many labs put the time of analysis in OBX-14, so it counts only if it cannot be that."""
-    stated = [*(spm.text(17) for spm in order.specimens), order.obr.text(7)]
-    collected, observed = from_hl7(next(filter(None, stated), "")), from_hl7(obx.text(14))
+    observed = from_hl7(obx.text(14))
     day, observed_day = day_of(collected), day_of(observed)
     return observed if not collected or (day and observed_day and observed_day < day) else collected
 
 
-def _result(obx: Segment, order: _Order, header: Segment) -> LabResult:
-    obr, sent = order.obr, instant(from_hl7(header.text(7)))
+def _shared(order: Order) -> dict[str, Any]:
+    """What is the same for all of the order's results."""
+    obr = order.obr
+    material = [text for repetition in obr.tree(15) for text in repetition[0][:2]]
+    material += obr.components(15)[1:3] if any(material) else obr.components(15)[2:3]
+    material += [spm.text(4, part) for spm in order.samples for part in (1, 2, 4, 5, 9)]
+    placer = obr.text(2) or order.orc.text(2)
+    times = from_hl7(obr.text(22)), from_hl7(order.header.text(7))
+    return {
+        "material": tuple(filter(None, material)),
+        "panel": obr.text(4, 2) or obr.text(4, 5) or obr.text(4),
+        "service": obr.text(4),
+        "order": obr.text(3) or order.orc.text(3) or placer,
+        # A report's day alone would sort before every time on that day.
+        "issued": (instant(times[0]) if "T" in times[0] else "", instant(times[1])),
+        "message": order.header.text(10),
+    }
+
+
+def _result(obx: Segment, of_order: Status, shared: dict[str, Any]) -> LabResult:
     comparator, value = _value(obx)
     # These flags mean that the value is the end of the instrument's scale.
     off_scale = [flag[0][0] for flag in obx.tree(8) if flag[0][0] in ("<", ">")]
-    material = [text for repetition in obr.tree(15) for text in repetition[0][:2]]
-    material += obr.components(15)[1:3] if any(material) else obr.components(15)[2:3]
-    material += [spm.text(4, part) for spm in order.specimens for part in (1, 2, 4, 5, 9)]
-    placer = obr.text(2) or order.orc.text(2)
+    code, text, *_ = [*obx.components(6), "", ""]
     return LabResult(
         codes=tuple(_codes(obx)),
         value=value,
         comparator=comparator or "".join(off_scale[:1]),
-        unit=obx.text(6) or obx.text(6, 2),
-        unit_text=obx.text(6, 2) if obx.text(6) else "",
-        status=_status(obx.text(11).upper(), obr.text(25).upper(), bool(value)),
-        material=tuple(filter(None, material)),
-        panel=obr.text(4, 2) or obr.text(4, 5) or obr.text(4),
-        order=obr.text(3) or order.orc.text(3) or placer,
-        placer_order=placer,
+        unit=code or text,
+        unit_text=text if code else "",
+        status=_status(obx.text(11).upper(), of_order, bool(value)),
         part=obx.text(4),
-        issued=(instant(from_hl7(obr.text(22))) or sent, sent),
-        message=header.text(10),
+        **shared,
     )
 
 
@@ -165,10 +197,9 @@ def _value(obx: Segment) -> tuple[str, str]:
     return comparator, value if kind in _NUMBER_TYPES or not value else f"({kind}) {value}"
 
 
-def _status(own: str, of_order: str, has_value: bool) -> Status:
-    inherited = _ORDER_STATUS.get(of_order, Status.UNKNOWN)
+def _status(own: str, inherited: Status, has_value: bool) -> Status:
     if own == "U":  # made final, perhaps without the value being sent again
-        return Status.FINAL if has_value else Status.PRELIMINARY
+        own = "F" if has_value else "P"
     status = _RESULT_STATUS.get(own, Status.UNKNOWN) if own else inherited
     overruled = inherited in (Status.CORRECTED, Status.CANCELLED, Status.WITHDRAWN)
     return inherited if status is Status.FINAL and overruled else status

@@ -6,7 +6,7 @@ from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes
-from nephron.lab.folding import current, reading
+from nephron.lab.folding import current, reading, same_test
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
 from nephron.notation import is_blank
@@ -47,22 +47,23 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
         return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
     from_blood = name not in codes.NOT_FROM_BLOOD
     foreign = {r for r in versions if from_blood and _is_other_fluid(r, site)}
-    if any(r.status is Status.FINAL for r in foreign):  # then its revisions are its own
-        versions = [r for r in versions if r not in foreign]
+    # What revises another fluid's result leaves that of blood alone.
+    apart = any(r.status is Status.FINAL for r in foreign)
+    ignored = {r for r in foreign if apart or r.status is Status.CANCELLED}
+    versions = [r for r in versions if r not in ignored]
     results = [r for r in current(versions) if r not in foreign]
-    if not results:
-        message = f"{name} was measured in urine or another fluid, and not in blood"
-        return without(State.NOT_APPLICABLE, "wrong_specimen", message)
-
-    statuses = {r.status for r in results}
-    if not statuses & {Status.FINAL, Status.CORRECTED}:
-        if Status.WITHDRAWN in statuses:
+    if not any(r.is_valid for r in results):
+        had_value = any(r.is_valid and r not in foreign for r in versions)
+        if had_value or any(r.status is Status.WITHDRAWN for r in results):
             return without(State.WITHDRAWN, "withdrawn", f"the lab withdrew {name}")
+        if not results:
+            message = f"{name} was measured in urine or another fluid, and not in blood"
+            return without(State.NOT_APPLICABLE, "wrong_specimen", message)
         status = results[-1].status
         return without(State.NOT_SCORED, "not_final", f"{name} is not final: it is {status}")
     # One with no status may be a correction, and so must agree.
     doubtful = [r for r in results if r.status is Status.UNKNOWN and r.value]
-    results = [r for r in results if r.status in (Status.FINAL, Status.CORRECTED)]
+    results = [r for r in results if r.is_valid]
     if len({reading(r) for r in results + doubtful}) > 1:
         message = f"the specimen has differing results for {name}, and none corrects the others"
         return without(State.REFUSED, Reason.CONFLICTING_VALUES, message)
@@ -107,12 +108,15 @@ def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap)
 
 def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
     """A revision may carry only one of the codes that its original had."""
-    own = [r for r in specimen.results if _gives(r, field, site)]
+    if not (own := [r for r in specimen.results if _gives(r, field, site)]):
+        return []
     known = {(code.code, code.system) for result in own for code in result.codes}
     return [
         r
-        for r in (specimen.results if own else ())
-        if _gives(r, field, site) or (r.codes and all((c.code, c.system) in known for c in r.codes))
+        for r in specimen.results
+        if _gives(r, field, site)
+        or (r.codes and all((c.code, c.system) in known for c in r.codes))
+        or (r.is_whole_order and any(same_test(r, result) for result in own))
     ]
 
 

@@ -31,26 +31,27 @@ class Segment:
         return self.text(0)
 
     def text(self, field: int, component: int = 1) -> str:
-        return "".join(self.components(field)[component - 1 : component])
+        parts = _children(self._repetitions(field)[0])
+        return self._plain(_children(parts[component - 1])[0]) if component <= len(parts) else ""
 
     def components(self, field: int) -> list[str]:
         """Of the first repetition, each as its first subcomponent."""
-        return [parts[0] for repetition in self.tree(field)[:1] for parts in repetition]
+        return [self._plain(_children(part)[0]) for part in _children(self._repetitions(field)[0])]
 
     def tree(self, field: int) -> list[list[list[str]]]:
         """Repetitions, of components, of subcomponents."""
-        if self.parsed is None or field >= len(self.parsed):
-            return []
         return [
             [[self._plain(leaf) for leaf in _children(part)] for part in _children(repetition)]
-            for repetition in _children(self.parsed[field])
+            for repetition in self._repetitions(field)
         ]
+
+    def _repetitions(self, field: int) -> list[str]:
+        return _children(self.parsed[field]) if self.parsed and field < len(self.parsed) else [""]
 
     def _plain(self, text: str) -> str:
         # The library drops an escape that it does not know, which could join two numbers into
         # one, and logs the field. So it gets only those that it knows.
-        assert self.parsed is not None
-        if self.parsed.esc in text:
+        if self.parsed and self.parsed.esc in text:
             text = _escapes(self.parsed.esc).sub(self._unescape, text)
         return "" if text == '""' else text.strip()
 
@@ -58,8 +59,15 @@ class Segment:
         return str(hl7.util.unescape(self.parsed, escape[0], {"H": "", "N": ""}))
 
 
+ABSENT = Segment()
+
+
 def read_segments(data: bytes | str, encoding: str) -> list[Segment]:
-    """`encoding` is for bytes whose MSH-18 names none but ASCII."""
+    return [Segment(segment) for segment in hl7.parse(checked(data, encoding))]
+
+
+def checked(data: bytes | str, encoding: str) -> str:
+    """The text, if it can be parsed. `encoding` is for bytes whose MSH-18 names none but ASCII."""
     text = (data if isinstance(data, str) else _decode(data, encoding)).strip(FRAMING)
     if not (header := re.match(HEADER, text)):
         raise broken("it does not start with an MSH segment")
@@ -71,7 +79,7 @@ def read_segments(data: bytes | str, encoding: str) -> list[Segment]:
         raise broken("it has a second header, a continuation or a damaged segment")
     if len(set(header[0][3:-1])) < len(header[0][3:-1]):
         raise broken("its delimiters are not all different")
-    return [Segment(segment) for segment in hl7.parse("\r".join(lines))]
+    return "\r".join(lines)
 
 
 def _decode(data: bytes, encoding: str) -> str:

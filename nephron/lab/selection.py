@@ -117,11 +117,11 @@ def _look_back(
 ) -> Match:
     """The patient's latest result in the allowed days. An older one never hides its fault."""
     today, who = day_of(specimen.collected), specimen.patient_key
+    if not (today and who):
+        return Match(State.NOT_APPLICABLE)
     for other in sorted(others, key=lambda other: instant(other.collected), reverse=True):
-        then = day_of(other.collected)
-        if not (today and then and who and other.patient_key == who):
-            continue
-        if 0 <= (days := (today - then).days) <= site.look_back_days[wanted.name]:
+        days = (today - then).days if (then := day_of(other.collected)) else -1
+        if 0 <= days <= site.look_back_days[wanted.name] and other.patient_key == who:
             found = match(wanted, other, site)
             if found.state in (State.READY, State.REFUSED):
                 if other.disputed or other.patient.birth_date != specimen.patient.birth_date:

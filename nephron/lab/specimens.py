@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from nephron.lab.times import day_of, instant
 
 LOINC = "LN"
+PRODUCTION = "P"
 
 
 class Status(StrEnum):
@@ -41,7 +42,6 @@ class Patient(_Record):
     identifiers: tuple[Identifier, ...] = ()  # the first tells patients apart
     birth_date: str = ""  # ISO 8601, as far as it is known
     sex: str = ""
-    name: tuple[str, ...] = ()  # the components of PID-5
     reference: str = ""  # in FHIR
 
 
@@ -54,13 +54,23 @@ class LabResult(_Record):
     status: Status = Status.FINAL
     material: tuple[str, ...] = ()  # the codes and words that give the specimen's type
     panel: str = ""  # the name of what was ordered
+    service: str = ""  # its code
     order: str = ""  # the lab's number for the order, or the Observation's id
     reference: str = ""  # in FHIR
-    placer_order: str = ""
     part: str = ""  # tells repeats of one test in one order apart
-    issued: tuple[str, ...] = ()  # instants that sort one version before the next
+    issued: tuple[str, ...] = ()  # instants that sort versions: of the report, then the message
     message: str = ""
     obstacle: str = ""  # why the value cannot be taken to mean what it says
+    is_whole_order: bool = False  # it has no code, and cancels or withdraws all that was ordered
+    is_implied: bool = False  # a withdrawal that follows from a revision in another specimen
+
+    @property
+    def is_valid(self) -> bool:
+        return self.status in (Status.FINAL, Status.CORRECTED)
+
+    @property
+    def revises(self) -> bool:
+        return self.status in (Status.CORRECTED, Status.WITHDRAWN, Status.CANCELLED)
 
 
 class Specimen(_Record):
@@ -69,6 +79,7 @@ class Specimen(_Record):
     patient: Patient
     collected: str = ""  # ISO 8601, as far as it is known
     sender: str = ""
+    mode: str = PRODUCTION  # MSH-11. A test message can change nothing that a real one gave
     results: tuple[LabResult, ...] = ()
     disputed: bool = False  # whether its messages disagree on birth date or sex
 
@@ -78,15 +89,23 @@ class Specimen(_Record):
         if not self.patient.identifiers:
             return ""
         first = self.patient.identifiers[0]
-        return json.dumps([first.value, first.authority, "" if first.authority else self.sender])
+        sender = "" if first.authority else self.sender
+        return json.dumps([first.value, first.authority, sender, self.mode])
+
+    @property
+    def links(self) -> list[str]:
+        """Shared with specimens of the same order, if only the time or the patient differs."""
+        who, when = self.patient_key, json.dumps([instant(self.collected), self.sender, self.mode])
+        orders = {result.reference or result.order for result in self.results if result.order}
+        return [same + order for order in sorted(orders) for same in (who, when) if who]
 
     @property
     def key(self) -> str:
         """Equal for the parts and versions of one specimen. It holds an identifier."""
-        parts = [self.patient_key, instant(self.collected)]
+        parts = [who := self.patient_key, instant(self.collected)]
         for first in self.results[:1]:
-            if not self.patient_key:
-                parts += [self.sender, first.message, first.order]
+            if not who:
+                parts += [self.sender, self.mode, first.message, first.order]
             elif not day_of(self.collected):
                 parts += [self.sender, first.order or first.message]
         return json.dumps(parts)

@@ -3,6 +3,7 @@
 import calendar
 import re
 from datetime import UTC, date, datetime
+from functools import lru_cache
 
 _HL7 = re.compile(
     r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(\d\d)?(?:\.\d+)?)?(?:([+-]\d\d):?(\d\d))?", re.ASCII
@@ -10,6 +11,7 @@ _HL7 = re.compile(
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?", re.ASCII)
 
 
+@lru_cache
 def from_hl7(text: str) -> str:
     """Text that is no HL7 time stays as it is."""
     if not (match := _HL7.fullmatch(text)):
@@ -21,6 +23,7 @@ def from_hl7(text: str) -> str:
     return written
 
 
+@lru_cache
 def span(time: str) -> tuple[date, date] | None:
     """The first and last day that it may mean, where it was written. None if unreadable."""
     if not (match := _DATE.fullmatch(time)):
@@ -40,6 +43,7 @@ def day_of(time: str) -> date | None:
     return days[0] if days and days[0] == days[1] else None
 
 
+@lru_cache
 def instant(time: str) -> str:
     """A form that sorts, and is equal for all ways to write one moment."""
     try:

@@ -14,6 +14,7 @@ from nephron.errors import InvalidRequestError, Refusal
 from nephron.lab import Selection, SiteMap, Specimen, State, findings, select
 from nephron.lab.fhir_writing import Answer, bundle
 from nephron.lab.files import read_lab_file
+from nephron.lab.specimens import PRODUCTION
 from nephron.limits import SLOW_CHUNK
 from nephron.refusals import Refusals
 from nephron.rows import plain, row_of, stack
@@ -116,12 +117,13 @@ def _score(
 def _cells(specimen: Specimen, selection: Selection, inputs: list[str]) -> dict[str, str | None]:
     orders = dict.fromkeys(result.order for result in selection.basis or specimen.results)
     corrected = ["corrected"] if selection.corrected and selection.state is State.READY else []
+    unreal = [] if specimen.mode == PRODUCTION else ["test message"]
     cells = {
         "patient_id": "".join(first.value for first in specimen.patient.identifiers[:1]),
         "collected": specimen.collected,
         "order": " ".join(orders).strip(),
         **{name: _written(selection.inputs.get(name, "")) for name in inputs},
-        "notes": "; ".join([*corrected, *selection.notes]),
+        "notes": "; ".join([*unreal, *corrected, *selection.notes]),
     }
     return {header: text or None for header, text in cells.items()}
 

@@ -13,10 +13,10 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, ValidationInfo, model
 
 from nephron.errors import InvalidRequestError, cause_of
 from nephron.lab import SiteMap
+from nephron.lab.hl7v2 import APPLICATION
 from nephron.ports import is_loopback
 from nephron.settings import Settings
 from nephron.strict import Strict
-from nephron_labfeed.writing import APPLICATION
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 

@@ -7,8 +7,7 @@ import hashlib
 import re
 from enum import Enum
 
-import hl7
-
+from nephron.lab.hl7v2 import is_result
 from nephron_labfeed.writing import Writer, new_control_id
 
 _HEADER = re.compile(r"MSH(([!-/:-@\[-`{-~])[!-/:-@\[-`{-~]{4})#?\2[^\r]*")
@@ -41,7 +40,7 @@ class Envelope:
         self._is_readable = bool(first and len(set(first[1])) == 5)
         line = first[0] if first and self._is_readable else _UNREADABLE
         self.writer = Writer(line[3:8])
-        self._fields = [str(field) for field in hl7.parse(line)[0]]
+        self._fields = ["MSH", line[3], *line[4:].split(line[3])]
 
     def field(self, number: int) -> str:
         return self._fields[number] if number < len(self._fields) else ""
@@ -78,7 +77,7 @@ class Envelope:
         raise TurnedAwayError(Fault.GARBLED, cause)
 
     def check_kind(self) -> None:
-        if self.part(9) != "ORU" or self.part(9, 2) not in ("R01", ""):
+        if not is_result(self.part(9), self.part(9, 2)):
             raise TurnedAwayError(Fault.NOT_ORU, "MSH-9 must be ORU, with the event R01")
         if self.part(11) not in ("P", "T", "D"):
             raise TurnedAwayError(Fault.UNKNOWN_PROCESSING_ID, "MSH-11 must be P, T or D")

@@ -11,7 +11,7 @@ from hl7.mllp import HL7StreamProtocol, HL7StreamReader, HL7StreamWriter
 
 from nephron import threads
 from nephron.errors import InvalidRequestError
-from nephron.lab.hl7v2 import read_message
+from nephron.lab.segments import checked
 from nephron_labfeed.config import Config, Peer
 from nephron_labfeed.envelope import Envelope, Fault, TurnedAwayError
 from nephron_labfeed.inbox import Arrival, Inbox
@@ -125,7 +125,7 @@ class Listener:
         envelope.check_kind()
         if envelope.block.count(b"\rOBX") > _MAX_OBSERVATIONS:
             raise TurnedAwayError(Fault.TOO_LARGE, f"a message may hold {_MAX_OBSERVATIONS:,} OBX")
-        read = partial(read_message, envelope.block, self._config.senders[name].site.encoding)
+        read = partial(checked, envelope.block, self._config.senders[name].site.encoding)
         try:
             await threads.run(read, long=len(envelope.block) > _QUICK_BYTES)
         except InvalidRequestError as error:

@@ -9,7 +9,6 @@ from nephron.lab.hl7v2 import read_message
 from nephron.lab.matching import match
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored
-from nephron_labfeed.orders import orders
 from nephron_labfeed.records import Record, Records, Reported
 
 Models = list[tuple[Scored, model_pb2.Model]]
@@ -23,7 +22,6 @@ class Job:
     model: model_pb2.Model
     selection: Selection
     replaces: bool
-    processing_id: str
     is_wrong: bool
 
 
@@ -41,27 +39,23 @@ class Plan:
 
 
 def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
-    message, planned = read_message(body, site.encoding), Plan()
-    processing_id = message.header.text(11)
+    planned = Plan()
     touched: dict[str, Record] = {}
-    wrong: set[str] = set()
+    wrong: set[str] = set()  # marked W, as for a wrong patient
     revised: set[str] = set()
-    for order in orders(message):
-        for specimen in order.specimens:
-            record = records.add(specimen, order, processing_id)
+    for order in read_message(body, site.encoding).orders():
+        for specimen in order.specimens():
+            record = records.add(specimen, order)
             touched[record.key] = record
-            if order.is_wrong:
-                wrong.add(record.key)
-            if any(r.status in (Status.CORRECTED, Status.WITHDRAWN) for r in specimen.results):
+            if any(result.revises for result in specimen.results):
                 revised.add(record.key)
-    for record in [r for key in revised for r in records.withdraw_left_behind(touched[key])]:
+                if any(obx.text(11).upper() == "W" for obx in order.observations):
+                    wrong.add(record.key)
+    for record in [r for own in touched.values() for r in records.withdraw_left_behind(own)]:
         touched[record.key] = record
         revised.add(record.key)
 
     for key, record in touched.items():
-        inputs = (own for _, model in models for own in model.inputs)
-        if record.reported or any(match(own, record.specimen, site).results for own in inputs):
-            records.keep(record)
         # Other specimens' results may rest on this one.
         related = records.of_patient(record.patient_key) if site.look_back_days else [record]
         for affected in related:
@@ -74,12 +68,21 @@ def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
                 selections += _of_removed_models(affected, models)
             for scored, model, selection in selections:
                 replaces = scored.name in affected.reported
-                if _is_news(affected, scored.name, selection):
-                    records.keep(affected)
+                if is_news := _is_news(affected, scored.name, selection):
                     about = affected, affected.patient, scored, model, selection
-                    planned.jobs.append(Job(*about, replaces, processing_id, key in wrong))
+                    planned.jobs.append(Job(*about, replaces, key in wrong))
                 elif affected is record:
                     planned.explain(None if replaces else selection.refusal)
+                if is_news or (replaces and affected is record):
+                    # Were its basis forgotten first, the result would later be withdrawn.
+                    for own in related:
+                        if own is affected or set(own.specimen.results) & set(selection.basis):
+                            records.keep(own)
+        # A revision is kept in any case, as what it revises may be yet to come.
+        inputs = (own for _, model in models for own in model.inputs)
+        is_needed = record.reported or key in revised
+        if is_needed or any(match(own, record.specimen, site).results for own in inputs):
+            records.keep(record)
     # A destination that goes by the order number must not withdraw what has just replaced it.
     planned.jobs.sort(key=lambda job: job.selection.state in (State.READY, State.REFUSED))
     return planned
@@ -113,5 +116,7 @@ def _is_news(record: Record, model: str, selection: Selection) -> bool:
 
 def _withdraws_the_unknown(record: Record, selection: Selection) -> bool:
     """Its result may have been sent before the record was forgotten."""
-    known = {r.codes for r in record.specimen.results if r.status is not Status.WITHDRAWN}
-    return selection.state is State.WITHDRAWN and any(r.codes not in known for r in selection.basis)
+    revisions = Status.CORRECTED, Status.WITHDRAWN
+    known = {r.codes for r in record.specimen.results if r.status not in revisions}
+    stated = (r for r in selection.basis if r.status in revisions and not r.is_implied)
+    return any(r.codes and r.codes not in known for r in stated)

@@ -8,10 +8,11 @@ from nephron.client import Result
 from nephron.errors import Refusal
 from nephron.lab import Finding, SiteMap, State, findings
 from nephron.lab.findings import LOCAL
+from nephron.lab.hl7v2 import APPLICATION
 from nephron_labfeed.config import Destination
 from nephron_labfeed.outbox import Outgoing
 from nephron_labfeed.planning import Job
-from nephron_labfeed.writing import APPLICATION, Writer, new_control_id, now
+from nephron_labfeed.writing import Writer, new_control_id, now
 
 _NULL = '""'  # an empty field would mean that the earlier value stands
 
@@ -64,8 +65,9 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
 
     control_id = new_control_id()
     header = {5: _text(to.application), 6: _text(to.facility), 9: "ORU^R01^ORU_R01"}
-    header |= {10: control_id, 11: job.processing_id, 12: "2.5.1"}
-    if not (body + header[5] + header[6]).isascii():
+    # The lab's facility says whose patient and order numbers these are.
+    header |= {4: job.record.facility, 10: control_id, 11: job.record.specimen.mode, 12: "2.5.1"}
+    if not (body + "".join(header.values())).isascii():
         header[18] = "UNICODE UTF-8"
     message = (_writer.header(header) + body).encode()
     # By order, as a correction can move a result to another collection time.

@@ -21,6 +21,12 @@ CREATE TABLE specimens (
 CREATE INDEX specimens_of_patient ON specimens (patient);
 CREATE INDEX specimens_aged ON specimens (time);
 
+CREATE TABLE links (specimen TEXT, link TEXT, PRIMARY KEY (specimen, link)) WITHOUT ROWID;
+CREATE INDEX links_shared ON links (link);
+CREATE TRIGGER specimen_forgotten AFTER DELETE ON specimens BEGIN
+    DELETE FROM links WHERE specimen = old.key;
+END;
+
 CREATE TABLE results (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     control_id TEXT NOT NULL,

@@ -1,18 +1,19 @@
 """Writes HL7 segments. The library's escaping spoils line breaks and most of Unicode."""
 
-import re
 import secrets
 import time
 from collections.abc import Mapping
 
-APPLICATION = "NEPHRON"
+from nephron.lab.hl7v2 import APPLICATION
+
+_CONTROL = [*range(0x20), 0x7F, 0x85, 0x2028, 0x2029]
 
 
 class Writer:
     def __init__(self, delimiters: str = "|^~\\&") -> None:
         self.delimiters = delimiters
         self.field, self.component, self._repetition, mark, self._subcomponent = list(delimiters)
-        self._escapes = {
+        self._escapes = dict.fromkeys(_CONTROL, " ") | {
             ord(delimiter): f"{mark}{letter}{mark}"
             for delimiter, letter in zip(delimiters, "FSRET", strict=True)
         }
@@ -36,7 +37,7 @@ class Writer:
         )
 
     def _escaped(self, text: str) -> str:
-        return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", text).translate(self._escapes)
+        return text.translate(self._escapes)
 
 
 def new_control_id() -> str:

@@ -29,6 +29,7 @@ def test_a_result_is_valid_hl7_and_names_its_patient_order_code_and_model(feed, 
     (result,) = destination.wait_for(1)
     parsed = hl7apy.parser.parse_message(result.block.decode())
     assert parsed.validate()
+    assert segments(result.block, "MSH")[0][4] == "LAB"  # whose patient numbers these are
     assert segments(result.block, "PID")[0][3] == "P1^^^HOSP&1.2.3&ISO^MR"
     assert segments(result.block, "OBR")[0][2:4] == ["PL-P1", "FI-P1^LIS"]
     assert result.obx[3].split("^")[::2] == ["98979-8", "LN"]
@@ -125,7 +126,7 @@ def test_its_own_results_are_never_inputs(start, destination):
         feed.send(message("1", "2.1", more=acr(300)))
         before = said(feed, destination)
         own = destination.seen[0].block
-        assert feed.send(own, own.replace(b"|NEPHRON||", b"|LIS|LAB|", 1)) == ["AR", "AA"]
+        assert feed.send(own, own.replace(b"|NEPHRON|", b"|LIS|", 1)) == ["AR", "AA"]
         assert said(feed, destination) == before
 
 
@@ -142,6 +143,28 @@ def test_a_risk_follows_the_earlier_acr_that_it_rests_on(start, destination, tmp
         ("85625-2", "35.63", "F"),
         ("85625-2", '""', "D"),
     ]
+
+
+def test_an_earlier_acr_is_remembered_as_long_as_the_risk_is(start, destination, tmp_path):
+    (tmp_path / "map.toml").write_text("look_back_days = {acr = 20}")
+    with start(sender={"models": [KFRE], "site_map": "map.toml"}) as feed:
+        feed.send(message("1", more=acr(300), taken="20260220080000"))
+        feed.settled()
+        feed.store.read("UPDATE specimens SET time = time - 31 * 86400")
+        feed.send(message("2", more=EGFR))
+        feed.settled()
+        feed.store.forget(30)
+        feed.send(message("3", more=EGFR, taken="20260320080000"))
+        assert [status for status, _ in said(feed, destination)] == ["F"]
+
+
+def test_a_correction_to_a_forgotten_specimen_withdraws_what_it_cannot_redo(start, destination):
+    with start(sender={"models": [{"model": "ckd-epi-2021-cr-cys"}]}) as feed:
+        feed.send(message("1", "1.2", more=observation(1.2, code="33863-2^^LN", unit="mg/L")))
+        feed.settled()
+        feed.store.forget(0)
+        feed.send(message("2", "2.1", "C", **LATER))
+        assert said(feed, destination) == [("F", "69"), ("D", '""')]
 
 
 def test_an_unmapped_code_is_named_once(feed, caplog):
