@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from nephron.lab import fhir_resources as fhir
 from nephron.lab.specimens import LOINC, Code, Identifier, LabResult, Patient, Specimen, Status
 from nephron.lab.times import instant
 
+_MODIFIED = "has a modifierExtension, which may change its meaning"
 _STATUS = {
     "final": Status.FINAL,
     "amended": Status.CORRECTED,
@@ -44,7 +46,7 @@ def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
     samples = [fhir.Sample.model_validate(sample.resource) for sample in found]
     obstacle = ""
     if any(part.modifier_extension for part in (observation, *people, *samples)):
-        obstacle = "has a modifierExtension, which may change its meaning"
+        obstacle = _MODIFIED
     elif observation.focus:
         obstacle = "has a focus, and so may be about someone else"
     elif any(sample.status in ("unsatisfactory", "entered-in-error") for sample in samples):
@@ -114,13 +116,12 @@ def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
     flags = [word for flag in part.interpretation for word in flag.words() if word in ("<", ">")]
     units = [quantity.code if quantity.system == fhir.UCUM_URL else "", quantity.unit]
     unit, *second = [*dict.fromkeys(filter(None, units))] or [quantity.code]
-    own = {
-        "codes": tuple(code.model_copy(update={"text": code.text.strip()}) for code in codes),
-        "value": "" if part.data_absent_reason else value,
-        "comparator": quantity.comparator or "".join(flags[:1]),
-        "unit": unit,
-        "unit_text": "".join(second),
-    }
-    if part.modifier_extension:
-        own["obstacle"] = "has a modifierExtension, which may change its meaning"
-    return shared.model_copy(update=own)
+    return replace(
+        shared,
+        codes=tuple(replace(code, text=code.text.strip()) for code in codes),
+        value="" if part.data_absent_reason else value,
+        comparator=quantity.comparator or "".join(flags[:1]),
+        unit=unit,
+        unit_text="".join(second),
+        obstacle=_MODIFIED if part.modifier_extension else shared.obstacle,
+    )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
 from nephron.notation import read_result
@@ -24,11 +25,10 @@ def fold(first: Specimen, *rest: Specimen) -> Specimen:
                 patient, disputed = later.patient, later.disputed
             elif Status.FINAL in news:
                 disputed |= later.disputed or _differ(patient, later.patient)
-                gaps = [name for name in ("birth_date", "sex") if not getattr(patient, name)]
-                patient = patient.model_copy(update={n: getattr(later.patient, n) for n in gaps})
+                born, sex = patient.birth_date or later.patient.birth_date, patient.sex
+                patient = replace(patient, birth_date=born, sex=sex or later.patient.sex)
         results |= dict.fromkeys(later.results)
-    folded = {"patient": patient, "disputed": disputed, "results": tuple(results)}
-    return first.model_copy(update=folded)
+    return replace(first, patient=patient, disputed=disputed, results=tuple(results))
 
 
 def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
@@ -63,10 +63,10 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
         cancels_a_time = revision.status is Status.CANCELLED and revised.collected
         if len(finals) > 1 or len(together) > 1 or cancels_a_time:
             continue
-        gone = {"status": Status.WITHDRAWN, "value": "", "is_implied": True}
+        gone = replace(revision, status=Status.WITHDRAWN, value="", is_implied=True)
         for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
             if other.patient_key == revised.patient_key or revision.status is Status.CORRECTED:
-                yield other.model_copy(update={"results": (revision.model_copy(update=gone),)})
+                yield replace(other, results=(gone,))
 
 
 def current(results: Sequence[LabResult]) -> list[LabResult]:

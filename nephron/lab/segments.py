@@ -77,6 +77,8 @@ def checked(data: bytes | str, encoding: str) -> str:
     names = [line[:3] for line in lines[1:]]
     if {"MSH", "BHS", "FHS", "ADD"} & set(names) or not all(map(str.isupper, names)):
         raise broken("it has a second header, a continuation or a damaged segment")
+    if not text.startswith(lines[0]):
+        raise broken("its MSH segment has a line break")
     if len(set(header[0][3:-1])) < len(header[0][3:-1]):
         raise broken("its delimiters are not all different")
     return "\r".join(lines)

@@ -1,9 +1,8 @@
 """What a lab reported, in its own words, whichever standard carried it."""
 
 import json
+from dataclasses import dataclass
 from enum import StrEnum
-
-from pydantic import BaseModel, ConfigDict
 
 from nephron.lab.times import day_of, instant
 
@@ -20,32 +19,30 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
 
 
-class _Record(BaseModel):
-    """Stored with `model_dump_json`, and read back with `model_validate_json`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
-class Code(_Record):
+@dataclass(frozen=True, slots=True)
+class Code:
     code: str
     text: str = ""
     system: str = ""  # LOINC is always written "LN"
 
 
-class Identifier(_Record):
+@dataclass(frozen=True, slots=True)
+class Identifier:
     value: str
     authority: str = ""
     kind: str = ""
 
 
-class Patient(_Record):
+@dataclass(frozen=True, slots=True)
+class Patient:
     identifiers: tuple[Identifier, ...] = ()  # the first tells patients apart
     birth_date: str = ""  # ISO 8601, as far as it is known
     sex: str = ""
     reference: str = ""  # in FHIR
 
 
-class LabResult(_Record):
+@dataclass(frozen=True, slots=True)
+class LabResult:
     codes: tuple[Code, ...]
     value: str = ""
     comparator: str = ""
@@ -73,7 +70,8 @@ class LabResult(_Record):
         return self.status in (Status.CORRECTED, Status.WITHDRAWN, Status.CANCELLED)
 
 
-class Specimen(_Record):
+@dataclass(frozen=True, slots=True)
+class Specimen:
     """One patient's results with one collection time, with every version of each."""
 
     patient: Patient

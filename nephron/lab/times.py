@@ -23,7 +23,7 @@ def from_hl7(text: str) -> str:
     return written
 
 
-@lru_cache
+@lru_cache(4096)
 def span(time: str) -> tuple[date, date] | None:
     """The first and last day that it may mean, where it was written. None if unreadable."""
     if not (match := _DATE.fullmatch(time)):
@@ -43,7 +43,7 @@ def day_of(time: str) -> date | None:
     return days[0] if days and days[0] == days[1] else None
 
 
-@lru_cache
+@lru_cache(4096)
 def instant(time: str) -> str:
     """A form that sorts, and is equal for all ways to write one moment."""
     try:

@@ -85,6 +85,10 @@ class Sender(Strict):
     def site(self) -> SiteMap:
         return SiteMap.load(self.site_map) if self.site_map else SiteMap()
 
+    @property
+    def look_back_days(self) -> int:
+        return max(self.site.look_back_days.values(), default=0)
+
     def may_be_at(self, address: str) -> bool:
         return not self.addresses or is_among(address, self.addresses)
 
@@ -139,7 +143,7 @@ class Config(Strict):
     senders: dict[str, Sender] = Field(min_length=1)
     destination: Destination
     tls: ListenerTls | None = None
-    retention_days: float = Field(30, gt=0)
+    retention_days: float | None = Field(None, gt=0)
     max_message_bytes: int = Field(2**20, ge=1024)
     max_connections: int = Field(64, ge=1)
     idle_seconds: float = Field(3600, gt=0)
@@ -152,9 +156,13 @@ class Config(Strict):
                 raise ValueError(f"senders.{name} has the application and facility of {first}")
             if sender.certificate and not (self.tls and self.tls.client_ca):
                 raise ValueError(f"senders.{name}.certificate needs tls.client_ca")
-            if max(sender.site.look_back_days.values(), default=0) > self.retention_days:
+            if sender.look_back_days > self.days_remembered:
                 raise ValueError(f"retention_days is under a look_back_days of senders.{name}")
         return self
+
+    @property
+    def days_remembered(self) -> float:
+        return self.retention_days or max(30, *(s.look_back_days for s in self.senders.values()))
 
     def sender_of(self, origin: tuple[str, str], peer: Peer) -> str | None:
         for name, sender in self.senders.items():

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 import sqlite3
+import time
 
 from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
 
@@ -16,7 +17,7 @@ from nephron_labfeed.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 64
+_AT_ONCE, _UNSETTLED_SECONDS = 64, 0.1
 
 
 class Delivery(Worker):
@@ -25,17 +26,26 @@ class Delivery(Worker):
         self._store, self._destination = store, destination
         self._tls = destination.tls_context()
         self._link: tuple[HL7StreamReader, HL7StreamWriter] | None = None
+        self._answers: list[tuple[sqlite3.Row, str]] = []
 
     async def step(self) -> bool:
+        await self._settle()  # first, or a full disk would have results sent over and over
         results = await asyncio.to_thread(outbox.due, self._store, _AT_ONCE)
-        for result in results:
-            if self.stopping:
-                break
-            answer = await self._send(result)
-            await asyncio.to_thread(outbox.settle, self._store, result, answer)
-            if result["attempts"]:  # so that results which always fail take turns with new ones
-                break
+        until = time.monotonic() + _UNSETTLED_SECONDS
+        try:
+            for result in results:
+                self._answers.append((result, await self._send(result)))
+                # Results that always fail take turns with new ones.
+                if self.stopping or result["attempts"] or time.monotonic() > until:
+                    break
+        finally:
+            await self._settle()
         return bool(results)
+
+    async def _settle(self) -> None:
+        if self._answers:
+            await asyncio.to_thread(outbox.settle, self._store, self._answers)
+            self._answers = []
 
     def hang_up(self) -> None:
         if self._link:

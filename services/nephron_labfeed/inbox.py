@@ -66,6 +66,14 @@ class Inbox:
                     _add(db, arrival)
 
 
+def retry(store: Store, control_id: str | None = None) -> int:
+    """Has failed messages scored again."""
+    chosen = "state = 'failed' AND control_id = coalesce(?, control_id)"
+    with store.writing() as db:
+        change = f"UPDATE messages SET state = 'waiting' WHERE {chosen}"
+        return db.execute(change, [control_id]).rowcount
+
+
 def _add(db: sqlite3.Connection, new: Arrival) -> None:
     if db.execute("SELECT 1 FROM messages WHERE fingerprint = ?", [new.fingerprint]).fetchone():
         _count(db, "resent")

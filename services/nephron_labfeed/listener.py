@@ -20,7 +20,7 @@ from nephron_labfeed.mllp import read_block
 log = logging.getLogger(__name__)
 
 _HANDSHAKE_SECONDS = 10
-_MAX_OBSERVATIONS = 1000
+_MAX_SEGMENTS = 1000
 _QUICK_BYTES = 2**14
 
 
@@ -123,8 +123,10 @@ class Listener:
             cause = "no sender has this MSH-3 and MSH-4, with this address and certificate"
             raise TurnedAwayError(Fault.UNKNOWN_SENDER, cause)
         envelope.check_kind()
-        if envelope.block.count(b"\rOBX") > _MAX_OBSERVATIONS:
-            raise TurnedAwayError(Fault.TOO_LARGE, f"a message may hold {_MAX_OBSERVATIONS:,} OBX")
+        for kind in ("OBR", "OBX"):
+            if envelope.block.count(f"\r{kind}".encode()) > _MAX_SEGMENTS:
+                cause = f"a message may hold {_MAX_SEGMENTS:,} {kind}"
+                raise TurnedAwayError(Fault.TOO_LARGE, cause)
         read = partial(checked, envelope.block, self._config.senders[name].site.encoding)
         try:
             await threads.run(read, long=len(envelope.block) > _QUICK_BYTES)

@@ -50,8 +50,15 @@ def due(store: Store, most: int) -> list[sqlite3.Row]:
     )
 
 
-def settle(store: Store, result: sqlite3.Row, answer: str) -> None:
-    """`answer` is the destination's MSA-1, or why there was none."""
+def settle(store: Store, answers: list[tuple[sqlite3.Row, str]]) -> None:
+    """An answer is the destination's MSA-1, or why there was none."""
+    # If a power cut undoes this, the results are only sent again.
+    with store.writing(synced=False) as db:
+        for result, answer in answers:
+            _settle(db, result, answer)
+
+
+def _settle(db: sqlite3.Connection, result: sqlite3.Row, answer: str) -> None:
     attempts = result["attempts"] + 1
     rejections = result["rejections"] + (answer in ("AE", "AR", "CE", "CR"))
     if answer in ("AA", "CA"):
@@ -61,15 +68,13 @@ def settle(store: Store, result: sqlite3.Row, answer: str) -> None:
         reason, body = answer, result["body"]
         log.warning("result %s was not taken (%s), and is %s", result["control_id"], answer, state)
     again = time.time() + min(_FIRST_PAUSE * 2 ** min(attempts - 1, 20), _LONGEST_PAUSE)
-    # If a power cut undoes this, the result is only sent again.
-    with store.writing(synced=False) as db:
-        db.execute(
-            """UPDATE results SET state = ?, reason = ?, body = ?, attempts = ?, rejections = ?,
-            due = ? WHERE id = ?""",
-            (state, reason, body, attempts, rejections, again, result["id"]),
-        )
-        if state == "rejected":
-            db.execute(_SUPERSEDE, [result["specimen"]])
+    db.execute(
+        """UPDATE results SET state = ?, reason = ?, body = ?, attempts = ?, rejections = ?,
+        due = ? WHERE id = ?""",
+        (state, reason, body, attempts, rejections, again, result["id"]),
+    )
+    if state == "rejected":
+        db.execute(_SUPERSEDE, [result["specimen"]])
 
 
 def retry(store: Store, control_id: str | None = None) -> int:

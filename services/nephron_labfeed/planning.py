@@ -55,29 +55,34 @@ def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
         touched[record.key] = record
         revised.add(record.key)
 
+    wrong_patients = {touched[key].patient_key for key in wrong}
+    groups = [[record] for record in touched.values()]
+    if site.look_back_days:  # other specimens' results may rest on these
+        patients = dict.fromkeys(record.patient_key for record in touched.values())
+        groups = [records.of_patient(patient) for patient in patients]
+    for record, related in ((record, group) for group in groups for record in group):
+        others = [other.specimen for other in related if other is not record]
+        selections = [
+            (scored, model, select(model, record.specimen, site, scored.values, others))
+            for scored, model in models
+        ]
+        if record.key in revised:
+            selections += _of_removed_models(record, models)
+        is_touched = record.key in touched
+        is_wrong = record.key in wrong if is_touched else record.patient_key in wrong_patients
+        for scored, model, selection in selections:
+            replaces = scored.name in record.reported
+            if is_news := _is_news(record, scored.name, selection):
+                about = record, record.patient, scored, model, selection
+                planned.jobs.append(Job(*about, replaces, is_wrong))
+            elif is_touched:
+                planned.explain(None if replaces else selection.refusal)
+            if is_news or (replaces and is_touched):
+                # Were its basis forgotten first, the result would later be withdrawn.
+                for own in related:
+                    if own is record or any(r in own.specimen.results for r in selection.basis):
+                        records.keep(own)
     for key, record in touched.items():
-        # Other specimens' results may rest on this one.
-        related = records.of_patient(record.patient_key) if site.look_back_days else [record]
-        for affected in related:
-            others = [other.specimen for other in related if other is not affected]
-            selections = [
-                (scored, model, select(model, affected.specimen, site, scored.values, others))
-                for scored, model in models
-            ]
-            if affected.key in revised:
-                selections += _of_removed_models(affected, models)
-            for scored, model, selection in selections:
-                replaces = scored.name in affected.reported
-                if is_news := _is_news(affected, scored.name, selection):
-                    about = affected, affected.patient, scored, model, selection
-                    planned.jobs.append(Job(*about, replaces, key in wrong))
-                elif affected is record:
-                    planned.explain(None if replaces else selection.refusal)
-                if is_news or (replaces and affected is record):
-                    # Were its basis forgotten first, the result would later be withdrawn.
-                    for own in related:
-                        if own is affected or set(own.specimen.results) & set(selection.basis):
-                            records.keep(own)
         # A revision is kept in any case, as what it revises may be yet to come.
         inputs = (own for _, model in models for own in model.inputs)
         is_needed = record.reported or key in revised

@@ -63,7 +63,7 @@ class Records:
         record.patient = _writer.segment("PID", {1: "1"} | _copied(order.pid, 2, 3, 5, 7, 8, 18))
         if visit := _copied(order.pv1, 2, 3, 19):
             record.patient += _writer.segment("PV1", {1: "1"} | visit)
-        request = _copied(order.orc, 2, 3) | _copied(order.obr, 2, 3, 7, 16)
+        request = _copied(order.orc, 2, 3) | _copied(order.obr, 2, 3, 16)
         record.requests[specimen.results[0].order] = request
         return record
 

@@ -9,6 +9,7 @@ from nephron.errors import Refusal
 from nephron.lab import Finding, SiteMap, State, findings
 from nephron.lab.findings import LOCAL
 from nephron.lab.hl7v2 import APPLICATION
+from nephron.lab.times import span
 from nephron_labfeed.config import Destination
 from nephron_labfeed.outbox import Outgoing
 from nephron_labfeed.planning import Job
@@ -81,5 +82,5 @@ def _code(finding: Finding) -> str:
 
 
 def _time(iso: str) -> str:
-    day, _, clock = iso.partition("T")
-    return re.sub(r"[^\d+-]", "", day.replace("-", "") + clock)
+    day, _, clock = iso.replace("Z", "+0000").partition("T")
+    return re.sub(r"[^\d.+-]", "", day.replace("-", "") + clock) if span(iso) else ""

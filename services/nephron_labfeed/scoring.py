@@ -23,6 +23,7 @@ from nephron_labfeed.worker import Worker
 log = logging.getLogger(__name__)
 
 _MESSAGES_AT_ONCE, _CALLS_AT_ONCE = 64, 8
+_GATHER_SECONDS = 0.05  # messages that come in this time share a look-up of the models and a sync
 _MAX_ADVICE = 100
 
 Answer = Result | Refusal | None
@@ -39,9 +40,11 @@ class Scoring(Worker):
         self._calls = ThreadPoolExecutor(_CALLS_AT_ONCE)
         self._own_thread = ThreadPoolExecutor(1)  # a frozen gateway must not hold up the inbox's
         self._advised: set[str] = set()
-        self._is_checked = False
+        self._is_checked = self._is_behind = False
 
     async def step(self) -> bool:
+        if not self._is_behind:
+            await asyncio.sleep(_GATHER_SECONDS)
         has_worked = await asyncio.get_running_loop().run_in_executor(self._own_thread, self._step)
         if has_worked:
             self._on_scored()
@@ -52,6 +55,7 @@ class Scoring(Worker):
             "SELECT * FROM messages WHERE state = 'waiting' AND sender = ? ORDER BY id LIMIT ?",
             *(self._sender_name, _MESSAGES_AT_ONCE),
         )
+        self._is_behind = len(messages) == _MESSAGES_AT_ONCE
         if messages or not self._is_checked:
             models, self._is_checked = self._describe(), True
         if messages:
@@ -84,11 +88,9 @@ class Scoring(Worker):
                 return
             log.exception("message %s cannot be scored", messages[0]["id"])
             with self._store.writing() as db:
-                _finish(db, messages[0], "failed", "")
-                # So that it is taken anew if it is sent again.
-                db.execute(
-                    "UPDATE messages SET fingerprint = NULL WHERE id = ?", [messages[0]["id"]]
-                )
+                # It was acknowledged, so its text is kept. With no fingerprint, a resend is taken.
+                change = "UPDATE messages SET state = 'failed', fingerprint = NULL WHERE id = ?"
+                db.execute(change, [messages[0]["id"]])
 
     def _score(self, messages: list[sqlite3.Row], models: Models) -> None:
         records, site = Records(self._store, self._sender_name), self._sender.site
@@ -107,9 +109,9 @@ class Scoring(Worker):
             for number, result in results:
                 outbox.add(db, number, result)
             for message, planned in plans:
-                _finish(
-                    db, message, *outcomes.get(message["id"], ("not_applicable", planned.reason))
-                )
+                ending = outcomes.get(message["id"], ("not_applicable", planned.reason))
+                change = "UPDATE messages SET state = ?, reason = ?, body = NULL WHERE id = ?"
+                db.execute(change, (*ending, message["id"]))
                 self._advise(planned)
 
     def _ask(self, message: sqlite3.Row, job: Job) -> Answer:
@@ -146,8 +148,3 @@ class Scoring(Worker):
 
 class _HeldUpError(BusyError):
     """The gateway or the configuration is at fault, and not the message."""
-
-
-def _finish(db: sqlite3.Connection, message: sqlite3.Row, state: str, reason: str) -> None:
-    change = "UPDATE messages SET state = ?, reason = ?, body = NULL WHERE id = ?"
-    db.execute(change, (state, reason, message["id"]))

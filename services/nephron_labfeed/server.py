@@ -1,6 +1,7 @@
 """Runs the listener until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -37,6 +38,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
     ):
         address = settings.address(server.getsockname()[1])
         feed = Feed(settings, config, store, client)
+        gc.freeze()  # or every full collection walks all that was imported
         asyncio.run(_until_signalled(feed, server, lambda: on_ready(address)))
 
 
@@ -93,7 +95,7 @@ class Feed(Collector):
     async def _tidy(self) -> None:
         while True:
             try:
-                await asyncio.to_thread(self._store.forget, self._config.retention_days)
+                await asyncio.to_thread(self._store.forget, self._config.days_remembered)
             except sqlite3.Error as error:
                 log.error("old records cannot be deleted: %s", error)
             await asyncio.sleep(_TIDY_SECONDS)

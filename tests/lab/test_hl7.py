@@ -4,7 +4,7 @@ import pytest
 from hl7apy.parser import parse_message
 
 from nephron.errors import InvalidRequestError
-from nephron.lab import Specimen, select
+from nephron.lab import select
 from nephron.lab.hl7v2 import read_message
 from tests.lab.messages import CYSTATIN, described, obr, obx, oru, pid, scored, segment, specimens
 
@@ -157,11 +157,19 @@ def test_fields_are_those_that_another_library_reads():
     assert result.value == other["OBX"].observation_value.to_er7()
     assert specimen.patient.sex == other["PID"].administrative_sex.to_er7()
     assert specimen.patient.identifiers[0].value == "0&7"
-    assert Specimen.model_validate_json(specimen.model_dump_json()) == specimen
 
 
 @pytest.mark.parametrize(
-    "text", ["", "MSH", "MSH|^~\\&|", "PID|1", oru(obx()) * 2, oru(obx(), "pid|2", obx())]
+    "text",
+    [
+        "",
+        "MSH",
+        "MSH|^~\\&|",
+        "PID|1",
+        oru(obx()) * 2,
+        oru(obx(), "pid|2", obx()),
+        oru(obx()).replace("|P|", "|P\nT|"),
+    ],
 )
 def test_what_is_no_message_is_an_error(text):
     with pytest.raises(InvalidRequestError):

@@ -45,6 +45,14 @@ def test_a_correction_replaces_and_a_cancelled_test_is_only_acknowledged(feed, d
     assert feed.count("messages", "not_applicable") == {"not_final": 1}
 
 
+def test_an_old_value_in_a_new_report_keeps_its_own_date(feed, destination):
+    old = observation("1.2").replace("F\r", "F|||202602010830\r")
+    feed.send(message("1", "2.1", more=old))
+    results = destination.wait_for(2)
+    dated = [(r.value, segments(r.block, "OBR")[0][7], r.obx[14]) for r in results]
+    assert dated == [("38", *["20260301080000"] * 2), ("74", *["20260201083000"] * 2)]
+
+
 def test_a_corrected_collection_time_withdraws_the_old_result_first(feed, destination):
     def refuse_the_first_withdrawal(result):
         return "AE" if len(destination.seen) == 2 else "AA", result.id
@@ -146,15 +154,15 @@ def test_a_risk_follows_the_earlier_acr_that_it_rests_on(start, destination, tmp
 
 
 def test_an_earlier_acr_is_remembered_as_long_as_the_risk_is(start, destination, tmp_path):
-    (tmp_path / "map.toml").write_text("look_back_days = {acr = 20}")
+    (tmp_path / "map.toml").write_text("look_back_days = {acr = 90}")
     with start(sender={"models": [KFRE], "site_map": "map.toml"}) as feed:
         feed.send(message("1", more=acr(300), taken="20260220080000"))
         feed.settled()
-        feed.store.read("UPDATE specimens SET time = time - 31 * 86400")
+        feed.store.read("UPDATE specimens SET time = time - 91 * 86400")
         feed.send(message("2", more=EGFR))
         feed.settled()
-        feed.store.forget(30)
-        feed.send(message("3", more=EGFR, taken="20260320080000"))
+        feed.store.forget(90)
+        feed.send(message("3", more=EGFR, taken="20260620080000"))
         assert [status for status, _ in said(feed, destination)] == ["F"]
 
 
@@ -185,14 +193,19 @@ def test_the_audit_log_and_the_trace_find_a_message_by_its_id(feed, destination,
     assert (traced["result_id"], traced["delivery"]) == (destination.seen[0].id, "delivered")
 
 
-def test_a_message_that_breaks_the_mapping_blocks_no_other(feed, destination, monkeypatch):
+@pytest.mark.parametrize("is_resent", [True, False])
+def test_a_message_that_breaks_the_mapping_blocks_no_other_and_is_not_lost(
+    feed, destination, monkeypatch, tmp_path, is_resent
+):
     plan = scoring.plan
     with monkeypatch.context() as patch:
         patch.setattr(scoring, "plan", lambda body, *r: 1 / 0 if b"P1" in body else plan(body, *r))
         feed.send(message("1", "2.1"), message("2", "1.2", patient="P2"))
         assert said(feed, destination) == [("F", "74")]
     assert feed.count("messages", "failed") == {"": 1}
-    feed.send(message("1", "2.1"))
+    if is_resent:
+        feed.send(message("1", "2.1"))
+    assert not operate(tmp_path, "retry", "1").exit_code
     assert said(feed, destination) == [("F", "74"), ("F", "38")]
 
 

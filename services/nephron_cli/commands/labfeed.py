@@ -57,13 +57,13 @@ def trace(control_id: str | None, state: str | None) -> None:
 @labfeed.command()
 @click.argument("control_id", metavar="[MSH-10]", required=False)
 def retry(control_id: str | None) -> None:
-    """Send one rejected result again, or all of them."""
-    from nephron_labfeed import outbox
+    """Try one failed message or rejected result again, or all of them."""
+    from nephron_labfeed import inbox, outbox
     from nephron_labfeed.store import visited_store
 
     with visited_store(load_settings()) as store:
-        count = outbox.retry(store, control_id)
-    click.echo(f"rejected results that wait again: {count}")
+        count = inbox.retry(store, control_id) + outbox.retry(store, control_id)
+    click.echo(f"messages and results that wait again: {count}")
     sys.exit(bool(control_id) and not count)
 
 
