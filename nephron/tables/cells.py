@@ -25,13 +25,13 @@ def read_inputs(
         untextual = kind.is_nested() or kind in (pl.Duration, pl.Binary, pl.Object)
         if untextual and not source.field.HasField("series"):
             raise InvalidRequestError("wrong_type", f"{name} must hold numbers or text", name)
-    written = {
-        source.header: frame[source.header].cast(pl.String).str.strip_chars()
+    texts = [
+        frame[source.header].cast(pl.String)
         for source in found
         if source.field.HasField("quantity") and not frame[source.header].dtype.is_numeric()
-    }
+    ]
     mixed = [cells.name for cells in frame if cells.dtype == MIXED]
-    frame = frame.with_columns(settle_marks(list(written.values()), layout))
+    frame = frame.with_columns(settle_marks(texts, layout))
     # Only now, as their tags keep typed numbers out of any doubt about marks.
     frame = frame.with_columns(frame[h].cast(pl.String).str.strip_prefix(TAG) for h in mixed)
     return {source.field.name: _read_column(frame, source, layout) for source in found}
@@ -76,8 +76,9 @@ def _read_table(cells: pl.Series, series: Field, layout: Layout) -> Table:
 
 def _labels(cells: pl.Series) -> Labels:
     texts = cells.cast(pl.String).fill_null("")
-    coded = texts.to_arrow().dictionary_encode()
-    return Labels(coded.dictionary.to_pylist(), coded.indices.to_numpy())
+    levels = texts.unique(maintain_order=True)
+    codes = texts.cast(pl.Enum(levels)).to_physical().to_numpy()
+    return Labels(levels.to_list(), codes.astype(np.intp))
 
 
 def repeated_values(layout: Layout, size: int) -> dict[str, Column]:

@@ -46,8 +46,9 @@ class CsvFile:
         """Every cell is read as text, so that identifiers come out as they went in."""
         headers = unique_headers(self._headers)
         yield pl.DataFrame(schema=dict.fromkeys(headers, pl.String))
-        for frame in map(pl.DataFrame, self._batches(headers)):
-            self._check_quotes(frame)
+        for batch in self._batches(headers):
+            frame = pl.DataFrame(batch)
+            self._check_quotes(frame[:, list(map(_has_line_break, batch.columns))], frame.width)
             yield self._finder.patients_in(frame, self._written)
 
     def _find_header(self, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -109,14 +110,20 @@ class CsvFile:
             del parsing, on_ragged_row
             released.wait(1)
 
-    def _check_quotes(self, frame: pl.DataFrame) -> None:
+    def _check_quotes(self, frame: pl.DataFrame, width: int) -> None:
         """A stray quote makes one cell of whole rows, and puts one patient's values on another."""
         for cells in frame:
             broken = cells.filter(cells.str.contains(r"[\r\n]")).str.strip_chars_end("\r\n")
             rows = broken.str.count_matches(r"[\r\n]+")
             separators = broken.str.count_matches(self.separator, literal=True)
-            if ((rows > 0) & (separators == rows * (frame.width - 1))).any():
+            if ((rows > 0) & (separators == rows * (width - 1))).any():
                 raise unreadable(self._path, _OPEN_QUOTE)
+
+
+def _has_line_break(cells: Any) -> bool:
+    """Arrow holds a column's texts end to end, and searching that is far faster than each one."""
+    text = bytes(cells.buffers()[-1] or b"")
+    return b"\n" in text or b"\r" in text
 
 
 def encoding_of(start: bytes) -> str:

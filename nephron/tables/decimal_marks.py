@@ -4,6 +4,8 @@ Other columns prove nothing, as another program may have written them. Intake re
 decimal and refuses `1,234`. So a number that stays in doubt is left with, or given, a comma.
 """
 
+from contextlib import suppress
+
 import polars as pl
 
 from nephron.tables.headers import Layout
@@ -16,6 +18,10 @@ _GROUPED = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}(?:\D|$)"
 
 def settle_marks(columns: list[pl.Series], layout: Layout) -> list[pl.Series]:
     """Rewrites columns of numbers that are held as text."""
+    if layout.decimal == "." or (layout.point_likely and not layout.decimal):
+        with suppress(pl.exceptions.InvalidOperationError):  # unless all are plain numbers
+            return [cells.cast(pl.Float64) for cells in columns]
+    columns = [cells.str.strip_chars() for cells in columns]
     if layout.decimal:
         return [_as_stated(cells, layout.decimal) for cells in columns]
     if layout.point_likely and not any(c.str.contains(",", literal=True).any() for c in columns):

@@ -80,7 +80,8 @@ class HeaderRows:
     def patients_in(self, frame: pl.DataFrame, written: Sequence[str]) -> pl.DataFrame:
         """Without empty rows, or the headers of exports that were joined end to end. A header
         that differs changes what lies below it."""
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        if all(cells.has_nulls() for cells in frame):
+            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         inputs = [header for _, header in self.inputs_in(frame.columns)]
         if not inputs:
             return frame

@@ -13,7 +13,7 @@ from nephron.columns import Column, Columns, Labels
 from nephron.description import describe
 from nephron.errors import TooLargeError
 from nephron.limits import SLOW_CHUNK
-from nephron.parallel import in_order
+from nephron.parallel import ahead, in_order
 from nephron.refusals import Refusals
 from nephron.rows import Row, row_of
 from nephron.scoring import Batch, Scorer
@@ -104,7 +104,7 @@ class TableScorer:
     def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
         parts = read_parts(self.model, frames, layout)
         cut = (own for part in parts for own in part.split(CHUNK_ROWS))
-        chunks = (_Chunk(part.patients, *part.read()) for part in cut)
+        chunks = ahead(_Chunk(part.patients, *part.read()) for part in cut)
         if self.model.slow:  # cut after reading, as a column's cells settle each other's meaning
             chunks = (piece for chunk in chunks for piece in chunk.split(SLOW_CHUNK))
         scored: Iterable[Iterable[Scored]] = map(self._score_chunk, chunks)

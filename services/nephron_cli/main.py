@@ -1,5 +1,6 @@
 """The `nephron` command."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -38,6 +39,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="nephron")
 def main() -> None:
     """A registry and serving platform for kidney models."""
+    gc.set_threshold(20_000)  # or short commands keep searching fresh imports for garbage
 
 
 def _commands_of(module: str) -> set[click.Command]:
