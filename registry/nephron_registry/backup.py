@@ -16,7 +16,6 @@ from mlflow.entities import Run, ViewType
 from nephron.atomic import whole_file
 from nephron.errors import InvalidRequestError, NephronError, UnavailableError
 from nephron.version import Version
-from nephron_registry.mirror import copy_of
 from nephron_registry.registry import VERSION_FILE
 from nephron_registry.store import EXPERIMENTS, RESTORING, Store, all_pages
 
@@ -136,7 +135,7 @@ def _download(store: Store, index: Index, folder: Path) -> None:
                 (own := folder / FILES / run["id"]).mkdir(parents=True)
                 client.download_artifacts(run["id"], "", str(own))
     for path, digest in _version_files(index, folder).values():
-        if not _is_intact(path, digest) and _is_intact(copy := copy_of(store, digest), digest):
+        if not _is_intact(path, digest) and _is_intact(copy := store.copy_of(digest), digest):
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(copy, path)
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from nephron.errors import NephronError, UnavailableError, error_for
 from nephron.version import Model
+from nephron_registry.listing import CHAMPION, Entry
 from nephron_registry.mirror import Mirror
-from nephron_registry.registry import CHAMPION, Entry, Registry
+from nephron_registry.registry import Registry
 from nephron_registry.routes import Loaded, Routes
 
 log = logging.getLogger(__name__)
@@ -92,10 +93,11 @@ class Catalog:
         named = [entry for entry in model if reference in entry.references]
         if not named or any(entry.held_back for entry in model):
             return self.refresh()
-        routes = Routes.of(named, {entry.label: self._load(entry) for entry in named})
+        entry = named[-1]
+        loaded = self._loaded[entry.label, entry.digest] = self._load(entry)
         with suppress(OSError):
             self._mirror.save_versions()
-        return routes
+        return Routes.of([entry], {entry.label: loaded})
 
     def _notice_moves(self, entries: list[Entry]) -> None:
         """Someone must be looking when a champion is moved in MLflow, or history has no time."""

@@ -8,8 +8,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from nephron.columns import Mask
 from nephron.errors import InvalidRequestError
 from nephron.site_secrets import secret_in
+from nephron.validation.cohort import Records
+from nephron.validation.overlap import Marks
+from nephron.version import Model
 from nephron_registry.store import FINGERPRINTS, Store
 
 _FILE = "fitted-rows.json"
@@ -26,6 +32,26 @@ class Fingerprints:
         if settings.site_secret:
             return settings.site_secret.get_secret_value().encode()
         return secret_in(settings.state("site_secret")).encode()
+
+    def take(
+        self, model: Model, records: Records, fitted: Mask, parent: Model | None
+    ) -> tuple[Counter[str], list[str]]:
+        """The hashes of a new version's patients and its parent's, and the inputs hashed."""
+        inherited, inputs = Counter[str](), list[str]()
+        if parent and (inherited := self.of(parent.version.digest)):
+            # The parent's patients are known by the parent's inputs, whatever this version adds.
+            inputs = self._inputs(parent.version.digest)
+            inputs = inputs or [f.name for f in parent.scorer.spec.inputs if not f.when]
+        hashes = Marks.of(records, model, self.key, inputs).tally(fitted)
+        hashes.update(inherited)
+        return hashes, inputs
+
+    def recognise(self, model: Model, records: Records, strict: bool = True) -> Mask:
+        """The rows that the version was fitted on."""
+        if not (fitted := self.of(model.version.digest, strict)):
+            return np.zeros(records.size, bool)
+        marks = Marks.of(records, model, self.key, self._inputs(model.version.digest))
+        return marks.recognise(fitted, strict)
 
     def save(self, name: str, digest: str, hashes: Counter[str], inputs: Sequence[str]) -> None:
         """Called before the version is registered, so that it never exists without them."""
@@ -52,7 +78,7 @@ class Fingerprints:
             raise InvalidRequestError("other_site_secret", message)
         return Counter()
 
-    def inputs(self, digest: str) -> list[str]:
+    def _inputs(self, digest: str) -> list[str]:
         """The inputs that were hashed. Empty stands for all of the version's."""
         runs = self._store.runs(FINGERPRINTS, "nephron.fitted", digest)
         return next((run.data.tags.get(_INPUTS, "").split() for run in runs), [])

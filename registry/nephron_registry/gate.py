@@ -57,6 +57,7 @@ OVERRIDES = (
     "withdrawn",
     "other-fields",
     "narrower",
+    "no-outcome",
 )
 
 

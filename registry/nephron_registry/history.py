@@ -2,6 +2,7 @@
 
 import getpass
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -40,13 +41,18 @@ def record(store: Store, name: str, event: Event) -> None:
         pass
 
 
-def events(store: Store, name: str) -> list[Event]:
-    def ask() -> list[str]:
-        runs = store.runs(HISTORY, "nephron.model", name)
-        return [run.data.tags["nephron.event"] for run in runs]
+def events(store: Store) -> defaultdict[str, list[Event]]:
+    """Each model's, oldest first."""
 
-    stored = store.remembered(f"history of {name}", ask)
-    return sorted(map(Event.from_json, stored), key=lambda event: event.when)
+    def ask() -> list[list[str]]:
+        tags = (run.data.tags for run in store.runs(HISTORY))
+        return [[t["nephron.model"], t["nephron.event"]] for t in tags if "nephron.event" in t]
+
+    stored = [(name, Event.from_json(text)) for name, text in store.remembered("history", ask)]
+    by_model = defaultdict[str, list[Event]](list)
+    for name, event in sorted(stored, key=lambda pair: pair[1].when):
+        by_model[name].append(event)
+    return by_model
 
 
 def live_during(history: Sequence[Event], start: datetime, end: datetime) -> list[Event]:

@@ -4,38 +4,51 @@ Loading MLflow takes seconds and 100 MB, and most commands only read what they r
 """
 
 import hashlib
+import importlib.metadata
 import json
 import sqlite3
-from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nephron.atomic import whole_file
-
-Answer = TypeVar("Answer")  # as JSON would give it back
 
 FORMAT = 1
 
 
-def remembered(database: Path, question: str, ask: Callable[[], Answer]) -> Answer:
-    path, state = database.with_suffix(".memo"), _state_of(database)
-    known = _answers(path, state)
-    if question not in known:
-        known[question] = ask()
-        if state and _state_of(database) == state:
-            with suppress(OSError), whole_file(path) as draft:
-                draft.write_text(json.dumps({"format": FORMAT, "state": state, "answers": known}))
-    answer: Answer = known[question]
-    return answer
+class Memo:
+    """Of the database as it is when this is made. Answers are plain JSON, by question."""
+
+    def __init__(self, database: Path) -> None:
+        self._database, self._path = database, database.with_suffix(".memo")
+        self._state = _state_of(database)
+        self.answers = self._read()
+
+    def keep(self, question: str, answer: Any) -> None:
+        """Unless the database has changed meanwhile, as the answer may then be of either state."""
+        if self._state and _state_of(self._database) == self._state:
+            answers = self._read() | {question: answer}
+            content = {"format": FORMAT, "seal": self._seal(answers), "answers": answers}
+            with suppress(OSError), whole_file(self._path) as draft:
+                draft.write_text(json.dumps(content))
+
+    def _read(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            stored = json.loads(self._path.read_bytes())
+            if stored["seal"] == self._seal(stored["answers"]):
+                return dict(stored["answers"])
+        return {}
+
+    def _seal(self, answers: Any) -> str:
+        """Broken by a change to the database, damage to the memo, or another Nephron's rules."""
+        sealed = json.dumps([FORMAT, _release(), self._state, answers])
+        return hashlib.sha256(sealed.encode()).hexdigest()
 
 
-def _answers(path: Path, state: str) -> dict[str, Any]:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        stored = json.loads(path.read_bytes())
-        if (stored["format"], stored["state"]) == (FORMAT, state):
-            return dict(stored["answers"])
-    return {}
+@cache
+def _release() -> str:
+    return importlib.metadata.version("nephron")
 
 
 def _state_of(database: Path) -> str:

@@ -4,20 +4,14 @@ import hashlib
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
 from nephron.atomic import whole_file
 from nephron.errors import UnusableVersionError
 from nephron.version import Version
-from nephron_registry.registry import Entry, Registry
-from nephron_registry.store import Store
+from nephron_registry.listing import Entry
+from nephron_registry.registry import Registry
 
 FORMAT = 1  # of the last good table
-
-
-def copy_of(store: Store, digest: str) -> Path:
-    # The digest comes from a tag that anyone with MLflow can edit, so it is no safe path.
-    return store.settings.state("versions") / f"{''.join(filter(str.isalnum, digest[-64:]))}.json"
 
 
 class Mirror:
@@ -28,21 +22,20 @@ class Mirror:
         origin = hashlib.sha256(registry.store.uri.encode()).hexdigest()
         self._header = {"format": FORMAT, "registry": origin}
         self._saved: list[Entry] | None = None
-        self._unsaved: dict[Path, Version] = {}
+        self._unsaved: dict[str, Version] = {}
 
     def version(self, entry: Entry) -> Version:
-        path = copy_of(self._registry.store, entry.digest)
+        path = self._registry.store.copy_of(entry.digest)
         with suppress(OSError, UnusableVersionError):  # a bad copy is fetched again
             if (version := Version.read(path)).digest == entry.digest:
                 return version
-        version = self._unsaved[path] = self._registry.fetch(entry)
+        version = self._unsaved[entry.digest] = self._registry.fetch(entry)
         return version
 
     def save_versions(self) -> None:
-        for path in list(self._unsaved):
-            path.parent.mkdir(exist_ok=True)
-            self._unsaved[path].write(path)
-            del self._unsaved[path]
+        for digest in list(self._unsaved):
+            self._registry.store.keep_copy(self._unsaved[digest])
+            del self._unsaved[digest]
 
     def save(self, entries: list[Entry]) -> None:
         """Writes what is not on disk yet. After a failure, the next call tries again."""

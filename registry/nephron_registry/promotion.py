@@ -9,7 +9,8 @@ from nephron.version import Evidence, Model
 from nephron_registry import gate
 from nephron_registry.evaluations import recorded
 from nephron_registry.history import Event, predecessors
-from nephron_registry.registry import CHALLENGER, CHAMPION, Registry
+from nephron_registry.listing import CHALLENGER, CHAMPION
+from nephron_registry.registry import Registry
 
 _MAX_REASON = 1000
 
@@ -23,7 +24,7 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
         raise _refusal(model, [f"it fails conformance: {failure}" for failure in failed])
 
     # Held to the end, so that the champion it was compared with is the one that it replaces.
-    with registry.store.lock:
+    with registry.changing():
         registry.notice_moves([model.name])
         entries = [entry for entry in registry.entries() if entry.name == model.name]
         champion = next((entry for entry in entries if CHAMPION in entry.aliases), None)
@@ -48,6 +49,10 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
 def _objections(registry: Registry, model: Model, champion: str | None) -> dict[str, str]:
     if model.version.evidence is Evidence.PUBLISHED:
         return {}
+    has_target = any(output.target for output in model.scorer.spec.outputs)
+    if not has_target and model.version.evidence is not Evidence.SIMULATED:
+        objection = "Nephron has no measured outcome to evaluate it against, so check it yourself"
+        return {"no-outcome": objection}
     real = [e for e in recorded(registry.store, model.version.digest) if not e.simulated]
     if any(not evaluation.withdrawn for evaluation in real):
         return gate.objections(real, champion)
@@ -57,7 +62,7 @@ def _objections(registry: Registry, model: Model, champion: str | None) -> dict[
 
 def roll_back(registry: Registry, name: str, reason: str) -> Event:
     _check_reason(reason)
-    with registry.store.lock:
+    with registry.changing():
         entries = {(e.number, e.digest): e for e in registry.entries() if e.name == name}
         earlier = (entries.get((e.version, e.digest)) for e in predecessors(registry.history(name)))
         if not (entry := next(filter(None, earlier), None)):

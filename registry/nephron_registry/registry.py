@@ -3,9 +3,9 @@
 import logging
 import re
 import tempfile
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
@@ -14,51 +14,23 @@ from nephron.settings import Settings
 from nephron.version import Evidence, Version, bundled_versions
 from nephron_registry import history
 from nephron_registry.history import Event
+from nephron_registry.listing import CHAMPION, GATE, Entry, list_entries, seal
 from nephron_registry.store import FORMAT, VERSIONS, Store, all_pages
 
 log = logging.getLogger(__name__)
 
-CHAMPION, CHALLENGER = "champion", "challenger"
 VERSION_FILE = "model/artifacts/version.json"  # in its run
 
 _TRUSTED = (Evidence.PUBLISHED, Evidence.REFIT)  # as a champion, if bundled
 _SEEN = "nephron.bundled."
-_GATE = "nephron.gate"  # on a version that has passed it
 _PENDING = "nephron.pending"  # an event that is being carried out, in case that is cut off
 _NAME = re.compile(r"[a-z][a-z0-9._-]{0,63}")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One version, as the registry lists it."""
-
-    name: str
-    number: str
-    digest: str
-    plugin: str
-    aliases: list[str]
-    held_back: str = ""  # why an alias that MLflow has on it is not honoured
-
-    @property
-    def label(self) -> str:
-        return f"{self.name}@{self.number}"
-
-    @property
-    def references(self) -> list[str]:
-        """Every way to name it."""
-        ways = [f"{self.name}@{way}" for way in (self.number, self.digest, *self.aliases)]
-        return [*ways, self.name] if CHAMPION in self.aliases else ways
 
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         message = "a name is a lower-case letter, then up to 63 of those, digits, '.', '_' and '-'"
         raise InvalidRequestError("bad_name", message, "name")
-
-
-def _seal(name: str, number: str, digest: str) -> str:
-    """MLflow copies a version's tags with it, and the copy has passed nothing."""
-    return f"passed as {name}@{number}, {digest}"
 
 
 class Registry:
@@ -68,38 +40,19 @@ class Registry:
 
     def entries(self) -> list[Entry]:
         """Every Nephron version, by name and number. The same MLflow may hold other models."""
-        listed = self.store.remembered("entries", lambda: list(map(asdict, self._list())))
+        listed = self.store.remembered("entries", lambda: [*map(asdict, list_entries(self.store))])
         return [Entry(**entry) for entry in listed]
 
-    def _list(self) -> list[Entry]:
-        # Aliases first, so that none can point at a version that is not listed.
-        aliases = {model.name: dict(model.aliases) for model in self.store.models()}
-        with self.store.mlflow() as client:
-            versions = all_pages(client.search_model_versions)
-        entries, held = [], {}
-        versions = [v for v in versions if "nephron.digest" in v.tags and v.name in aliases]
-        passed = {
-            (v.name, str(v.version))
-            for v in versions
-            if v.tags.get(_GATE) == _seal(v.name, v.version, v.tags["nephron.digest"])
-        }
-        for name in {version.name for version in versions}:
-            number = str(aliases[name].get(CHAMPION, ""))
-            if number and (name, number) not in passed:
-                held[name, number] = (
-                    "it is champion in MLflow, but has not passed the promotion gate"
-                )
-                past = history.events(self.store, name)
-                aliases[name][CHAMPION] = (
-                    past[-1].version if past and (name, past[-1].version) in passed else ""
-                )
-        for version in sorted(versions, key=lambda v: (v.name, int(v.version))):
-            name, number, tags = version.name, str(version.version), version.tags
-            own = sorted(alias for alias, target in aliases[name].items() if str(target) == number)
-            own = [alias for alias in own if not alias.isdigit()]  # NAME@2 is always version 2
-            digest, plugin = tags["nephron.digest"], tags.get("nephron.plugin", "")
-            entries.append(Entry(name, number, digest, plugin, own, held.get((name, number), "")))
-        return entries
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Holds the lock, and leaves the memo ready, so that a gateway need not load MLflow."""
+        with self.store.lock:
+            yield
+            if self.store.lock.lock_counter == 1 and not self.settings.tracking_uri:
+                with suppress(NephronError):  # the change is made, so no failure may say otherwise
+                    self.entries()
+                    self._tags()
+                    history.events(self.store)
 
     def fetch(self, entry: Entry) -> Version:
         with self.store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
@@ -128,7 +81,7 @@ class Registry:
             raise InvalidRequestError("bad_name", message, "alias")
         if number and f"{name}@{number}" not in (entry.label for entry in self.entries()):
             raise NotFoundError("unknown_version", f"there is no {name}@{number}", "model")
-        with self.store.mlflow() as client:
+        with self.changing(), self.store.mlflow() as client:
             if number:
                 client.set_registered_model_alias(name, alias, str(number))
             else:
@@ -136,9 +89,9 @@ class Registry:
 
     def crown(self, name: str, event: Event) -> None:
         """Makes a version champion, with no questions. The gate asks those first."""
-        with self.store.lock, self.store.mlflow() as client:
+        with self.changing(), self.store.mlflow() as client:
             client.set_model_version_tag(
-                name, event.version, _GATE, _seal(name, event.version, event.digest)
+                name, event.version, GATE, seal(name, event.version, event.digest)
             )
             client.set_registered_model_tag(name, _PENDING, event.to_json())
             client.set_registered_model_alias(name, CHAMPION, event.version)
@@ -149,7 +102,7 @@ class Registry:
 
     def history(self, name: str) -> list[Event]:
         self.notice_moves([name])
-        past = history.events(self.store, name)
+        past = history.events(self.store)[name]
         if not past and not any(entry.name == name for entry in self.entries()):
             raise NotFoundError("unknown_model", f"there is no model {name[:64]!r}", "model")
         return past
@@ -162,8 +115,9 @@ class Registry:
             champions = {
                 e.name: (e.number, e.digest) for e in self.entries() if CHAMPION in e.aliases
             }
+            events = history.events(self.store)
             for name in names:
-                past, live = history.events(self.store, name), champions.get(name, ("", ""))
+                past, live = events[name], champions.get(name, ("", ""))
                 if live != ((past[-1].version, past[-1].digest) if past else ("", "")):
                     self._record_move(name, *live)
 
@@ -181,7 +135,7 @@ class Registry:
         """Registers each bundled version once. What a site deleted or moved stays so."""
         if not self._unseen():
             return
-        with self.store.lock, self.store.mlflow() as client:
+        with self.changing(), self.store.mlflow() as client:
             models = {model.name: model for model in self.store.models()}
             for name, version, seen in self._unseen():
                 tags = models[name].tags if name in models else {}
@@ -203,11 +157,13 @@ class Registry:
 
     def _unseen(self) -> list[tuple[str, Version, str]]:
         """The bundled versions that were never registered, and the tag that will say they were."""
-        tags = self.store.remembered(
-            "tags", lambda: {m.name: [*m.tags] for m in self.store.models()}
-        )
+        tags = self._tags()
         bundled = ((name, v, _SEEN + v.digest[-16:]) for name, v in bundled_versions())
         return [(name, v, seen) for name, v, seen in bundled if seen not in tags.get(name, ())]
+
+    def _tags(self) -> dict[str, list[str]]:
+        store = self.store
+        return store.remembered("tags", lambda: {m.name: [*m.tags] for m in store.models()})
 
     def _add(self, name: str, version: Version) -> str:
         from nephron_registry.pyfunc import save_pyfunc  # loads pandas, which serving does not need
@@ -220,7 +176,8 @@ class Registry:
             "nephron.evidence": version.evidence.value,
         }
         about = f"{version.evidence}: {spec.title}. {version.provenance}"
-        with store.lock, store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
+        with self.changing(), store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
+            is_new = name not in (model.name for model in store.models())
             for known in all_pages(client.search_model_versions, f"name = '{name}'"):
                 if known.tags.get("nephron.digest") == version.digest:
                     try:
@@ -232,7 +189,9 @@ class Registry:
             save_pyfunc(name, version, spec, Path(folder))
             with store.run(VERSIONS, name, tags | {"mlflow.note.content": about}) as run:
                 store.put(run.info.run_id, folder, "model")
-            if name not in (model.name for model in store.models()):
+            with suppress(OSError):
+                store.keep_copy(version)
+            if is_new:
                 client.create_registered_model(name, description=spec.title)
             # Last, and in one step with its tags, so that no reader sees it half made.
             source = f"{run.info.artifact_uri}/model"

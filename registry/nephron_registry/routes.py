@@ -8,7 +8,7 @@ from nephron.description import describe
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
 from nephron.v1 import model_pb2
 from nephron.version import Model
-from nephron_registry.registry import CHALLENGER, Entry
+from nephron_registry.listing import CHALLENGER, Entry
 
 Loaded = Model | NephronError  # a version, or why it cannot be served
 

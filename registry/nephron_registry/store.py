@@ -7,10 +7,10 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
@@ -18,13 +18,15 @@ from filelock import FileLock
 from nephron.atomic import flush, whole_file
 from nephron.errors import UnavailableError
 from nephron.settings import Settings
-from nephron_registry import memo
+from nephron_registry.memo import Memo
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
     from mlflow.entities.model_registry import RegisteredModel
     from mlflow.store.entities import PagedList
+
+    from nephron.version import Version
 
 T = TypeVar("T")
 
@@ -53,18 +55,49 @@ class Store:
         path = self.settings.state("mlflow.db")
         return not (self.settings.tracking_uri or (path.exists() and path.stat().st_size))
 
+    def has_lost_database(self) -> bool:
+        """Whether the home folder has versions' files, and the database has never heard of any.
+
+        The bundled champions would quietly take the place of the site's own.
+        """
+        has_files = any(self.settings.state("artifacts").glob("**/version.json"))
+        with self.mlflow() as client:
+            return has_files and not (
+                client.search_registered_models(max_results=1)
+                or client.get_experiment_by_name(VERSIONS)
+            )
+
+    def copy_of(self, digest: str) -> Path:
+        """Where the home folder keeps a version, to be read without MLflow."""
+        # The digest comes from a tag that anyone with MLflow can edit, so it is no safe path.
+        name = "".join(filter(str.isalnum, digest[-64:]))
+        return self.settings.state("versions") / f"{name}.json"
+
+    def keep_copy(self, version: Version) -> None:
+        (path := self.copy_of(version.digest)).parent.mkdir(exist_ok=True)
+        version.write(path)
+
     def create_database(self) -> None:
         """Whole or not at all, as MLflow cannot open one whose creation was cut off."""
-        with self.lock:
+        from nephron_registry.connecting import connect
+
+        with self.lock:  # two processes that create one database at once both fail
             if self.lacks_database:
                 with whole_file(self.settings.state("mlflow.db")) as draft:
-                    _connect(f"sqlite:///{draft}")
+                    connect(f"sqlite:///{draft}")
 
     def remembered(self, question: str, ask: Callable[[], T]) -> T:
         """`ask` only reads the database, and returns plain JSON."""
         if self.settings.tracking_uri:
             return ask()
-        return memo.remembered(self.settings.state("mlflow.db"), question, ask)
+        memo = Memo(database := self.settings.state("mlflow.db"))
+        if question not in memo.answers and "_client" not in vars(self):
+            with suppress(OSError), self.lock:  # whoever is writing will leave the answer
+                memo = Memo(database)
+        if question in memo.answers:
+            return cast("T", memo.answers[question])
+        memo.keep(question, answer := ask())
+        return answer
 
     @contextmanager
     def mlflow(self) -> Iterator[MlflowClient]:
@@ -97,17 +130,23 @@ class Store:
                 "a restore is under way; if it was cut off, or the database was lost, "
                 "run `nephron restore` with --replace"
             )
-            raise UnavailableError("registry_unavailable", message)
-        return models
+        elif not models and not self.settings.tracking_uri and self.has_lost_database():
+            message = (
+                f"the registry failed at {self.shown}: its database is lost; use `nephron "
+                "restore`, or delete the folder artifacts beside it to start afresh"
+            )
+        else:
+            return models
+        raise UnavailableError("registry_unavailable", message)
 
-    def runs(self, experiment: str, tag: str, value: str) -> list[Run]:
+    def runs(self, experiment: str, tag: str = "", value: str = "") -> list[Run]:
         """Oldest first. Deleting a run in MLflow does not unsay it, so those are included."""
         from mlflow.entities import ViewType
 
         with self.mlflow() as client:
             if not (found := client.get_experiment_by_name(experiment)):
                 return []
-            query = f"tags.`{tag}` = '{re.sub(r'[^A-Za-z0-9:._-]', '', value)}'"
+            query = tag and f"tags.`{tag}` = '{re.sub(r'[^A-Za-z0-9:._-]', '', value)}'"
             runs = all_pages(client.search_runs, [found.experiment_id], query, ViewType.ALL)
             return sorted(runs, key=lambda run: run.info.start_time)
 
@@ -136,17 +175,13 @@ class Store:
 
     @cached_property
     def _client(self) -> MlflowClient:
+        from nephron_registry.connecting import connect
+
         if self.on_server:
-            return _connect(self.uri)
-        with self.lock:  # two processes that create one database at once both fail
-            # A new one would quietly put the bundled champions in place of the site's own.
-            if self.lacks_database and self.settings.state("artifacts").exists():
-                raise FileNotFoundError(
-                    "its database is lost; use `nephron restore`, or delete the folder "
-                    "artifacts beside it to start afresh"
-                )
+            return connect(self.uri)
+        with self.lock:  # as MLflow makes any tables that are missing
             self.create_database()
-            return _connect(self.uri)
+            return connect(self.uri)
 
     def _log_in(self) -> None:
         """MLflow reads these at each request. In the URI, the password would be printed."""
@@ -156,14 +191,6 @@ class Store:
         os.environ.update(zip(_ACCOUNT, account, strict=True))
         if settings.tls_ca and self.uri.startswith("https"):
             os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"] = str(settings.tls_ca)
-
-
-def _connect(uri: str) -> MlflowClient:
-    from mlflow import MlflowClient
-
-    client = MlflowClient(uri, uri)
-    client.search_registered_models(max_results=1)
-    return client
 
 
 def without_credentials(text: str) -> str:

@@ -1,12 +1,9 @@
 """The data scientist's workflow. The commands of the same names call this."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from nephron.columns import Mask
 from nephron.errors import InvalidRequestError
@@ -17,7 +14,6 @@ from nephron.validation import recalibrating, training
 from nephron.validation.adapting import adapt, inputs_to_adapt
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.evaluation import Evaluation, evaluate, target_of
-from nephron.validation.overlap import Marks
 from nephron.validation.plots import plots
 from nephron.validation.report import Part, cross_validation, render_report
 from nephron.validation.sample import HOLDOUT
@@ -29,7 +25,7 @@ from nephron_registry.catalog import Catalog
 from nephron_registry.evaluations import record_evaluation, record_training
 from nephron_registry.fingerprints import Fingerprints
 from nephron_registry.history import Event
-from nephron_registry.importing import read_folder
+from nephron_registry.importing import register_folder
 from nephron_registry.registry import Registry, check_name
 
 
@@ -97,7 +93,7 @@ class Workflow:
         training.read_settings(own.settings if own else (), settings)
         inputs = inputs_to_adapt(parent, own, settings) if own else parent.scorer.spec.inputs
         records = cohort.read(target, inputs, _inputs(rivals))
-        seen = self._seen(parent, records)
+        seen = self._fingerprints.recognise(parent, records)
         if own:
             fit, figures = adapt(parent, own, records, settings, seed, holdout, origin, seen)
         else:
@@ -121,7 +117,9 @@ class Workflow:
         rivals = _distinct([model, *named, *self._champion(model.name, target)])[1:]
         records = cohort.read(target, _inputs([model, *named]), _inputs(rivals))
         cause = f"{model.label} was fitted on them (same patient_id or values)"
-        evaluation = self._evaluate(model, records, rivals, {cause: self._seen(model, records)})
+        evaluation = self._evaluate(
+            model, records, rivals, {cause: self._fingerprints.recognise(model, records)}
+        )
         was_fitted = model.version.evidence in (Evidence.REFIT, Evidence.IMPORTED)
         if was_fitted and not self._fingerprints.of(model.version.digest):
             caveat = f"{model.label} was fitted elsewhere, so its own patients cannot be left out."
@@ -142,9 +140,7 @@ class Workflow:
         return compare_variants(plugin, cohort, known, external, seed, settings)
 
     def register(self, folder: Path | str) -> str:
-        name, version = read_folder(Path(folder))
-        self.registry.register_bundled()
-        return f"{name}@{self.registry.register(name, version)}"
+        return register_folder(self.registry, Path(folder))
 
     def promote(self, reference: str, reason: str, overrides: Collection[str] = ()) -> Event:
         return promotion.promote(self.registry, self._resolve(reference), reason, overrides)
@@ -167,20 +163,17 @@ class Workflow:
         """Everything that can fail on the data is done before anything is registered."""
         version, sample = fit.version, fit.sample
         model = Model(name, "new", version, version.load())
-        inherited, hashed = Counter[str](), list[str]()
-        if parent and (inherited := self._fingerprints.of(parent.version.digest)):
-            # The parent's patients are known by the parent's inputs, whatever this version adds.
-            hashed = self._fingerprints.inputs(parent.version.digest)
-            hashed = hashed or [field.name for field in _inputs([parent])]
-        hashes = Marks.of(records, model, self._fingerprints.key, hashed).tally(sample.fitted)
+        hashes, hashed = self._fingerprints.take(model, records, sample.fitted, parent)
         evaluation = None
         if sample.held_out.any():
             evaluation = self._evaluate(model, records, rivals, {"not held out": ~sample.held_out})
         parts = cross_validation(fit, records)
 
-        self._fingerprints.save(name, version.digest, hashes + inherited, hashed)
-        label = f"{name}@{self.registry.register(name, version)}"
-        run = record_training(self.registry.store, label, {**fit.settings, "data": sample.digest})
+        with self.registry.changing():
+            self._fingerprints.save(name, version.digest, hashes, hashed)
+            label = f"{name}@{self.registry.register(name, version)}"
+            settings = {**fit.settings, "data": sample.digest}
+            run = record_training(self.registry.store, label, settings)
         held_out = None
         if evaluation:
             held_out = self._record(replace(evaluation, label=label), run=run, more=parts)
@@ -191,7 +184,7 @@ class Workflow:
     def _evaluate(
         self, model: Model, records: Records, rivals: Sequence[Model], excluded: dict[str, Mask]
     ) -> Evaluation:
-        seen = [self._seen(rival, records, strict=False) for rival in rivals]
+        seen = [self._fingerprints.recognise(rival, records, strict=False) for rival in rivals]
         return evaluate(model, records, list(zip(rivals, seen, strict=True)), excluded)
 
     def _record(
@@ -203,21 +196,19 @@ class Workflow:
     ) -> Evaluated:
         pictures = plots(evaluation, prevalences)
         report = render_report(evaluation, pictures, *more)
-        record_evaluation(self.registry.store, evaluation, report, pictures, run)
+        with self.registry.changing():
+            record_evaluation(self.registry.store, evaluation, report, pictures, run)
         return Evaluated(evaluation, report)
 
-    def _seen(self, model: Model, records: Records, strict: bool = True) -> Mask:
-        if not (fitted := self._fingerprints.of(model.version.digest, strict)):
-            return np.zeros(records.size, bool)
-        hashed = self._fingerprints.inputs(model.version.digest)
-        return Marks.of(records, model, self._fingerprints.key, hashed).recognise(fitted, strict)
-
     def _resolve(self, reference: str) -> Model:
-        return self._catalog.refresh().resolve(reference)
+        return self._catalog.routes_to(reference).resolve(reference)
 
     def _champion(self, name: str, target: Target) -> list[Model]:
         """The model's champion, if it has one that estimates the same."""
-        found = self._catalog.refresh().by_reference.get(name)
+        self.registry.register_bundled()
+        if not any(name in entry.references for entry in self.registry.entries()):
+            return []
+        found = self._catalog.routes_to(name).by_reference.get(name)
         if isinstance(found, Model) and any(o.target == target for o in found.scorer.spec.outputs):
             return [found]
         return []

@@ -6,8 +6,6 @@
 import asyncio
 import logging
 import os
-import secrets
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable
@@ -20,27 +18,18 @@ from cryptography import x509
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import Response
-from werkzeug.datastructures import Authorization
 
 from nephron.atomic import flush
 from nephron.errors import InvalidRequestError, UnavailableError
 from nephron.ports import is_loopback, listen
 from nephron.settings import Settings
+from nephron_cli.mlflow_accounts import READER, server_secret, with_accounts
 from nephron_registry import Registry
-from nephron_registry.store import RESTORING, USER, VERSIONS, Store
+from nephron_registry.store import RESTORING, VERSIONS, Store
 
 log = logging.getLogger(__name__)
 
-READER = "service"  # the account that can change nothing; its password is service_secret
-
 _PROXIED = "mlflow-artifacts:/"
-_AUTH_CONFIG = """
-[mlflow]
-database_uri = {database}
-default_permission = READ
-# Or each request would cost a password hash.
-auth_cache_ttl_seconds = 300
-"""
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
@@ -88,16 +77,9 @@ def check_settings(settings: Settings) -> None:
 
 
 def _with_driver(database: str) -> str:
-    if password := _secret("postgres_password"):
+    if password := server_secret("postgres_password"):
         os.environ["PGPASSWORD"] = password  # not in the URI, which errors quote
     return database.replace("postgresql://", "postgresql+psycopg2://", 1)
-
-
-def _secret(name: str) -> str:
-    """From where settings come. Only this server has a use for it."""
-    folder = os.environ.get("NEPHRON_SECRETS_DIR")
-    stored = path.read_text() if folder and (path := Path(folder, name)).exists() else ""
-    return os.environ.get(f"NEPHRON_{name.upper()}") or stored.strip()
 
 
 def _application(settings: Settings, database: str, artifact_root: str) -> Any:
@@ -121,7 +103,7 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
     if artifact_root == _PROXIED:
         refuse_local_files(handlers._get_tracking_store())
     if settings.tracking_password:
-        return _with_accounts(settings, database, settings.tracking_password.get_secret_value())
+        return with_accounts(settings, database, settings.tracking_password.get_secret_value())
     return fastapi_app.create_fastapi_app()
 
 
@@ -148,39 +130,6 @@ def refuse_local_files(store: Any) -> None:
             "start a new one, and copy this into it with `nephron backup` and `nephron restore`"
         )
         raise InvalidRequestError("local_registry", message)
-
-
-def _with_accounts(settings: Settings, database: str, password: str) -> Any:
-    admin = settings.tracking_user or USER
-    with tempfile.NamedTemporaryFile("w") as config:
-        config.write(_AUTH_CONFIG.format(database=database.replace("%", "%%")))
-        config.flush()
-        os.environ.update(
-            MLFLOW_AUTH_CONFIG_PATH=config.name,
-            MLFLOW_AUTH_ADMIN_USERNAME=admin,
-            MLFLOW_AUTH_ADMIN_PASSWORD=password,
-            MLFLOW_FLASK_SERVER_SECRET_KEY=_secret("mlflow_secret_key") or secrets.token_hex(32),
-        )
-        from mlflow.server import auth
-
-        app = auth.create_app()
-    # MLflow would keep the passwords of its first start, so a leaked one could not be replaced.
-    auth.store.update_user(admin, password, is_admin=True)
-    if auth.store.has_user(READER):
-        auth.store.delete_user(READER)
-    if settings.service_secret:
-        auth.store.create_user(READER, settings.service_secret.get_secret_value())
-    app.middleware("http")(_keep_reader_reading)
-    return app
-
-
-async def _keep_reader_reading(request: Request, call_next: RequestResponseEndpoint) -> Response:
-    """MLflow lets any account create models and experiments."""
-    account = Authorization.from_header(request.headers.get("authorization"))
-    reads = request.method in ("GET", "HEAD") or request.scope["path"].endswith("/runs/search")
-    if account and account.get("username") == READER and not reads:
-        return Response("this account only reads", 403)
-    return await call_next(request)
 
 
 async def _flush_upload(
@@ -213,10 +162,9 @@ def _register_bundled(app: Any, settings: Settings) -> None:
 
 
 def _bar_if_lost(store: Store) -> None:
-    """Files without their database. Any client would fill that with the bundled champions."""
-    with store.mlflow() as client:
-        has_files = any(store.settings.state("artifacts").glob("**/version.json"))
-        if has_files and not store.models() and not client.get_experiment_by_name(VERSIONS):
+    """Clients cannot see the files here, so the database itself must tell them."""
+    if store.has_lost_database():
+        with store.mlflow() as client:
             client.create_registered_model(RESTORING)
 
 

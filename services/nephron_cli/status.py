@@ -19,7 +19,8 @@ from nephron.v1.model_pb2 import Model
 from nephron_cli.display import console, grid
 from nephron_cli.processes import GRPC_PROBE, fault_at
 from nephron_cli.running import running_places
-from nephron_registry.store import Store, without_credentials
+from nephron_registry import Registry
+from nephron_registry.store import without_credentials
 
 _SECONDS = 3
 
@@ -75,10 +76,10 @@ def _ask_gateway(client: Client, models: list[Model]) -> str:
 
 
 def _read_registry(settings: Settings) -> str:
-    if (store := Store(settings)).lacks_database:
+    if (registry := Registry(settings)).store.lacks_database:
         return "has no database"
     try:
-        store.models()
+        registry.entries()
     except NephronError as error:
         return str(error)
     return ""

@@ -14,7 +14,7 @@ from nephron.settings import Settings
 from nephron.version import Model, Version
 from nephron_estimator.service import define_service
 from nephron_registry import Catalog
-from nephron_registry.registry import Entry
+from nephron_registry.listing import Entry
 from nephron_registry.routes import Routes
 
 TABLE = "models.json"

@@ -62,8 +62,10 @@ def test_a_backup_restores_to_another_folder(backup, tmp_path):
     path, history = backup
     assert path.stat().st_mode & 0o077 == 0
     (tmp_path / "artifacts").mkdir()  # as where only the database was lost
-    with pytest.raises(UnavailableError, match="its database is lost"):
-        open_registry(tmp_path).register_bundled()
+    toy(1).write(tmp_path / "artifacts" / "version.json")
+    for _ in "before", "and after an empty one has been made":
+        with pytest.raises(UnavailableError, match="its database is lost"):
+            Catalog(open_registry(tmp_path), "test").refresh()
     restore(registry := open_registry(tmp_path), path)
     assert (listing(registry), registry.history("m")) == (LISTING, history)
     assert registry.fetch(registry.entries()[1]) == toy(3)

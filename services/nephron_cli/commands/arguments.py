@@ -8,6 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from nephron.settings import Settings
+    from nephron_registry import Registry
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -22,6 +23,15 @@ def load_settings(**flags: Any) -> "Settings":
     settings = Settings.load(**flags)
     configure_logging(settings.log_level, settings.log_format)
     return settings
+
+
+def open_registry() -> "Registry":
+    settings = load_settings()
+    from nephron_registry import Registry
+
+    registry = Registry(settings)
+    registry.register_bundled()
+    return registry
 
 
 def pairs(arguments: Iterable[str]) -> dict[str, str]:

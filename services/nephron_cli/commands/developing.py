@@ -127,7 +127,10 @@ def compare(external: Path | None, **given: Any) -> None:
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def register(folder: Path) -> None:
     """Register parameters fitted elsewhere, from model.toml and parameters.json."""
-    click.echo(f"registered {open_workflow().register(folder)}")
+    registry = arguments.open_registry()
+    from nephron_registry.importing import register_folder
+
+    click.echo(f"registered {register_folder(registry, folder)}")
 
 
 def _show_developed(developed: "Developed", report: Path | None) -> None:

@@ -1,23 +1,10 @@
 """Commands that decide what is live. They load no statistics, so that a rollback is quick."""
 
 from datetime import date, datetime, time
-from typing import TYPE_CHECKING
 
 import click
 
 from nephron_cli.commands import arguments
-
-if TYPE_CHECKING:
-    from nephron_registry import Registry
-
-
-def _registry() -> "Registry":
-    settings = arguments.load_settings()
-    from nephron_registry import Registry
-
-    registry = Registry(settings)
-    registry.register_bundled()
-    return registry
 
 
 @click.command()
@@ -35,10 +22,10 @@ def _registry() -> "Registry":
 )
 def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str) -> None:
     """Make a version the champion, if it passes the gate. Services follow within seconds."""
-    registry = _registry()
+    registry = arguments.open_registry()
     from nephron_registry import Catalog, promotion
 
-    model = Catalog(registry, "command").refresh().resolve(reference)
+    model = Catalog(registry, "command").routes_to(reference).resolve(reference)
     if alias == "champion":
         for overridden in promotion.promote(registry, model, reason, overrides).overrides:
             click.echo(f"overridden, {overridden}")
@@ -52,7 +39,7 @@ def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str)
 @click.option("--reason", default="rolled back", help="Why; kept in the history.")
 def rollback(model: str, reason: str) -> None:
     """Return a model to its previous champion."""
-    registry = _registry()
+    registry = arguments.open_registry()
     from nephron_registry.promotion import roll_back
 
     click.echo(f"{model}@{roll_back(registry, model, reason).version} is the champion")
@@ -66,7 +53,7 @@ def rollback(model: str, reason: str) -> None:
 def history(model: str, at: str | None) -> None:
     """Show who made each version the champion, when and why."""
     period = _period(at) if at else None
-    events = _registry().history(model)
+    events = arguments.open_registry().history(model)
     from nephron_cli.display import console, grid
     from nephron_registry.history import live_during
 
@@ -104,7 +91,8 @@ def shadow(model: str | None, server: str | None, stop: bool) -> None:
     if stop:
         if not model:
             raise click.UsageError("name the model")
-        (registry := _registry()).history(model)  # which says so if there is no such model
+        registry = arguments.open_registry()
+        registry.history(model)  # which says so if there is no such model
         registry.set_alias(model, "challenger", None)
         return
     from nephron import Client
