@@ -1,6 +1,5 @@
 """The caller's side of a simulation, wherever it runs: from arguments, to a table in chunks."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -46,9 +45,7 @@ class Simulation:
         request = self._request(patients=patients, seed=seed)
         if isinstance(population, str | Path):
             population = read_population(Path(population))
-        # Through JSON, which turns keys, dates and NumPy's values into text for intake to read.
-        entries = json.loads(json.dumps(population or {}, default=str), parse_int=float)
-        request.population.update(entries)
+        request.population.update(_as_json(population or {}))
         for chunk in self._where.simulate_chunks(request):
             drawn, _ = wire.read_columns(chunk.inputs)
             numbers = pl.Series("patient", np.arange(chunk.size) + chunk.first + 1)
@@ -100,3 +97,14 @@ class _Marking(TableScorer):
                     message = "the table's column `simulated` must be all yes, or be left out"
                     raise InvalidRequestError("conflicting_values", message, "simulated")
             yield chunk
+
+
+def _as_json(entry: Any) -> Any:
+    """Keys, dates and NumPy's values become text, for intake to read."""
+    if isinstance(entry, Mapping):
+        return {str(key): _as_json(value) for key, value in entry.items()}
+    if isinstance(entry, list | tuple):
+        return list(map(_as_json, entry))
+    if entry is None or isinstance(entry, bool):
+        return entry
+    return float(str(entry)) if isinstance(entry, int | float) else str(entry)

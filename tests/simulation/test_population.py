@@ -88,7 +88,8 @@ def test_spelling_and_order_do_not_change_the_draws(cohort):
 
 def test_groups_may_follow_a_number():
     weight = {"by": "visits", "unit": "kg", 2: {"value": 50}, 3: {"value": 60}}
-    drawn = simulate("washout", 99, 1, {"weight": weight, "visits": {"shares": {2: 0.5, 3: 0.5}}})
+    visits = {"shares": {2: 0.5, np.int64(3): np.float32(0.5)}}
+    drawn = simulate("washout", 99, 1, {"weight": weight, "visits": visits})
     assert set(drawn["visits", "weight [kg]"].rows()) == {(2, 50), (3, 60)}
 
 
