@@ -1,12 +1,14 @@
 """Golden cases: invented patients with a version's answers, replayed whenever it is loaded."""
 
+import json
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, TypedDict
 
 from nephron.errors import Refusal, UnusableVersionError
-from nephron.rows import plain, row_of
+from nephron.rows import Row, plain, row_of
 from nephron.scoring import ENGINE, Scorer
 from nephron.spec import Category, Field, Quantity, Spec
 
@@ -42,11 +44,28 @@ def record_cases(scorer: Scorer) -> list[Case]:
 def replay_cases(scorer: Scorer, cases: Sequence[Case]) -> None:
     if not cases:
         raise UnusableVersionError("golden_mismatch", "it has no golden cases")
-    for number, case in enumerate(cases, 1):
-        (outcome,) = scorer.score_rows([row_of(case["inputs"])], row_of(case["options"]))
-        if isinstance(outcome, Refusal) or not agrees(case["outputs"], plain(outcome)):
-            message = f"the installed plugin no longer gives the answer of golden case {number}"
-            raise UnusableVersionError("golden_mismatch", message)
+    for options, group in groupby(sorted(cases, key=_options), _options):
+        together = list(group)  # as one call costs what each alone would
+        rows = [row_of(case["inputs"]) for case in together]
+        outcomes = scorer.score_rows(rows, row_of(json.loads(options)))
+        for case, outcome in zip(together, outcomes, strict=True):
+            if not (_holds(case, outcome) or _holds(case, _alone(scorer, case))):
+                number = cases.index(case) + 1
+                message = f"the installed plugin no longer gives the answer of golden case {number}"
+                raise UnusableVersionError("golden_mismatch", message)
+
+
+def _options(case: Case) -> str:
+    return json.dumps(case["options"])
+
+
+def _alone(scorer: Scorer, case: Case) -> Row | Refusal:
+    """As it was recorded. Rows that depend on each other are for conformance to report."""
+    return scorer.score_rows([row_of(case["inputs"])], row_of(case["options"]))[0]
+
+
+def _holds(case: Case, outcome: Row | Refusal) -> bool:
+    return not isinstance(outcome, Refusal) and agrees(case["outputs"], plain(outcome))
 
 
 def agrees(recorded: Any, found: Any) -> bool:

@@ -45,6 +45,8 @@ def bundle(monkeypatch):
 
 def test_bundled_versions_are_champions_in_mlflow(registry):
     registry.register_bundled()
+    shipped = {f"{path.stem}@1" for path in ROOT.glob("plugins/*/versions/*.json")}
+    assert shipped <= {entry.label for entry in registry.entries()}
     for model in published():
         alias = "research" if model == "vilar-2015" else "champion"
         version = mlflow_of(registry).get_model_version_by_alias(model, alias)
@@ -153,14 +155,12 @@ def test_a_registry_that_is_down_is_reported_without_its_password(tmp_path):
 
 def test_two_first_starts_at_once_register_each_version_once(tmp_path):
     (work := tmp_path / "work").mkdir()
-    command = [
-        sys.executable,
-        "-c",
-        "from nephron_registry import *; Registry().register_bundled()",
-    ]
+    code = (
+        "from nephron_registry import Registry, registry; some = [*registry.bundled_versions()][:3]"
+        "\nregistry.bundled_versions = lambda: some; Registry().register_bundled()"
+    )
+    command = [sys.executable, "-c", code]
     starts = [subprocess.Popen(command, env=environment(tmp_path), cwd=work) for _ in range(2)]
     assert [start.wait() for start in starts] == [0, 0]
-    assert [e.label for e in open_registry(tmp_path).entries()] == [
-        f"{m}@1" for m in sorted(path.stem for path in ROOT.glob("plugins/*/versions/*.json"))
-    ]
+    assert [e.number for e in open_registry(tmp_path).entries()] == ["1"] * 3
     assert not list(work.iterdir())

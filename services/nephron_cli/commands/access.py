@@ -116,6 +116,6 @@ def audit(since: datetime | None, until: datetime | None, **wanted: Any) -> None
     wanted["inputs"] = wanted["inputs"] and wanted["inputs"].read()
     status = 1
     for record in search(load_settings(), since, until, **wanted):
-        click.echo(json.dumps(record))
+        print(json.dumps(record))  # click would flush each line
         status = 0
     sys.exit(status)
