@@ -9,6 +9,7 @@ from nephron.statistics import CONFIDENCE, Figure
 
 MEASURES = ("bias", "iqr", "p10", "p30", "rmse_log", "same_category")
 RESAMPLES = 2000
+MOST_DRAWN = 10_000  # patients in a resample; scipy's bootstrap can only draw them all
 _VALUES_AT_ONCE = 500_000
 
 
@@ -46,21 +47,21 @@ def accuracy(measured: Floats, *estimates: Floats) -> list[dict[str, Figure]]:
     """The measures of each estimate and, for two, of the first minus the second."""
     parts = [_per_patient(estimated, measured) for estimated in estimates]
 
-    def statistic(resamples: Indices, axis: int = -1) -> Floats:
+    def statistic(resamples: Indices) -> Floats:
         own = [_summarise(part, resamples) for part in parts]
         return np.array([*own, *(own[0] - other for other in own[1:])])
 
-    patients = np.arange(len(measured))
-    interval = stats.bootstrap(
-        [patients],
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=max(1, _VALUES_AT_ONCE // len(patients)),
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        rng=0,
-    ).confidence_interval
-    figures = np.stack([statistic(patients), interval.low, interval.high], axis=-1).tolist()
+    size, drawn = len(measured), min(len(measured), MOST_DRAWN)
+    value = statistic(np.arange(size))
+    draws, batch = np.random.default_rng(0), _VALUES_AT_ONCE // drawn
+    shapes = ((min(batch, RESAMPLES - done), drawn) for done in range(0, RESAMPLES, batch))
+    resampled = np.concatenate([statistic(draws.integers(size, size=s)) for s in shapes], axis=-1)
+    if drawn == size:
+        ends = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
+    else:  # a standard error falls with the root of the number of patients
+        error = resampled.std(axis=-1) * np.sqrt(drawn / size)
+        ends = np.array([value + z * error for z in stats.norm.interval(CONFIDENCE)])
+    figures = np.stack([value, *ends], axis=-1).tolist()
     return [{name: Figure(*f) for name, f in zip(MEASURES, each, strict=True)} for each in figures]
 
 

@@ -1,24 +1,22 @@
 """Patients with known outcomes, from a file or a data frame, read through the one intake."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Floats, Mask
+from nephron.columns import Floats, Labels, Mask
 from nephron.description import describe_field
 from nephron.errors import InvalidRequestError, Refusal
 from nephron.intake import Shape, admit
 from nephron.quantities import AGE, DEATH, EGFR, FOLLOWUP, KRT, MGFR, SEX, SIMULATED
 from nephron.refusals import Refusals
 from nephron.residual import PRESERVED, UREA_CLEARANCE
-from nephron.rows import plain, unstack
 from nephron.scoring import Batch, Scorer
 from nephron.spec import Field, Target, Text
 from nephron.statistics.risk import kaplan_meier
@@ -27,6 +25,7 @@ from nephron.tables.headers import Layout
 from nephron.tables.parts import Part, read_parts
 from nephron.tables.reading import open_table
 from nephron.v1 import model_pb2
+from nephron.validation.identities import written_rows
 
 SHORT_FOLLOWUP = "short_followup"
 _MAX_UNEXPLAINED = 0.05
@@ -96,8 +95,14 @@ class Records:
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
         self.simulated = bool((self.values(_SIMULATED) == "yes").any())
         # A spreadsheet drops an identifier's leading zeros, and pandas may add ".0".
-        names = self.values(PATIENT_ID).tolist()
-        self.patient_ids = [_NUMERIC_ID.sub(r"\1", name).casefold() for name in names]
+        given = self.values(PATIENT_ID)
+        names = Labels.of(
+            [_NUMERIC_ID.sub(itemgetter(1), name).casefold() for name in given.levels]
+        )
+        ids = Labels(names.levels, names.codes.take(given.codes))
+        self.patient_ids = ids.tolist()
+        # A number for each patient. A row without an identifier is a patient of its own.
+        self.patients = np.where(ids == "", len(ids.levels) + np.arange(self.size), ids.codes)
         self.outcome, self.unlabelled = self._observe()
 
     def has(self, name: str) -> bool:
@@ -133,20 +138,17 @@ class Records:
             f for f in (*inputs, *OUTCOMES[self.target.name]) if not f.when and f.name != without
         ]
         clean, _ = admit(sorted(used, key=lambda f: f.name), self.columns, self.size)
-        rounded = {name: _rounded(column, digits) for name, column in clean.items()}
-        return [repr(plain(row)).encode() for row in unstack(rounded, self.size)]
+        return written_rows(clean, digits)
 
     def count_patients(self, rows: Mask) -> int:
-        return int(self.one_each(rows).sum())
+        return int(np.count_nonzero(np.bincount(self.patients[rows])))
 
     def one_each(self, rows: Mask) -> Mask:
         """One of each patient's `rows`, taken blindly. More would pass for more evidence."""
-        chosen = {self.patient_ids[row] or row: row for row in self._blind_order if rows[row]}
-        return np.isin(np.arange(self.size), list(chosen.values()))
-
-    @cached_property
-    def _blind_order(self) -> list[int]:
-        return np.random.default_rng(0).permutation(self.size).tolist()  # type: ignore[no-any-return]
+        order = np.random.default_rng(0).permutation(self.size)[::-1]
+        order, chosen = order[rows[order]], np.zeros(self.size, bool)
+        chosen[order[np.unique(self.patients[order], return_index=True)[1]]] = True
+        return chosen
 
     def kaplan_meier(self, rows: Mask) -> float:
         """The risk by the horizon among `rows`, those who left early included."""
@@ -180,14 +182,3 @@ def _check_anuric(clearances: Floats) -> None:
             "patients, and remove the rows of those who were not measured"
         )
         raise InvalidRequestError("unusable_cohort", message, "urea_clearance")
-
-
-def _rounded(column: Column, digits: int) -> Column:
-    if column.numbers is None:
-        return column
-    return Column(np.array([float(f"{number:.{digits}g}") for number in column.numbers.tolist()]))
-
-
-def digest_of(identities: Iterable[bytes]) -> str:
-    """Of the rows as a set: their order does not matter."""
-    return f"sha256:{hashlib.sha256(b';'.join(sorted(identities))).hexdigest()}"

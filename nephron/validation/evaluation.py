@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from nephron.errors import InvalidRequestError
 from nephron.quantities import AGE, SEX
 from nephron.spec import Field, Target
 from nephron.statistics import Figure, Figures, gfr
-from nephron.validation.cohort import Records, digest_of, events_in
+from nephron.validation.cohort import Records, events_in
 from nephron.validation.estimates import Estimates, estimates_of
 from nephron.validation.figures import LEAST_TO_EVALUATE, brief, computable
+from nephron.validation.identities import digest_of
 from nephron.validation.sample import check_enough
 from nephron.validation.targets import yardstick
 from nephron.version import Model
@@ -118,7 +120,7 @@ def evaluate(
         model.label,
         model.version.digest,
         target,
-        digest_of(identities[row] for row in np.flatnonzero(scored)),
+        digest_of(compress(identities, scored)),
         records.simulated,
         records.size,
         left_out,

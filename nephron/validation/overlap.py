@@ -4,11 +4,11 @@ import hmac
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
+import polars as pl
 
-from nephron.columns import Mask
+from nephron.columns import Indices, Mask
 from nephron.errors import InvalidRequestError
 from nephron.validation.cohort import Records
 from nephron.version import Model
@@ -20,6 +20,7 @@ _MAX_CHANCE = 0.1
 class Marks:
     """Three hashes for each row. A hash's first letter says which it is."""
 
+    patients: Indices
     ids: list[str]  # empty without a patient_id
     exact: list[str]  # inputs and outcome, to three digits
     rough: list[str]  # to two digits and without follow-up, which a later export changes
@@ -29,10 +30,11 @@ class Marks:
         """`only` names the inputs to hash, if not all."""
 
         def hashed(kind: str, values: list[bytes]) -> list[str]:
-            return [v.hex() and kind + hmac.digest(key, v, "sha256")[:8].hex() for v in values]
+            return [kind + hmac.digest(key, v, "sha256")[:8].hex() if v else "" for v in values]
 
         inputs = [f for f in model.scorer.spec.inputs if not only or f.name in only]
         return cls(
+            records.patients,
             hashed("i", [name.encode() for name in records.patient_ids]),
             hashed("e", records.identities(inputs)),
             hashed("r", records.identities(inputs, digits=2, without="followup")),
@@ -40,12 +42,10 @@ class Marks:
 
     def tally(self, rows: Mask) -> Counter[str]:
         """How many patients among `rows` have each hash."""
-        patients = [name or str(row) for row, name in enumerate(self.ids)]
-        kinds = (self.ids, self.exact, self.rough)
-        pairs = {
-            pair for marks in kinds for pair in compress(zip(patients, marks, strict=True), rows)
-        }
-        return Counter(mark for _, mark in pairs if mark)
+        marks = pl.Series([*self.ids, *self.exact, *self.rough], dtype=pl.String)
+        pairs = pl.DataFrame({"patient": np.tile(self.patients, 3), "mark": marks})
+        pairs = pairs.filter(np.tile(rows, 3), pl.col("mark") != "").unique()
+        return Counter(pairs["mark"].sort().to_list())
 
     def recognise(self, fitted: Counter[str], strict: bool = True) -> Mask:
         """Strangers can have equal values, and leaving those out would bias an evaluation. So

@@ -12,7 +12,8 @@ from nephron.errors import InvalidRequestError, Reason
 from nephron.refusals import Refusals
 from nephron.residual import PRESERVED
 from nephron.spec import Field
-from nephron.validation.cohort import SHORT_FOLLOWUP, Records, digest_of, events_in
+from nephron.validation.cohort import SHORT_FOLLOWUP, Records, events_in
+from nephron.validation.identities import digest_of
 
 HOLDOUT = 0.2
 WORTH_HOLDING_OUT = (30, 15)  # patients, and events
@@ -65,9 +66,9 @@ def draw_sample(
     keys = [
         hashlib.sha256(f"{seed} ".encode() + (name.encode() or row)).digest() for name, row in named
     ]
-    patients = sorted(set(compress(keys, admitted)))
-    place = {key: position / len(patients) for position, key in enumerate(patients)}
-    places = np.array([place.get(key, np.nan) for key in keys])
+    patients, codes = np.unique(np.array(keys, "S32"), return_inverse=True)
+    counted = np.bincount(codes[admitted], minlength=len(patients)) > 0
+    places = np.where(counted, (counted.cumsum() - 1) / max(counted.sum(), 1), np.nan)[codes]
     if holdout is None:
         sides = ((places < HOLDOUT, WORTH_HOLDING_OUT), (places >= HOLDOUT, least))
         small = any(_shortfall(records, usable & side, needed) for side, needed in sides)

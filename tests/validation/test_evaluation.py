@@ -108,6 +108,14 @@ def test_strangers_with_equal_values_are_not_taken_for_fitted_patients():
     assert marks(0).recognise(fitted, strict=False).all()
 
 
+def test_rows_are_hashed_in_the_form_that_registries_hold():
+    frame = pl.DataFrame({"age": [61.26, None], "sex": "f", "creatinine [mg/dL]": 1.234, MGFR: 50})
+    assert read(frame, MEASURED_GFR, "mdrd").identities(model("mdrd").scorer.spec.inputs) == [
+        b"{'age': 61.3, 'creatinine': 1.23, 'mgfr': 50.0, 'sex': 'F'}",
+        b"{'creatinine': 1.23, 'mgfr': 50.0, 'sex': 'F'}",
+    ]
+
+
 def test_what_a_model_cannot_be_evaluated_against():
     with pytest.raises(InvalidRequestError, match="neither indexed GFR nor a risk"):
         target_of(model("cockcroft-gault"))

@@ -59,6 +59,13 @@ def test_bootstrap_intervals_match_the_analytic_ones():
     assert ends(gfr.percentage(first)) == pytest.approx(wilson)
 
 
+def test_a_large_cohort_gets_the_same_intervals_from_smaller_resamples(monkeypatch):
+    monkeypatch.setattr(gfr, "MOST_DRAWN", 60)
+    hits = gfr.within(FIRST, MEASURED, 0.3).sum()
+    analytic = 100 * np.array(proportion_confint(hits, 600))
+    assert ends(gfr.accuracy(MEASURED, FIRST)[0]["p30"]) == pytest.approx(analytic, abs=0.2)
+
+
 def test_paired_tests():
     first, second = (gfr.within(e, MEASURED, 0.3) for e in (FIRST, SECOND))
     assert gfr.mcnemar(first, second) == pytest.approx(mcnemar(pd.crosstab(first, second)).pvalue)
