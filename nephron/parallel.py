@@ -32,9 +32,13 @@ def in_order(work: Callable[[Job], Done], jobs: Iterable[Job], threads: int) -> 
 
 
 def ahead(items: Iterator[Done]) -> Iterator[Done]:
-    """Makes each item on another thread while its reader uses the one before."""
+    """Makes each item on another thread while its reader uses the one before.
+
+    The first is made here, where Ctrl-C can stop it, as it may take the reading of a whole file.
+    """
+    made = list(islice(items, 1))
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(list, islice(items, 1))
-        while made := coming.result():
+        while made:
             coming = pool.submit(list, islice(items, 1))
             yield made.pop()
+            made = coming.result()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ from nephron.tables.headers import (
     Layout,
     Source,
     find_header,
+    headers_of,
 )
 from nephron.v1 import model_pb2
 
@@ -34,12 +36,14 @@ _DISAGREES = Refusal(
 _NO_CENTURY = Refusal(
     "ambiguous_date", "age", "birth_date could be in either century; write its year in full"
 )
+_OLDEST = AGE.plausible.ends[1]
 _UNBORN = Refusal(Reason.IMPLAUSIBLE.value, "age", "the collection date is before birth_date")
 
 
 @dataclass(frozen=True)
 class BirthDates:
-    dates: Mapping[str, Source | date]  # birth, then collection: a column, or one for every row
+    # Birth, then collection: a column, or one date for every row. Only a check may have several.
+    dates: Mapping[str, Sequence[Source | date]]
     checking: bool  # whether age itself is given too
     required: bool
 
@@ -60,7 +64,7 @@ class BirthDates:
         day = day if day.name in {*sources, *layout.values} else COLLECTION_DATE
         needed = age.required and not checking
         birth = _find(BIRTH_DATE, headers, layout, checking)
-        collection = _find(day, headers, layout, checking) if birth else None
+        collection = _find(day, headers, layout, checking) if birth else []
         if birth and collection:
             return cls({BIRTH_DATE.name: birth, day.name: collection}, checking, age.required)
         if birth and needed:
@@ -74,11 +78,15 @@ class BirthDates:
     @property
     def sources(self) -> dict[str, Source]:
         """The columns that age depends on."""
-        found = {name: at for name, at in self.dates.items() if isinstance(at, Source)}
+        found = {name: at for name, (at, *_) in self.dates.items() if isinstance(at, Source)}
         return {} if self.checking else found
 
+    @property
+    def headers(self) -> set[str]:
+        return {at.header for own in self.dates.values() for at in own if isinstance(at, Source)}
+
     def ages(self, patients: pl.DataFrame, order: str) -> tuple[Floats, dict[Refusal, Mask]]:
-        found = self._readings(patients)
+        found = [own for (own,) in self._readings(patients)]
         faults = {}
         for name, cells in zip(self.dates, found, strict=True):
             unread = cells[order].is_null()
@@ -93,32 +101,34 @@ class BirthDates:
             faults[Refusal("not_a_date", "age", message)] = (unread & ~absent).to_numpy()
         ages = _ages(found[0], found[1], order)
         unstated = found[0]["unstated"].fill_null(False).to_numpy()
-        faults |= {_UNBORN: ages < 0, _NO_CENTURY: unstated & (ages + 100 <= AGE.plausible.ends[1])}
+        faults |= {_UNBORN: ages < 0, _NO_CENTURY: unstated & (ages + 100 <= _OLDEST)}
         return ages, faults
 
     def check(self, patients: pl.DataFrame, given: Column, order: str) -> dict[Refusal, Mask]:
-        """Refuses only where no reading of the dates fits."""
-        if any(isinstance(at, Source) and at.header not in patients for at in self.dates.values()):
-            return {}  # they differ between a patient's lines
+        """Refuses only where no reading of the dates fits. Dates that give no living patient's
+        age, such as a placeholder birth in 1900, say nothing."""
         stated = np.floor(admit([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
-        birth, collection = self._readings(patients)
-        gaps = []
-        alike = all(
-            f[DATE_ORDERS[0]].equals(f[o]) for f in (birth, collection) for o in DATE_ORDERS
-        )
-        for each in [order or DATE_ORDERS[0]] if order or alike else DATE_ORDERS:
-            gap = stated - np.floor(_ages(birth, collection, each))
-            gaps += [abs(gap), np.where(birth["unstated"].fill_null(False), abs(gap - 100), np.nan)]
+        gaps = [np.full(len(patients), np.nan)]
+        for birth, collection in product(*self._readings(patients)):
+            alike = all(f["dmy"].equals(f[o]) for f in (birth, collection) for o in DATE_ORDERS)
+            older = np.where(birth["unstated"].fill_null(False), 100, np.nan)
+            for each in [order or "dmy"] if order or alike else DATE_ORDERS:
+                youngest = np.floor(_ages(birth, collection, each))
+                for ages in (youngest, youngest + older):
+                    gaps += [np.where((ages >= 0) & (ages <= _OLDEST), abs(stated - ages), np.nan)]
         return {_DISAGREES: np.fmin.reduce(gaps) > 1}
 
-    def _readings(self, patients: pl.DataFrame) -> list[pl.DataFrame]:
+    def _readings(self, patients: pl.DataFrame) -> list[list[pl.DataFrame]]:
+        """A column that differs between a patient's lines is not among the patient's own."""
         return [
-            readings(
-                patients[at.header]
-                if isinstance(at, Source)
-                else pl.repeat(at, len(patients), eager=True)
-            )
-            for at in self.dates.values()
+            [
+                readings(pl.repeat(at, len(patients), eager=True))
+                if isinstance(at, date)
+                else readings(patients[at.header])
+                for at in own
+                if isinstance(at, date) or at.header in patients
+            ]
+            for own in self.dates.values()
         ]
 
 
@@ -129,19 +139,16 @@ def _ages(birth: pl.DataFrame, collection: pl.DataFrame, order: str) -> Floats:
 
 def _find(
     wanted: model_pb2.Field, headers: Sequence[str], layout: Layout, checking: bool
-) -> Source | date | None:
+) -> list[Source | date]:
     name = wanted.name
     if name in layout.values:
         if not checking and find_header(wanted, headers, layout) is not None:
             message = f"{name} is given both as a column and as a value for every row"
             raise InvalidRequestError("conflicting_values", message, name)
         with suppress(ValueError):
-            return date.fromisoformat(str(layout.values[name])[:10])
+            return [date.fromisoformat(str(layout.values[name])[:10])]
         raise InvalidRequestError("wrong_type", f"write {name} as YYYY-MM-DD", name)
-    try:
-        header = find_header(wanted, headers, layout)
-    except InvalidRequestError as error:
-        if checking and error.reason == "ambiguous_column":
-            return None
-        raise
-    return None if header is None else Source(wanted, header, "", None)
+    found = headers_of(wanted, headers, layout)
+    if not (checking and found):
+        find_header(wanted, headers, layout)  # which objects to several, or to a wrong name
+    return [Source(wanted, header, "", None) for header in found]

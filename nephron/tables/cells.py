@@ -10,14 +10,20 @@ from nephron.columns import Column, Labels, Table
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
 from nephron.tables.codes import decoded
-from nephron.tables.decimal_marks import settle_marks
+from nephron.tables.decimal_marks import Seen, settle_marks
 from nephron.tables.headers import Layout, Source, find_sources, header_for
 from nephron.tables.mixed import MIXED, TAG
 from nephron.v1.model_pb2 import Field, Model
 
+_WITH_UNIT = r"^[0-9]+(?:\.[0-9]+)? [a-zA-Zµμ%][!-~]*$"
+
 
 def read_inputs(
-    frame: pl.DataFrame, fields: Sequence[Field], sources: Mapping[str, Source], layout: Layout
+    frame: pl.DataFrame,
+    fields: Sequence[Field],
+    sources: Mapping[str, Source],
+    layout: Layout,
+    marks: Seen,
 ) -> dict[str, Column]:
     found = [sources[field.name] for field in fields if field.name in sources]
     for source in found:
@@ -31,29 +37,33 @@ def read_inputs(
         if source.field.HasField("quantity") and not frame[source.header].dtype.is_numeric()
     ]
     mixed = [cells.name for cells in frame if cells.dtype == MIXED]
-    frame = frame.with_columns(settle_marks(texts, layout))
+    frame = frame.with_columns(settle_marks(texts, layout, marks))
     # Only now, as their tags keep typed numbers out of any doubt about marks.
     frame = frame.with_columns(frame[h].cast(pl.String).str.strip_prefix(TAG) for h in mixed)
-    return {source.field.name: _read_column(frame, source, layout) for source in found}
+    return {source.field.name: _read_column(frame, source, layout, marks) for source in found}
 
 
-def _read_column(frame: pl.DataFrame, source: Source, layout: Layout) -> Column:
+def _read_column(frame: pl.DataFrame, source: Source, layout: Layout, marks: Seen) -> Column:
     cells, field = frame[source.header], source.field
     if field.HasField("series"):
-        return Column(table=_read_table(cells, field, layout))
+        return Column(table=_read_table(cells, field, layout, marks))
     if not field.HasField("quantity"):
         labels, codes = _labels(cells), layout.codes.get(field.name)
         return Column(texts=decoded(labels, codes) if codes else labels)
     numbers = cells.cast(pl.Float64, strict=False)
-    column = Column(numbers.to_numpy(), unit=source.unit)
+    units = None if source.unit_header is None else _labels(frame[source.unit_header])
+    if units is None and numbers.null_count() > cells.null_count():
+        # Intake would read these alike, but one distinct text at a time.
+        usual = cells.set(~cells.str.contains(_WITH_UNIT), None).str.splitn(" ", 2).struct
+        if usual[0].count():
+            numbers, units = numbers.fill_null(usual[0].cast(pl.Float64)), _labels(usual[1])
+    column = Column(numbers.to_numpy(), unit=source.unit, units=units)
     if numbers.null_count() > cells.null_count():
         column.texts = _labels(cells.set(numbers.is_not_null(), None))
-    if source.unit_header is not None:
-        column.units = _labels(frame[source.unit_header])
     return column
 
 
-def _read_table(cells: pl.Series, series: Field, layout: Layout) -> Table:
+def _read_table(cells: pl.Series, series: Field, layout: Layout, marks: Seen) -> Table:
     lengths = np.zeros(len(cells), np.intp)
     if cells.null_count() == len(cells) or cells.dtype == pl.List(pl.Null):
         return Table(lengths, {})
@@ -71,7 +81,7 @@ def _read_table(cells: pl.Series, series: Field, layout: Layout) -> Table:
         values={},
     )
     sources = find_sources(Model(inputs=series.series.fields), samples.columns, inner)
-    return Table(lengths, read_inputs(samples, series.series.fields, sources, inner))
+    return Table(lengths, read_inputs(samples, series.series.fields, sources, inner, marks))
 
 
 def _labels(cells: pl.Series) -> Labels:
@@ -113,4 +123,6 @@ def write_output(column: Column, field: Field) -> pl.Series:
 
 def write_labels(header: str, labels: Labels) -> pl.Series:
     levels = pl.Series(header, [level or None for level in labels.levels], pl.String)
+    if len(levels) == 1:  # polars then holds it once
+        return levels.new_from_index(0, len(labels))
     return levels.gather(labels.codes)

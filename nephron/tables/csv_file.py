@@ -1,14 +1,16 @@
 """A CSV file as people save it: finds its header, and stops where rows may have slipped."""
 
 import csv
+import json
 import re
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -126,8 +128,13 @@ def _has_line_break(cells: Any) -> bool:
     return b"\n" in text or b"\r" in text
 
 
-def encoding_of(start: bytes) -> str:
-    whole = start.rstrip(bytes(range(128, 256))) if len(start) == BLOCK_BYTES else start  # uncut
-    candidates = ["utf_8", "utf_16", "cp1252"]
-    guess = charset_normalizer.from_bytes(whole, cp_isolation=candidates, threshold=1.0).best()
-    return guess.encoding if guess else "utf_8"
+def encoding_of(path: Path) -> str:
+    """By the first block that is not ASCII. Any UTF-8 in it decides, as a wrong Windows-1252
+    would garble names in silence, whereas a wrong UTF-8 stops the file."""
+    with path.open("rb") as file:
+        if (wide := json.detect_encoding(file.read(4))).startswith("utf-16"):
+            return wide
+        file.seek(0)
+        blocks = iter(partial(file.read, BLOCK_BYTES), b"")
+        block = next((block for block in blocks if not block.isascii()), b"") + file.read(3)
+    return "cp1252" if block and block.decode("utf-8", "ignore").isascii() else "utf-8"

@@ -11,6 +11,8 @@ from nephron.tables.mixed import MIXED, TAG
 
 _CLOCK = r"(\d{1,2}:\d\d(?::\d\d)?)(?:[.,]\d+)?\s*([AP]M)?"
 _TIME = rf"(?i)(?:T|,?\s+|:){_CLOCK}\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]+)?)?$"
+_NO_DAY = pl.lit(None, pl.Date)
 _WORD = "[a-z]{3,}"
 # Each shape, once its parts are joined with hyphens, and the order that it implies.
 _PLAIN = {
@@ -28,46 +30,59 @@ _ORDERED = {
     "mdy": {_LONG: "%m-%d-%Y", _SHORT: "%m-%d-%y"},
     "ymd": {r"\d\d-\d\d-\d\d": "%y-%m-%d"},
 }
+# The 31 in 31/02/24 is a slip, and no sign that the year comes first. Nor is 24-02-30 in 2030.
+_MONTH_END = r"^(?:(?:29|30|31)\D+\d\d?\D+[0-2]\d|[0-2]\d\D+\d\d?\D+(?:29|30|31))\b"
+MAX_WAITING = 500_000  # rows
 _ADVICE = f"say which with --date-order {' or '.join(DATE_ORDERS)}"
 
 
 def readings(cells: pl.Series) -> pl.DataFrame:
     """Each cell's day under each order, or null, and whether its century is `unstated`."""
     texts = _texts(cells).alias("text")
-    if texts.str.contains(r"^\d{4}-\d\d-\d\d$").all():  # the usual case, several times faster
-        day = texts.str.to_date("%F", strict=False)
+    if texts.str.contains(_ISO).all():  # the usual case, several times faster
+        day = texts.str.head(10).str.to_date("%F", strict=False, cache=False)
         return texts.to_frame().with_columns(unstated=False, **dict.fromkeys(DATE_ORDERS, day))
-    parts = (
-        pl.col("text")
-        .str.replace(_TIME, "")
-        .str.to_lowercase()
-        .str.replace(r"^(\d{8})(?:\d{4}|\d{6})(?:[+-]\d{4})?$", "$1")  # as HL7 writes it
+    timed = texts.str.contains(":", literal=True).any()
+    written = texts.str.replace(_TIME, "") if timed else texts
+    distinct = written.unique()
+    parts = _parts(distinct)
+    plain = _parsed(parts, _PLAIN)
+    found = distinct.to_frame("day").with_columns(
+        unstated=parts.str.contains(rf"^(?:{_SHORT}|\d\d?-{_WORD}-\d\d|{_WORD}-\d\d?-\d\d)$"),
+        **{o: pl.coalesce(_NO_DAY, *plain, *_parsed(parts, own)) for o, own in _ORDERED.items()},
+    )
+    return pl.select(texts, day=written).join(found, "day", "left", maintain_order="left")
+
+
+def _texts(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Object):
+        return pl.repeat("?", len(cells), eager=True)
+    return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
+
+
+def _parts(days: pl.Series) -> pl.Series:
+    """The numbers and words in each date, joined with hyphens."""
+    if days.str.contains(r"^[0-9]+[-/.][0-9]+[-/.][0-9]+$").all():  # also several times faster
+        return days.str.replace_many(["/", "."], ["-", "-"])
+    return (
+        days.str.to_lowercase()
+        # As HL7 writes it, or as pandas writes 20241231 in a column with gaps.
+        .str.replace(r"^(\d{8})(?:(?:\d{4}|\d{6})(?:[+-]\d{4})?|\.0)$", "$1")
         .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
         .str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
         .str.replace(r"sept\b", "sep")
         .str.extract_all(r"\d+|\p{L}+")
         .list.join("-")
     )
-    short = rf"^(?:{_SHORT}|\d\d?-{_WORD}-\d\d|{_WORD}-\d\d?-\d\d)$"
-    distinct = texts.unique().to_frame().with_columns(parts=parts)
-    distinct = distinct.with_columns(plain=_parsed(_PLAIN)).select(
-        "text",
-        unstated=pl.col("parts").str.contains(short),
-        **{order: pl.coalesce("plain", _parsed(shapes)) for order, shapes in _ORDERED.items()},
-    )
-    return texts.to_frame().join(distinct, "text", "left", maintain_order="left")
 
 
-def _texts(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
-
-
-def _parsed(shapes: dict[str, str]) -> pl.Expr:
-    parts = pl.col("parts")
-    return pl.coalesce(
-        parts.str.extract(f"^({shape})$").str.to_date(form, strict=False)
+def _parsed(parts: pl.Series, shapes: dict[str, str]) -> list[pl.Series]:
+    """The days that each shape gives, for the shapes that occur."""
+    return [
+        parts.set(~fits, None).str.to_date(form, strict=False, cache=False)
         for shape, form in shapes.items()
-    )
+        if (fits := parts.str.contains(f"^{shape}$")).any()
+    ]
 
 
 def days(found: pl.DataFrame, order: str, latest: pl.Series | None = None) -> pl.Series:
@@ -97,7 +112,8 @@ def with_order(
 ) -> Iterator[tuple[pl.DataFrame, str]]:
     """Each frame, with an order that fits every date in the table.
 
-    Frames wait while that is in doubt, so that it cannot matter where one ends.
+    Frames wait while that is in doubt, so that it cannot matter where one ends. Only so many
+    may, so that memory stays flat.
     """
     if stated or not headers:
         yield from ((frame, stated or DATE_ORDERS[0]) for frame in frames)
@@ -114,6 +130,8 @@ def with_order(
         if doubts.is_empty():
             yield from ((settled, possible[0]) for settled in waiting)
             waiting = []
+        elif sum(map(len, waiting)) > MAX_WAITING:
+            break
     if waiting:
         raise _ambiguous(headers, "could be read with day, month and year in more than one order")
 
@@ -122,7 +140,12 @@ def _evidence(cells: pl.Series) -> pl.DataFrame:
     found = readings(cells.unique())
     if cells.dtype == MIXED:
         _check_not_swapped(cells, found)
-    return found.select(DATE_ORDERS).filter(pl.any_horizontal(pl.all().is_not_null()))
+    dated = found.filter(pl.any_horizontal(pl.col(*DATE_ORDERS).is_not_null()))
+    if found["unstated"].any():
+        one_way = pl.col("dmy").is_null() != pl.col("ymd").is_null()
+        slip = one_way & pl.col("mdy").is_null() & pl.col("text").str.contains(_MONTH_END)
+        dated = dated.filter(~slip)
+    return dated.select(DATE_ORDERS)
 
 
 def _check_not_swapped(cells: pl.Series, found: pl.DataFrame) -> None:

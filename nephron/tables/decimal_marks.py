@@ -4,11 +4,15 @@ Other columns prove nothing, as another program may have written them. Intake re
 decimal and refuses `1,234`. So a number that stays in doubt is left with, or given, a comma.
 """
 
+from collections import defaultdict
 from contextlib import suppress
+from typing import TypeAlias
 
 import polars as pl
 
 from nephron.tables.headers import Layout
+
+Seen: TypeAlias = defaultdict[str, set[str]]  # by column, in this part and the earlier ones
 
 _OTHER = {",": ".", ".": ","}
 _IN_DOUBT = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}(?:[^\d.,]|$)"
@@ -16,19 +20,24 @@ _FRACTION = r"^([+-]?\d*)[{mark}](\d+(?:[^\d.,]|$))"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}(?:\D|$)"
 
 
-def settle_marks(columns: list[pl.Series], layout: Layout) -> list[pl.Series]:
+def settle_marks(columns: list[pl.Series], layout: Layout, seen: Seen) -> list[pl.Series]:
     """Rewrites columns of numbers that are held as text."""
-    if layout.decimal == "." or (layout.point_likely and not layout.decimal):
+
+    def points_assumed() -> bool:
+        return layout.point_likely and not any("," in seen[cells.name] for cells in columns)
+
+    if layout.decimal == "." or (not layout.decimal and points_assumed()):
         with suppress(pl.exceptions.InvalidOperationError):  # unless all are plain numbers
             return [cells.cast(pl.Float64) for cells in columns]
     columns = [cells.str.strip_chars() for cells in columns]
     if layout.decimal:
         return [_as_stated(cells, layout.decimal) for cells in columns]
-    if layout.point_likely and not any(c.str.contains(",", literal=True).any() for c in columns):
+    if points_assumed() and not any(c.str.contains(",", literal=True).any() for c in columns):
         return columns
-    seen = list(map(_marks_seen, columns))
-    assumed = {"."} if layout.point_likely and not any("," in marks for marks in seen) else set()
-    return [_as_seen(cells, marks or assumed) for cells, marks in zip(columns, seen, strict=True)]
+    for cells in columns:
+        seen[cells.name] |= _marks_seen(cells)
+    assumed = {"."} if points_assumed() else set()
+    return [_as_seen(cells, seen[cells.name] or assumed) for cells in columns]
 
 
 def _marks_seen(cells: pl.Series) -> set[str]:

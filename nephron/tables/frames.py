@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nephron.errors import InvalidRequestError
 from nephron.tables.birth_dates import BirthDates
-from nephron.tables.headers import Layout, Source, find_sources, unique_headers
+from nephron.tables.headers import Layout, find_sources, unique_headers
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
 from nephron.v1.model_pb2 import Model
@@ -42,7 +42,7 @@ def as_polars(frame: Any, model: Model, layout: Layout) -> pl.DataFrame:
     sources = find_sources(model, headers, layout)
     used = {header for source in sources.values() for header in (source.header, source.unit_header)}
     if born := BirthDates.find(model, headers, sources, layout):
-        used |= {at.header for at in born.dates.values() if isinstance(at, Source)}
+        used |= born.headers
     columns = []
     for position, header in enumerate(headers):
         cells = pl.repeat(None, len(frame), eager=True)

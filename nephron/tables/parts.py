@@ -16,6 +16,7 @@ from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import read_inputs, repeated_values
 from nephron.tables.codes import check_coding, numbered_sexes
 from nephron.tables.dates import in_iso, with_order
+from nephron.tables.decimal_marks import Seen
 from nephron.tables.headers import (
     BIRTH_DATE,
     COLLECTION_DATE,
@@ -39,7 +40,8 @@ class Part:
     differing: pl.DataFrame = field(default_factory=pl.DataFrame)
     born: BirthDates | None = None
     date_order: str = "dmy"  # one that fits the dates that are read
-    codes_seen: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    codes_seen: Seen = field(default_factory=lambda: defaultdict(set))
+    marks_seen: Seen = field(default_factory=lambda: defaultdict(set))
 
     def __len__(self) -> int:
         return self.patients.height
@@ -72,18 +74,19 @@ class Part:
         return columns, refusals
 
     def _check_codings(self, fields: Sequence[Field], columns: Columns) -> None:
-        for wanted in (f for f in fields if f.name in columns and f.name not in self.layout.codes):
+        for wanted in (f for f in fields if f.name in columns):
             column = columns[wanted.name]
             if column.table is not None:
                 self._check_codings(wanted.series.fields, column.table.columns)
             elif column.texts is not None:
-                check_coding(column.texts, wanted, self.codes_seen[wanted.name])
+                stated = self.layout.codes.get(wanted.name, {})
+                check_coding(column.texts, wanted, stated, self.codes_seen[wanted.name])
 
     def _columns(self) -> dict[str, Column]:
         frame = self.patients.hstack(self.series)
         dated = _dated(self.model.inputs, self.sources)
         frame = frame.with_columns(in_iso(frame[h], self.date_order) for h in dated)
-        given = read_inputs(frame, self.model.inputs, self.sources, self.layout)
+        given = read_inputs(frame, self.model.inputs, self.sources, self.layout, self.marks_seen)
         columns = given | repeated_values(self.layout, len(self))
         outer = {f.name for f in self.model.inputs}
         for series in (f for f in self.model.inputs if f.name in self.series):

@@ -62,7 +62,7 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
         raise unreadable(path, "is not a workbook, so it has no sheets")
     if start.startswith(b"PAR1\x15") or path.suffix.lower() in _PARQUET:
         return _typed(*_open_parquet(path), layout)
-    encoding = encoding or encoding_of(start)
+    encoding = encoding or encoding_of(path)
     try:
         text = start.decode(encoding, "replace").lstrip("\ufeff")
     except LookupError:

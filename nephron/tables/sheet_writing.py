@@ -64,7 +64,7 @@ def _typed(cell: str | None) -> Any:
     text = cell.removeprefix(TAG)
     if re.fullmatch(NUMBER, text):
         return int(text) if text.isdigit() and len(text) < 16 else Decimal(text)
-    if re.match(r"\d{4}-", text):
+    if re.fullmatch(r"\d{4}-\d\d-\d\d(?: [\d:.]+)?", text):
         return datetime.fromisoformat(text) if " " in text else date.fromisoformat(text)
     return {"true": True, "false": False}.get(text, text)
 

@@ -1,11 +1,13 @@
 """The sheet of a workbook that holds the patients, with each cell as the sheet shows it."""
 
+import html
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,9 @@ import polars as pl
 import python_calamine as calamine
 
 from nephron.tables.header_rows import TITLE_ROWS, HeaderRows, Rank, unreadable
-from nephron.tables.headers import unique_headers
+from nephron.tables.headers import PATIENT_ID, headers_of, unique_headers
 from nephron.tables.mixed import TAG, narrowed
+from nephron.tables.number_formats import as_shown, is_telling
 from nephron.tables.scoring import CHUNK_ROWS
 
 MAX_UNPACKED = 2**30  # a full sheet of twenty columns
@@ -24,14 +27,16 @@ _DAMAGE = (
     *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
     *(KeyError, OSError, SyntaxError, TypeError, ValueError),
 )
-_STYLES = "xl/styles.xml"
-_TELLING_FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="(?:[^"]*%|00)')
-# A formula with no result. One whose result is the empty text has the type "str".
-_UNCALCULATED = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_OTHER_KIND = "is not a workbook in xlsx format, or has a password; save it as xlsx without one"
+_FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="([^"]*)"')
+# A program that does not calculate leaves a formula's result out, or writes 0 and asks for all to
+# be calculated on opening. A result that is the empty text has the type "str".
+_NO_RESULT = re.compile(
+    rb'<c (?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
-_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
-_PADDED = re.compile(r"00[0 -]*")
+_CALCULATE_ALL = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_UNCALCULATED = f"{TAG}="
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,12 @@ class _Candidate:
 def read_workbook(finder: HeaderRows) -> pl.DataFrame:
     path = finder.path
     try:
-        formatted = _has_telling_formats(path)
+        formatted, stale = _inspect(path)
         with path.open("rb") as file, calamine.load_workbook(file) as book:
             found = _choose(book, finder)
         cells = _cells(found.sheet)
-        if formatted:
-            cells = _formatted(cells, path, found.sheet.name)
-    except calamine.PasswordError:
-        raise unreadable(path, "has a password; save a copy without one") from None
+        if formatted or stale:
+            cells = _as_written(cells, path, found.sheet.name, stale)
     except _DAMAGE as error:
         if "limit exceeded" in str(error):
             raise unreadable(path, "has cells too far apart; delete the stray ones") from None
@@ -62,23 +65,39 @@ def read_workbook(finder: HeaderRows) -> pl.DataFrame:
     with_units = finder.with_units(top[0], top[1]) if len(top) > 1 else []
     rows = cells.slice(found.header + 1 + bool(with_units))
     rows.columns = unique_headers(with_units or top[0])
+    _check_calculated(rows, finder)
     return pl.DataFrame([narrowed(column) for column in finder.patients_in(rows, top[0])])
 
 
-def _has_telling_formats(path: Path) -> bool:
-    """Whether number formats matter, which the fast reader does not see. Refuses a workbook
-    that it would misread."""
+def _inspect(path: Path) -> tuple[bool, bool]:
+    """What the fast reader does not see: whether number formats say more than the numbers, and
+    whether some formulas may never have been calculated."""
     if not zipfile.is_zipfile(path):
-        return False
+        raise unreadable(path, _OTHER_KIND)
     with zipfile.ZipFile(path) as archive:
+        if _BOOK not in (names := archive.namelist()):
+            raise unreadable(path, _OTHER_KIND)
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise unreadable(path, f"unpacks to over {MAX_UNPACKED >> 30} GB; save it as CSV")
-        names = archive.namelist()
-        for xml in (archive.read(name) for name in names if name.startswith("xl/worksheets/")):
-            if b"</f>" in xml and (found := _UNCALCULATED.search(xml)):
-                fault = f"has a formula in {found[1].decode()} that was never calculated"
-                raise unreadable(path, f"{fault}; open it in a spreadsheet, and save it")
-        return _STYLES in names and bool(_TELLING_FORMAT.search(archive.read(_STYLES)))
+        formats = _FORMAT.findall(archive.read(_STYLES)) if _STYLES in names else []
+        asked = _CALCULATE_ALL.search(archive.read(_BOOK))
+        sheets = (archive.read(name) for name in names if name.startswith("xl/worksheets/"))
+        return (
+            any(is_telling(html.unescape(own.decode()) or "0%") for own in formats),
+            any(
+                b"</f>" in xml and (_NO_RESULT.search(xml) or (asked and b"</f><v>0<" in xml))
+                for xml in sheets
+            ),
+        )
+
+
+def _check_calculated(rows: pl.DataFrame, finder: HeaderRows) -> None:
+    """In any other column, a formula is carried through as its text."""
+    read = [header for _, header in finder.inputs_in(rows.columns)]
+    for header in (*read, *headers_of(PATIENT_ID, rows.columns, finder.layout)):
+        if rows[header].str.starts_with(_UNCALCULATED).any():
+            fault = f"has a formula under {header!r} that was never calculated"
+            raise unreadable(finder.path, f"{fault}; recalculate it in a spreadsheet, and save it")
 
 
 def _choose(book: calamine.CalamineWorkbook, finder: HeaderRows) -> _Candidate:
@@ -90,20 +109,14 @@ def _choose(book: calamine.CalamineWorkbook, finder: HeaderRows) -> _Candidate:
         names = [s.name for s in sheets if s.name.casefold() == named.casefold()]
         if not names:
             raise unreadable(path, f"has no sheet {named!r} among its {len(sheets)}")
-    found = list(filter(None, (_header_in(_sheet(book, name), finder) for name in names)))
+    read = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+    found = list(filter(None, (_header_in(sheet, finder) for sheet in read)))
     if not found:
         raise unreadable(path, f"has nothing in {named!r}" if named else "is empty")
     if (complete := sum(candidate.rank[0] for candidate in found)) > 1:
         # A sheet's name may be a patient's.
         raise unreadable(path, f"has {complete} sheets with the inputs; name one with --sheet NAME")
     return max(found, key=lambda candidate: candidate.rank)
-
-
-def _sheet(book: calamine.CalamineWorkbook, name: str) -> calamine.CalamineSheet:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except calamine.MergedCellsNotSupported:
-        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _header_in(sheet: calamine.CalamineSheet, finder: HeaderRows) -> _Candidate | None:
@@ -144,41 +157,30 @@ def _texts(row: Any) -> list[str]:
     return [(cell or "").removeprefix(TAG) for cell in row]
 
 
-def _formatted(cells: pl.DataFrame, path: Path, name: str) -> pl.DataFrame:
-    """123 shown as 00123 is an identifier, and 0.065 shown as 6.5% has a unit."""
+def _as_written(cells: pl.DataFrame, path: Path, name: str, stale: bool) -> pl.DataFrame:
+    """With number formats, and formulas that have no result. Only the slow reader sees these."""
     import openpyxl
 
     columns = [column.to_list() for column in cells]
-    with path.open("rb") as file:
-        sheet: Any = openpyxl.load_workbook(file, read_only=True, data_only=True)[name]
-        for row, found in enumerate(sheet.iter_rows(max_row=cells.height, max_col=cells.width)):
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they quote cells
+        sheet: Any = openpyxl.load_workbook(file, read_only=True)[name]
+        sheet.reset_dimensions()  # some programs state them wrongly
+        for row, found in enumerate(sheet.iter_rows(max_col=cells.width)):
             for column, cell in zip(columns, found, strict=False):
-                if cell.value is not None and cell.number_format != "General":
-                    column[row] = _as_shown(column[row], cell.number_format)
-    return pl.DataFrame(columns, cells.schema, orient="col")
-
-
-def _as_shown(cell: str | None, number_format: str) -> str | None:
-    if not cell or not re.fullmatch(rf"{TAG}-?[\d.]+(?:e[+-]\d+)?", cell):
-        return cell
-    number, pattern = cell.removeprefix(TAG), number_format.partition(";")[0]
-    if "%" in _LITERAL.sub("", pattern):
-        return f"{TAG}{float(number) * 100:.15g}%"
-    pattern = re.sub(r'[\\"]', "", pattern)
-    if number.isdigit() and _PADDED.fullmatch(pattern) and len(number) <= pattern.count("0"):
-        digits = iter(number.zfill(pattern.count("0")))
-        return "".join(next(digits) if mark == "0" else mark for mark in pattern)
-    return cell
+                if cell.value is None:
+                    continue
+                column += [None] * (row + 1 - len(column))  # the fast reader saw nothing there
+                if stale and cell.data_type == "f" and column[row] in (None, f"{TAG}0"):
+                    column[row] = TAG + (getattr(cell.value, "text", cell.value) or "=")
+                else:
+                    column[row] = as_shown(column[row], cell.number_format)
+    return pl.DataFrame(list(zip_longest(*columns)), cells.schema, orient="row")
 
 
 def _unmerged(cells: pl.DataFrame, found: _Candidate) -> pl.DataFrame:
     """A cell merged down several patients' rows holds for each of them."""
-    try:
-        merged = found.sheet.merged_cell_ranges
-    except (calamine.MergedCellsNotLoaded, calamine.MergedCellsNotSupported):
-        return cells
     sources: dict[int, list[int]] = {}
-    for (top, left), (bottom, _) in merged:
+    for (top, left), (bottom, _) in found.sheet.merged_cell_ranges:
         if found.header < top < bottom and left < cells.width:
             rows = sources.get(left) or sources.setdefault(left, list(range(cells.height)))
             rows[top : bottom + 1] = [top] * len(rows[top : bottom + 1])

@@ -151,7 +151,7 @@ def test_other_columns_come_out_as_they_went_in(nephron):
     assert row[f"{MODEL}_status"] == "ok"
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl", "parquet"])
 def test_one_model_feeds_the_next(nephron, suffix):
     nephron(MODEL, ROOT / "examples" / "patients.csv", "-o", f"egfr.{suffix}")
     scored = rows(nephron("kfre-4", f"egfr.{suffix}", "region=other"))

@@ -30,6 +30,7 @@ def table(*rows, header="DOB;Collection date"):
         "31-Dec-1951;30DEC2024:10:00:00",
         "Dec 31, 1951;Monday, 30th December 2024",
         "19511231;202412301015",
+        "19511231.0;2024-12-30 10:15",
         "1951/12/31;30-Dec-24",
     ],
 )
@@ -71,6 +72,28 @@ def test_a_stated_age_is_used_unless_the_dates_contradict_it(score):
     rows = ["60;01/02/1963;01/06/2024", "60;01/02/1952;01/06/2024", "60;unknown;"]
     result = score("in.csv", *MAN, content=table(*rows, header="age;dob;collected"))
     assert result.outcomes == [62.89, "conflicting_values", 62.89]
+
+
+def test_dates_that_prove_nothing_leave_a_stated_age_alone(score):
+    rows = [f"60;{birth};2024-06-01;" for birth in ("1900-01-01", "2064-01-01")]
+    rows += ["60;1952-01-01;2024-06-01;2012-06-01", "60;1952-01-01;2024-06-01;2024-06-02"]
+    result = score("in.csv", *MAN, content=table(*rows, header="age;dob;collected;sample date"))
+    assert result.outcomes == [62.89] * 3 + ["conflicting_values"]
+    pl.DataFrame({"age": [60], "born": [[1]], "collected": [b"\xff"]}).write_parquet("in.parquet")
+    assert score("in.parquet", *MAN).outcomes == [62.89]
+
+
+@pytest.mark.parametrize("days", [["15/03/24", "31/02/24"], ["24-03-15", "24-02-30"]])
+def test_a_day_that_does_not_exist_settles_no_order(days):
+    with pytest.raises(InvalidRequestError, match="more than one order"):
+        list(with_order([pl.DataFrame({"day": days})], ["day"], ""))
+
+
+def test_dates_in_doubt_do_not_fill_memory():
+    frames = iter([pl.DataFrame({"day": ["01/02/2024"] * 100_000})] * 7)
+    with pytest.raises(InvalidRequestError, match="--date-order"):
+        list(with_order(frames, ["day"], ""))
+    assert len(list(frames)) == 1
 
 
 def test_data_frames(local):

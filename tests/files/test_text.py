@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from nephron.errors import InvalidRequestError
+from nephron.tables.csv_file import BLOCK_BYTES, encoding_of
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
 from nephron.v1.model_pb2 import Category, Field, Model
@@ -35,6 +36,42 @@ def test_a_flag_coded_1_and_2_is_noticed_across_parts():
         [part.read() for part in read_parts(model, frames, Layout())]
     parts = read_parts(model, frames, Layout(codes={"diabetes": {1: "no", 2: "yes"}}))
     assert [part.read()[0]["diabetes"].texts.tolist() for part in parts] == [["no"], ["yes"]]
+
+
+@pytest.mark.parametrize(("man", "codes"), [("V", []), ("H", ["--code", "sex=H:M"])])
+def test_m_beside_a_spanish_word_for_man_is_never_assumed_male(score, man, codes):
+    assert "ambiguous" in score("in.csv", *VALUES, *codes, content=f"sex\n{man}\nM").stderr
+    assert score("in.csv", *VALUES, "--code", f"sex={man}:M,M:F").outcomes == [73.67, 55.15]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("before", [0, BLOCK_BYTES - 1, BLOCK_BYTES + 1])
+@pytest.mark.parametrize("text", ["É", "TÉST,106 µmol/L"])
+def test_an_encoding_is_recognised_wherever_it_first_shows(tmp_path, encoding, before, text):
+    content = "a," + "x" * max(0, before - 2) + text
+    (path := tmp_path / "in.csv").write_text(content, encoding)
+    assert path.read_text(encoding_of(path))[-20:] == content[-20:]
+
+
+def test_a_stray_byte_does_not_garble_utf_8(score):
+    content = "name,sex\nÉ,F\n".encode() + b"\xe9,M\n"
+    assert "--encoding" in score("in.csv", *VALUES, content=content).stderr
+
+
+@pytest.mark.parametrize(("last", "expected"), [("1,234", 1.234), ("1.234", "1,234")])
+def test_a_decimal_comma_holds_for_later_parts(last, expected):
+    model = Model(inputs=[Field(name="acr", quantity={"unit": "mg/g"})])
+    frames = [pl.DataFrame({"acr": [cell]}) for cell in ("2,5", last)]
+    *_, column = (part.read()[0]["acr"] for part in read_parts(model, frames, Layout()))
+    assert (column.texts.tolist() if column.texts else column.numbers.tolist()) == [expected]
+
+
+def test_units_in_cells(score):
+    cells = ["1.2 mg/dL", "106.08 µmol/l", "1.2mg/dL", "1.2", "1.2 H", "<1.2 mg/dL", "1 2", ""]
+    content = "".join(f"{cell},F\n" for cell in cells)
+    result = score("in.csv", "age=50", content=f"creatinine,sex\n{content}")
+    refused = ["missing_unit", "unknown_unit", "censored", "not_a_number", "missing"]
+    assert result.outcomes == [55.15] * 3 + refused
 
 
 @pytest.mark.parametrize(("form", "separator"), [("csv", ","), ("tsv", "\t")])

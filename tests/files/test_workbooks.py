@@ -5,11 +5,14 @@ from datetime import date, datetime, time
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from nephron.tables import sheet_writing, workbook
+from nephron.tables.mixed import TAG
+from nephron.tables.number_formats import as_shown
 
 HEADER = ["age", "sex", "creatinine [mg/dL]"]
 TWO = [[50, "F", 1.2], [50, "M", 1.2]]
@@ -75,8 +78,51 @@ def test_cells_that_are_no_measurement_are_refused(score):
     assert [row[2] for row in written()[3:]] == cells[2:]
 
 
-def test_a_formula_with_no_result_stops_the_file(score):
-    assert "formula in C2" in score(save([HEADER, [50, "F", "=106/88.4"]])).stderr
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])  # which leave no result, and 0
+def test_a_formula_that_was_never_calculated_is_no_value(score, engine):
+    def scored(*rows):
+        with pd.ExcelWriter("in.xlsx", engine=engine) as book:
+            pd.DataFrame(rows, columns=[*HEADER, "note"]).to_excel(book, index=False)
+            pd.DataFrame({"total": ["=1+1"]}).to_excel(book, sheet_name="Totals")
+        return score("in.xlsx")
+
+    result = scored([*TWO[0], "=A2*2"], [*TWO[1], 0])
+    assert (result.outcomes, [row["note"] for row in result.rows]) == (RIGHT, ["=A2*2", 0])
+    assert "formula under 'age'" in scored([*TWO[0], 1], ["=A2", "=B2", "=C2", None]).stderr
+
+
+def test_a_number_format_can_hold_a_limit_or_a_unit(score):
+    def change(sheet):
+        forms = ['"<"0.0', '0.0" umol/L"', '0.0\\ "mg/dL"', "#,##0.00_);[Red](#,##0.00)"]
+        for row, form in enumerate(forms, 2):
+            sheet.cell(row, 3).number_format = form
+
+    outcomes = score(save([HEADER, *[TWO[0]] * 4], change)).outcomes
+    assert outcomes == ["censored", "conflicting_units", 55.15, 55.15]
+
+
+@pytest.mark.parametrize(
+    ("number", "form", "shown"),
+    [
+        ("123", '"P"00000', "P00123"),
+        ("123", r"\R\N0", "RN123"),
+        ("12345678", r"000\-00\-0000", "012-34-5678"),
+        ("123456", "0000", "123456"),
+        ("1.234", "00.0", "1.234"),
+        ("6.5", r"0.0\%", "6.5%"),
+        ("1234", "0.00E+00", "1234"),
+        ("1234", '"$"#,##0', "1234"),
+    ],
+)
+def test_number_formats(number, form, shown):
+    assert as_shown(TAG + number, form).removeprefix(TAG) == shown
+
+
+def test_workbooks_whose_formats_cannot_be_seen_are_refused(score):
+    with zipfile.ZipFile("in.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+    assert "save it as xlsx" in score("in.ods").stderr
+    assert "save it as xlsx" in score("in.xls", content=bytes.fromhex("d0cf11e0a1b11ae1")).stderr
 
 
 def test_numbers_come_out_as_the_sheet_shows_them(score):
