@@ -38,6 +38,7 @@ class ScoreStream:
         self._passage, self._submit, self._expect_company = passage, submit, expect_company
         self._pending: asyncio.Queue[_Pending | None] = asyncio.Queue(_AHEAD)
         self._unanswered = 0
+        self._is_first = True  # opening the stream has spent this message's allowance
 
     async def run(self, messages: AsyncIterator[bytes], context: rpc.Context) -> None:
         with self._passage() as stream:
@@ -79,7 +80,9 @@ class ScoreStream:
                 request = wire.parse(pb.ScoreStreamRequest, data).request
                 own_id = request.request_id
             finally:  # a garbled message counts too
-                caller.spend()
+                if not self._is_first:
+                    caller.spend()
+                self._is_first = False
             answer = self._submit(call, request)
         except Exception as error:
             answer = asyncio.get_running_loop().create_future()

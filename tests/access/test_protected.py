@@ -245,6 +245,14 @@ def test_a_rate_limit_is_one_clients_own_and_only_slows_a_table(site):
         assert client.simulate("washout", 3, seed=1).height == 3
 
 
+def test_opening_a_stream_leaves_its_first_message_an_allowance(site):
+    token = grant(site, models=[MODEL], rate=0.01)[1]
+    messages = [pb.ScoreStreamRequest(request=request())] * 2
+    first, second = site.stub.ScoreStream(iter(messages), metadata=bearer(token))
+    assert first.response.outputs["egfr_reported"].number == 52
+    assert second.error.reason == "rate_limited"
+
+
 def test_mutual_tls_knows_a_client_by_its_certificate(site, tmp_path):
     own = {"tls_cert": site.keys / "client.crt", "tls_key": site.keys / "client.key"}
     settings = Settings(server=site.mutual.address, tls_ca=site.keys / "ca.crt", **own)
