@@ -26,16 +26,16 @@ def row_of(values: Mapping[str, Any]) -> Row:
 
 def _cell(name: str, value: Any) -> Cell:
     match value:
+        case str():
+            return value, ""
+        case float():
+            return float(value), ""
         case None:
             return MISSING
         case bool() | np.bool_():
             return "yes" if value else "no", ""
-        case str():
-            return value, ""
         case date():
             return value.isoformat(), ""
-        case float():
-            return float(value), ""
         case _ if type(value).__name__ == "NAType":  # of pandas, which need not be loaded
             return MISSING
         case Real() | Decimal() if not isinstance(value, np.timedelta64):

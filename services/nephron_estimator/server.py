@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 
 import uvicorn
-from starlette.applications import Starlette
 
 from nephron.plugin import find_plugin
 from nephron.ports import listen
@@ -27,7 +26,7 @@ def serve(settings: Settings, plugin: str, port: int, on_ready: Callable[[str], 
     # BentoML logs a caller's malformed body as a failure of its own.
     requests_log = logging.getLogger("bentoml._internal.server.http_app")
     requests_log.addFilter(lambda record: not (record.exc_text or "").endswith("ValidationError"))
-    app = without_timers(define_service(catalog, settings).to_asgi())
+    app = define_service(catalog, settings).to_asgi()
     listener = listen(settings.host, port)
     # Longer than the gateway keeps an idle connection, so that it never sends into a closing one.
     config = uvicorn.Config(
@@ -43,12 +42,3 @@ def serve(settings: Settings, plugin: str, port: int, on_ready: Callable[[str], 
     scheme = "https" if certificate else "http"
     on_ready(f"{scheme}://{settings.address(listener.getsockname()[1])}")
     uvicorn.Server(config).run([listener])
-
-
-def without_timers(app: Starlette) -> Starlette:
-    """BentoML never cancels a request's timeout, so it holds minutes of them in memory."""
-    from bentoml._internal.server.http.traffic import TimeoutMiddleware
-
-    timers: object = TimeoutMiddleware
-    app.user_middleware = [m for m in app.user_middleware if m.cls is not timers]
-    return app

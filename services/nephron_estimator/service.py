@@ -5,7 +5,10 @@ import logging
 from typing import Any
 
 import bentoml
+from bentoml._internal.server.http import traffic
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -39,18 +42,19 @@ _HTTP_STATUS = {
     "RESOURCE_EXHAUSTED": 413,
     "UNAVAILABLE": 503,
 }
-
-
 _PROBES = ("/livez", "/readyz", "/healthz")
 
+# BentoML never cancels a request's timeout, so it holds minutes of them in memory. No setting
+# turns that off, and under `bentoml serve` it builds the application itself.
+traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc,return-value]
 
-def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
+
+def define_service(catalog: Catalog, settings: Settings) -> Any:
     lanes = Lanes()
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
     @bentoml.service(
         name="nephron",
-        traffic={"timeout": 300},
         tracing={"excluded_urls": "/binary"},
         metrics={"enabled": False},
         logging={"access": {"enabled": False}},
@@ -63,7 +67,7 @@ def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
                 head, (result,) = await _score_json(catalog, lanes, model, [inputs], options)
             except NephronError as error:
                 return _json_error(error)
-            return JSONResponse(head | result)
+            return _json(head | result)
 
         @bentoml.api(input_spec=json_api.ManyPatients, output_spec=json_api.ManyAnswers)
         async def score_batch(self, model: str, patients: Any, options: Any) -> Response:
@@ -72,7 +76,7 @@ def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
                 head, results = await _score_json(catalog, lanes, model, patients, options)
             except NephronError as error:
                 return _json_error(error)
-            return JSONResponse(head | {"results": results})
+            return _json(head | {"results": results})
 
         @bentoml.api
         async def models(self) -> dict[str, Any]:
@@ -83,11 +87,7 @@ def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
     service: Any = Estimator  # the decorator has made it a bentoml.Service
 
     async def binary(request: Request) -> Response:
-        try:
-            content, status = await _score_binary(catalog, lanes, await request.body()), 200
-        except NephronError as error:
-            content, status = wire.write_error(error).SerializeToString(), _http_status(error)
-        return Response(content, status, media_type=wire.MEDIA_TYPE)
+        return await _score_binary(catalog, lanes, await request.body())
 
     async def index(_: Request) -> Response:
         return HTMLResponse(pages.INDEX)
@@ -104,7 +104,7 @@ def define_service(catalog: Catalog, settings: Settings | None = None) -> Any:
     service.mount_asgi_app(Starlette(routes=routes))
     # A group of single requests can outgrow the limit of one.
     service.add_asgi_middleware(RequestBodyLimitMiddleware, max_body_size=4 * MAX_BYTES)
-    service.add_asgi_middleware(_guarded, settings=settings or Settings.load())
+    service.add_asgi_middleware(_guarded, settings=settings)
     return service
 
 
@@ -138,13 +138,20 @@ async def _score_json(
     return model.identity | {"units": units}, results
 
 
-async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> bytes:
-    request = wire.parse(ScoreBatchRequest, body)
-    if request.model not in catalog.routes.by_reference:
-        await asyncio.to_thread(catalog.refresh)  # the gateway saw this version first
-    model = catalog.routes.resolve(request.model)
-    answers = await _score(lanes, model, *wire.read_batch(request, model.scorer))
-    return wire.batch_response(model, answers).SerializeToString()
+async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> Response:
+    """Status 500 tells the gateway that the model itself failed, as it would have there."""
+    try:
+        request = wire.parse(ScoreBatchRequest, body)
+        if request.model not in catalog.routes.by_reference:
+            await asyncio.to_thread(catalog.refresh)  # the gateway saw this version first
+        model = catalog.routes.resolve(request.model)
+        patients = wire.read_batch(request, model.scorer)
+    except NephronError as error:
+        return _binary(wire.write_error(error), _http_status(error))
+    try:
+        return _binary(wire.batch_response(model, await _score(lanes, model, *patients)), 200)
+    except NephronError as error:
+        return _binary(wire.write_error(error), 500)
 
 
 async def _score(lanes: Lanes, model: Model, columns: Columns, size: int, options: Row) -> Batch:
@@ -156,6 +163,14 @@ async def _score(lanes: Lanes, model: Model, columns: Columns, size: int, option
 
 def _http_status(error: NephronError) -> int:
     return _HTTP_STATUS.get(error.status, 500)
+
+
+def _binary(message: Message, status: int) -> Response:
+    return Response(message.SerializeToString(), status, media_type=wire.MEDIA_TYPE)
+
+
+def _json(body: dict[str, Any]) -> Response:
+    return Response(to_json(body), media_type="application/json")  # four times json's speed
 
 
 def _json_error(error: NephronError) -> Response:

@@ -147,7 +147,7 @@ def _read(model: Model, reply: aiohttp.ClientResponse, content: bytes) -> ScoreB
         return f"answered HTTP {reply.status}"
     if reply.status != 200:
         error = Error.FromString(content)
-        if error.status == NephronError.status or error.reason.startswith("stan_"):
+        if reply.status == 500:  # the model ran, and failed as it would have here
             raise error_for(error.status, error.reason, error.message)
         return f"cannot serve {model.label}: {error.message}"
     response = ScoreBatchResponse.FromString(content)

@@ -82,7 +82,9 @@ from bentoml._internal.utils.analytics.usage_stats import do_not_track
 
 # No socket is opened: the transport only tells the application which address was called.
 web = httpx.AsyncClient(transport=httpx.ASGITransport(service.to_asgi()))
-statuses = [asyncio.run(web.get(f"http://{h}/livez")).status_code for h in ("127.0.0.1", "0.0.0.0")]
+loop, hosts = asyncio.new_event_loop(), ("127.0.0.1", "0.0.0.0")
+statuses = [loop.run_until_complete(web.get(f"http://{h}/livez")).status_code for h in hosts]
+assert not loop._scheduled, "a request left its timer behind"
 print(json.dumps([BentoMLContainer.http.host.get(), do_not_track(), statuses, nephron.__file__]))
 """
 

@@ -7,12 +7,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from toy_plugin import UNEQUIPPED_WEIGHT
 
 from nephron import Client, InvalidRequestError, NotFoundError, RefusedError, UnavailableError
 from nephron import client as client_module
+from nephron.errors import UnusableVersionError
 from nephron.ports import free_port
 from nephron.v1 import gateway_pb2 as pb
-from tests.support import WOMAN
+from tests.support import SAMPLED, WOMAN
 
 MODEL = "ckd-epi-2021-cr"
 EGFR = "egfr [mL/min/{1.73_m2}]"
@@ -159,3 +161,8 @@ def test_no_gateway_is_unavailable_and_says_where():
     address = f"127.0.0.1:{free_port('127.0.0.1')}"
     with Client(address) as client, pytest.raises(UnavailableError, match=address):
         client.models()
+
+
+def test_what_a_model_lacks_is_named_in_either_placement(gateway):
+    with pytest.raises(UnusableVersionError, match="install the solver"):
+        gateway.client.score("toy", **SAMPLED | {"weight": f"{UNEQUIPPED_WEIGHT} kg"})

@@ -21,12 +21,14 @@ from nephron import (
     Text,
     flag,
 )
+from nephron.errors import UnusableVersionError
 from nephron.quantities import DIABETES, PHOSPHATE, WEIGHT
 
 TIME = Quantity("time", "Time since the start", "h", Range(0, 48), {"min": 1 / 60})
 LEVEL = Quantity("level", "Scale times the mean phosphate", "mg/dL", Range(0, 1000))
 CRASHING_WEIGHT = 66.625
 SLEEPING_WEIGHT = 77.125
+UNEQUIPPED_WEIGHT = 88.375
 FALLING = Refusal("misfit", "samples", "samples must be in order of time")
 
 
@@ -34,6 +36,8 @@ def build(parameters):
     def score(patients):
         if CRASHING_WEIGHT in patients["weight"]:
             raise ValueError(f"cannot handle {patients['weight']}")
+        if UNEQUIPPED_WEIGHT in patients["weight"]:
+            raise UnusableVersionError("no_solver", "install the solver")
         if SLEEPING_WEIGHT in patients["weight"]:
             time.sleep(2)
         samples = patients["samples"]
