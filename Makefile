@@ -47,14 +47,11 @@ offline: $(UV)
 	$(UV) export --quiet --locked --no-dev --no-emit-project --output-file dist/offline/requirements.txt
 	.tools/uv/bin/pip wheel --quiet --no-deps --wheel-dir dist/offline -r dist/offline/requirements.txt
 
+# One part alone: make bench PARTS=serving. To try them out: make bench FLAGS=--quick.
+PARTS := serving interfaces commands crowding files simulation progres panel b2m phosphate
 bench: $(REDIS) .tools/mlserver/.synced stan
-	.venv/bin/python -m benchmarks.serving
-	.venv/bin/python -m benchmarks.interfaces
-	.venv/bin/python -m benchmarks.progres
-	.venv/bin/python -m benchmarks.panel
-	.venv/bin/python -m benchmarks.b2m
-	.venv/bin/python -m benchmarks.simulation
-	.venv/bin/python -m benchmarks.phosphate
+	status=0; for part in $(PARTS); do .venv/bin/python -m benchmarks.$$part $(FLAGS) || status=1; done; \
+		.venv/bin/python -m benchmarks.report && exit $$status
 
 protoc = PATH=".venv/bin:$$PATH" python -m grpc_tools.protoc -I protos protos/nephron/v1/*.proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)

@@ -13,12 +13,13 @@ import numba
 import numpy as np
 from scipy.integrate import solve_ivp
 
+from benchmarks.figures import QUICK, record
 from nephron.scoring import Scorer
 from nephron.simulation.population import Population, read_population
 from nephron_pk_rrf.simulator import B2M_SIMULATOR, SPEC
 from tests.pk_rrf.lsoda import by_odeint, dialyse, rates
 
-PATIENTS, PEER_PATIENTS, ROUNDS = 50_000, 40, 5
+PATIENTS, PEER_PATIENTS, ROUNDS = 50_000, 40, 1 if QUICK else 5
 DAYS = [0, 2, 4]
 ALLOWED = 1e-3
 
@@ -27,7 +28,7 @@ def by_solve_ivp(state, minutes, arguments):
     return solve_ivp(rates, (0, minutes), state, "LSODA", args=arguments, rtol=1e-6).y[:, -1]
 
 
-def timed(work, patients):
+def cpu_each(work, patients):
     """Seconds of processor time per patient."""
     start = time.thread_time()
     work()
@@ -62,14 +63,13 @@ def main():
         ),
     }
     work = [(solve, PATIENTS), *((each, PEER_PATIENTS) for each in contenders.values())]
-    rounds = [[timed(*each) for each in work] for _ in range(ROUNDS)]
+    rounds = [[cpu_each(*each) for each in work] for _ in range(ROUNDS)]
     own, *others = map(statistics.median, zip(*rounds, strict=True))
-    print(f"Nephron, with intake: {1e6 * own:.2f} us a patient")
+    rows = [{"Solver": "Nephron, with validation", "µs a patient": 1e6 * own}]
     for (name, contender), seconds in zip(contenders.items(), others, strict=True):
-        print(
-            f"LSODA by {name}: {1e3 * seconds:.2f} ms, within {gap(contender):.3%}; "
-            f"Nephron is {seconds / own:,.0f}x"
-        )
+        figures = {"Nephron is faster by": seconds / own, "Largest gap, %": 100 * gap(contender)}
+        rows.append({"Solver": f"LSODA by {name}", "µs a patient": 1e6 * seconds} | figures)
+    record("b2m", rows)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,26 @@
 """Starts Nephron and its peers, and says how to ask each for CKD-EPI 2021."""
 
 import json
+import os
 import runpy
+import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.gateways import BIN, HOST, MODEL, PEERS, start_gateway
 from benchmarks.peers.equation import egfr
 from nephron import wire
 from nephron.columns import Column, Labels
 from nephron.ports import free_port
 from nephron.v1 import gateway_pb2
 
-HOST = "127.0.0.1"
-MODEL = "ckd-epi-2021-cr"
-PEERS = Path(__file__).parent / "peers"
 MLSERVER = Path(__file__).parents[1] / ".tools" / "mlserver"
-BIN = Path(sys.executable).parent
+ECHO, LOCAL, REMOTE = "gRPC echo", "Nephron", "Nephron through BentoML"
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,19 @@ class Contender:
     address: str  # a URL for HTTP, HOST:PORT for gRPC
     single: Route
     batch: Route | None
+    stream: Route | None = None
+    scheduled_as_batch: bool = False
 
 
-def start_nephron(processes, folder, services):
-    def encode_one(patients):
+def start_nephron(processes, folder, placement):
+    def request(patients):
         ((age, female, creatinine),) = patients
         inputs = {
             "age": {"number": age},
             "sex": {"text": "F" if female else "M"},
             "creatinine": {"number": creatinine, "unit": "mg/dL"},
         }
-        return gateway_pb2.ScoreRequest(model=MODEL, inputs=inputs).SerializeToString()
+        return gateway_pb2.ScoreRequest(model=MODEL, inputs=inputs)
 
     def encode_many(patients):
         age, female, creatinine = patients.T
@@ -61,31 +63,29 @@ def start_nephron(processes, folder, services):
         }
         return wire.batch_request(MODEL, columns, {}).SerializeToString()
 
-    def outputs(kind, data):
-        response = kind.FromString(data)
+    def estimate(response):
         assert not response.cached, "a patient was sent twice"
         return response.outputs["egfr"]
 
-    port = free_port(HOST)
-    command = [BIN / "nephron", "up", "--port", str(port), *["--services"] * services]
-    child = processes.start("Nephron", port, command, {"NEPHRON_HOME": str(folder / str(port))})
-    rpc = "/nephron.v1.GatewayService/"
-    return [
-        Contender(
-            "Nephron through BentoML" if services else "Nephron",
-            "up --services" if services else "up",
-            child.process.pid,
-            f"{HOST}:{port}",
-            Route(
-                f"{rpc}Score", encode_one, lambda d: [outputs(gateway_pb2.ScoreResponse, d).number]
-            ),
-            Route(
-                f"{rpc}ScoreBatch",
-                encode_many,
-                lambda d: outputs(gateway_pb2.ScoreBatchResponse, d).numbers,
-            ),
-        )
-    ]
+    rpc, gateway = "/nephron.v1.GatewayService/", start_gateway(processes, folder, placement)
+    single = Route(
+        f"{rpc}Score",
+        lambda patients: request(patients).SerializeToString(),
+        lambda data: [estimate(gateway_pb2.ScoreResponse.FromString(data)).number],
+    )
+    batch = Route(
+        f"{rpc}ScoreBatch",
+        encode_many,
+        lambda data: estimate(gateway_pb2.ScoreBatchResponse.FromString(data)).numbers,
+    )
+    stream = Route(
+        f"{rpc}ScoreStream",
+        lambda each: gateway_pb2.ScoreStreamRequest(request=request(each)).SerializeToString(),
+        lambda data: [estimate(gateway_pb2.ScoreStreamResponse.FromString(data).response).number],
+    )
+    system, flags = (LOCAL, "up") if placement == "local" else (REMOTE, "up --services")
+    pid = gateway.child.process.pid
+    return [Contender(system, flags, pid, gateway.address, single, batch, stream)]
 
 
 def start_echo(processes):
@@ -95,7 +95,8 @@ def start_echo(processes):
     route = Route(
         "/peer/Echo", np.ndarray.tobytes, lambda d: egfr(*np.frombuffer(d).reshape(-1, 3).T)
     )
-    return [Contender("gRPC echo", "no work", child.process.pid, f"{HOST}:{port}", route, route)]
+    stream = replace(route, path="/peer/EchoStream")
+    return [Contender(ECHO, "no work", child.process.pid, f"{HOST}:{port}", route, route, stream)]
 
 
 def start_mlserver(processes, folder, workers, adaptive):
@@ -134,9 +135,11 @@ def start_mlserver(processes, folder, workers, adaptive):
         )
         words = [f"{workers} workers", "raw" if raw else "typed", *["adaptive batching"] * adaptive]
         batch = None if adaptive else route
-        return Contender(
-            "MLServer", ", ".join(words), child.process.pid, f"{HOST}:{port}", route, batch
-        )
+        # Neither its workers nor its adaptive batching take streams.
+        path = "/inference.GRPCInferenceService/ModelStreamInfer"
+        stream = None if adaptive or workers else replace(route, path=path)
+        pid, address = child.process.pid, f"{HOST}:{port}"
+        return Contender("MLServer", ", ".join(words), pid, address, route, batch, stream)
 
     return [contender(raw) for raw in (False, True)]
 
@@ -151,14 +154,12 @@ def start_bentoml(processes, folder, workers):
     )
 
     def as_array(patients):
-        return json.dumps({"patients": patients.tolist()}, separators=(",", ":")).encode()
+        return _json({"patients": patients.tolist()})
 
     def as_lists(patients):
         age, female, creatinine = patients.T
         columns = {"age": age, "female": female.astype(int), "creatinine": creatinine}
-        return json.dumps(
-            {k: v.tolist() for k, v in columns.items()}, separators=(",", ":")
-        ).encode()
+        return _json({name: values.tolist() for name, values in columns.items()})
 
     def contender(name, encode):
         route = Route(f"/{name}", encode, json.loads)
@@ -179,7 +180,41 @@ def start_bentoml(processes, folder, workers):
     ]
 
 
+def start_mlflow(processes, folder, workers):
+    env = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+    env |= {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db", "UVICORN_ACCESS_LOG": "false"}
+    env |= {"PYTHONPATH": str(PEERS), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    if not (saved := folder / "mlflow-model").exists():
+        save = [sys.executable, "-c", _SAVE_MLFLOW_MODEL, saved, PEERS / "mlflow_model.py"]
+        subprocess.run(_quiet(save), env=os.environ | env, check=True)
+    port = free_port(HOST)
+    command = [BIN / "mlflow", "models", "serve", "-m", saved, "--env-manager", "local"]
+    command += ["--host", HOST, "--port", str(port), "--workers", str(workers)]
+    pid = processes.start("MLflow", port, _quiet(command), env).process.pid
+    route = Route(
+        "/invocations",
+        lambda patients: _json({"inputs": patients.tolist()}),
+        lambda data: json.loads(data)["predictions"],
+    )
+    address = f"http://{HOST}:{port}"
+    return [Contender("mlflow models serve", f"{workers} workers", pid, address, route, route)]
+
+
+def also_as_batch(peers):
+    """Each also under the scheduling policy that Nephron takes under load, as `chrt -b 0` sets."""
+    return peers + [
+        replace(peer, configuration=f"{peer.configuration}, batch policy", scheduled_as_batch=True)
+        for peer in peers
+    ]
+
+
+_SAVE_MLFLOW_MODEL = """import sys, mlflow.pyfunc
+mlflow.pyfunc.save_model(sys.argv[1], python_model=sys.argv[2], pip_requirements=[])"""
 _load_once = cache(runpy.run_path)
+
+
+def _json(body):
+    return json.dumps(body, separators=(",", ":")).encode()
 
 
 def _quiet(command):

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.contenders import BIN, PEERS
+from benchmarks.figures import QUICK, record
+from benchmarks.gateways import BIN, PEERS
 from benchmarks.timing import run_command
-from nephron_cli.display import console, grid
 
-ROWS, ROUNDS = 5_000_000, 5
+ROWS, ROUNDS = (500_000, 1) if QUICK else (5_000_000, 5)
 PEER_WAYS = {
     "polars copies it, eagerly": "polars_eager",
     "polars copies it, streaming": "polars_streaming",
@@ -60,16 +60,11 @@ def main():
                     np.testing.assert_allclose(pl.read_csv(output, columns=ours.columns), ours)
     medians = {name: np.median(figures, axis=0) for name, figures in runs.items()}
     rows = [
-        (
-            name,
-            f"{seconds:.2f}",
-            f"{cpu:.2f}",
-            f"{peak:.0f}",
-            f"{medians['Nephron'][0] / seconds:.2f}",
-        )
+        {f"{ROWS:,} rows": name, "Seconds": seconds, "CPU seconds": cpu, "Peak MB": peak}
+        | {"Nephron / this": medians["Nephron"][0] / seconds}
         for name, (seconds, cpu, peak) in medians.items()
     ]
-    console().print(grid((f"{ROWS:,} rows", "seconds", "CPU", "peak MB", "Nephron / this"), rows))
+    record("files", rows)
 
 
 if __name__ == "__main__":

@@ -1,112 +1,123 @@
-"""Times each way to score, on untidy patients: python -m benchmarks.interfaces
+"""Every bundled model through each interface: python -m benchmarks.interfaces [MODEL]...
 
-Units are mixed, a tenth of the rows are bad, and no patient is sent twice.
+Each way takes ten times the rows at every step, while the next step promises to fit its budget.
 """
 
 import statistics
-import subprocess
-import tempfile
+import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
 
-import grpc
-import numpy as np
-import polars as pl
+from benchmarks import ways
+from benchmarks.figures import QUICK, record
+from benchmarks.gateways import MODEL, PLACEMENTS, start_gateway, workspace
+from benchmarks.mllp import Listener, takes_messages
+from benchmarks.patients import bundled_models, draw
+from tests.labfeed.support import Destination
 
-from benchmarks.contenders import BIN, HOST, MODEL, start_nephron
-from benchmarks.peers.equation import egfr
-from benchmarks.serving import Population
-from nephron import Client, wire
-from nephron.rows import row_of
-from nephron.v1 import gateway_pb2, gateway_pb2_grpc
-from nephron_cli.display import console, grid
-from nephron_cli.processes import Processes
-
-EGFR = "egfr [mL/min/{1.73_m2}]"
-POPULATION = Population()
+MILLION = 1_000_000
+# One model of each kind has the larger budget. The others share its code.
+FEATURED = (MODEL, "kfre-4", "ann-gfr", "panel-egfr", "pk-rrf", "progres-ckd-24")
+FEATURED += ("phosphate-kinetics",)
+FEATURED_SECONDS, OTHER_SECONDS, LATE_SECONDS = 3, 1, 0.1
+LATE_AFTER_SECONDS = 0 if QUICK else 400
+UNCACHED = 100_000  # rows, from which the ways can share their patients
 
 
-def untidy(count):
-    """A table, and the eGFR that each row should get."""
-    age, female, creatinine = POPULATION.draw(count).T
-    kind = np.arange(count) % 20
-    molar = kind % 2 == 1
-    written = pl.Series(np.where(molar, creatinine * 88.4, creatinine).round(6)).cast(pl.String)
-    table = {
-        "age": age,
-        "sex": np.where(kind == 18, "U", np.where(female == 1, "F", "M")),
-        "creatinine": written.set(pl.Series(kind == 19), "<18"),
-        "creatinine_unit": np.where(molar, "umol/L", "mg/dL"),
+class Way(NamedTuple):
+    interface: str
+    placement: str
+    most: int  # rows
+    run: Callable
+
+
+def served_ways(gateway, listener):
+    functions = {
+        "Score": (1000, ways.grpc_single),
+        "ScoreStream": (1000, ways.grpc_stream),
+        "ScoreBatch": (MILLION, ways.grpc_batch),
+        "Client.score": (1000, ways.client_score),
+        "score_table": (MILLION, ways.client_table),
     }
-    return pl.DataFrame(table), np.where(kind < 18, egfr(age, female, creatinine), np.nan)
+    if gateway.placement == "remote":
+        functions["JSON /score"] = 1000, ways.json_single
+        functions["JSON /score_batch"] = MILLION, ways.json_batch
+    for name, (most, function) in functions.items():
+        yield Way(name, gateway.placement, most, partial(function, gateway=gateway))
+    yield Way("MLLP", gateway.placement, 1000, listener.score)
 
 
-def through_command(table, folder, *flags):
-    table.write_csv(folder / "in.csv")
-    command = [BIN / "nephron", "score", MODEL, folder / "in.csv", "-o", folder / "out.csv", *flags]
-    yield
-    subprocess.run(command, env={"NEPHRON_HOME": folder / "home"}, stderr=subprocess.DEVNULL)
-    yield
-    yield pl.read_csv(folder / "out.csv")[EGFR]
+_shared = lru_cache(2)(draw)
 
 
-def through_client(table, address):
-    with Client(address) as client:
-        yield
-        scored = client.score_table(MODEL, table)
-        yield
-    yield scored[EGFR]
+def patients_for(model, size):
+    return (_shared if size >= UNCACHED else draw)(model, size)
 
 
-def through_stream(table, address):
-    messages = [gateway_pb2.ScoreStreamRequest(request={"model": MODEL}) for _ in table.rows()]
-    for message, (age, sex, creatinine, unit) in zip(messages, table.rows(), strict=True):
-        patient = {"age": age, "sex": sex, "creatinine": f"{creatinine} {unit}"}
-        wire.write_row(row_of(patient), message.request.inputs)
-    with grpc.insecure_channel(address) as channel:
-        yield
-        answers = list(gateway_pb2_grpc.GatewayServiceStub(channel).ScoreStream(iter(messages)))
-        yield
-    yield [answer.response.outputs["egfr"].number or np.nan for answer in answers]
+def climb(way, model, budget):
+    """Seconds by rows. A single row's are the median of three, which leaves out a cold start."""
+    seconds, size = {1: statistics.median(way.run(draw(model, 1)) for _ in range(3))}, 1
+    while size < way.most and 10 * seconds[size] - 9 * seconds[1] < budget:
+        if model.scorer.spec.slow and 10 * seconds[size] > budget:  # even one row is mostly work
+            break
+        size *= 10
+        seconds[size] = way.run(patients_for(model, size))
+    return seconds
 
 
-def seconds(way, count, *arguments):
-    """A way pauses before and after the part that is timed, and then gives its answers."""
-    table, expected = untidy(count)
-    steps = way(table, *arguments)
-    next(steps)
-    start = time.perf_counter()
-    next(steps)
-    elapsed = time.perf_counter() - start
-    np.testing.assert_allclose(next(steps), expected, rtol=1e-9)
-    return elapsed
+def time_model(model, served, commands, budget):
+    found = {}
+    for way in served:
+        if way.interface != "MLLP" or takes_messages(model):
+            found[way] = climb(way, model, budget)
+    # A command is mostly its start-up, so it goes straight to the size that a table reached.
+    most = max(max(times) for way, times in found.items() if way.interface == "score_table")
+    sizes = sorted({1, min(1000, most), most}) if budget == FEATURED_SECONDS else [most]
+    for way in commands:
+        found[way] = {size: way.run(patients_for(model, size)) for size in sizes}
+    return [
+        {"model": model.name, "interface": way.interface, "placement": way.placement}
+        | {"most": way.most, "seconds": seconds}
+        for way, seconds in found.items()
+    ]
+
+
+def growth(model, served):
+    sizes = {"ScoreStream": 300, "ScoreBatch": 100_000, "score_table": 100_000}
+    sizes["JSON /score_batch"] = 10_000
+    for way in served:
+        if size := sizes.get(way.interface, 0) // (10 if QUICK else 1):
+            rounds = [[way.run(patients_for(model, n)) for n in (size, 10 * size)] for _ in "123"]
+            few, many = map(statistics.median, zip(*rounds, strict=True))
+            work = {"Work": f"`{way.interface}`, {way.placement}", "Rows": size, "Seconds": few}
+            yield work | {"With ten times the rows": many, "Ratio": many / few}
 
 
 def main():
-    with tempfile.TemporaryDirectory() as scratch, Processes(HOST) as processes:
-        folder = Path(scratch)
-        local, remote = (start_nephron(processes, folder, s)[0].address for s in (False, True))
-        processes.wait_until_listening()
-        sizes, few = (1, 1000, 1_000_000), (1, 1000)
-        ways = [
-            ("nephron score, CSV", through_command, sizes, [folder]),
-            ("nephron score --server, CSV", through_command, sizes, [folder, "--server", local]),
-            ("score_table, local", through_client, sizes, [local]),
-            ("score_table, remote", through_client, sizes, [remote]),
-            ("ScoreStream, local", through_stream, few, [local]),
-            ("ScoreStream, remote", through_stream, few, [remote]),
-        ]
-        rows = [
-            [
-                name,
-                *(
-                    f"{statistics.median(seconds(way, n, *rest) for _ in range(3)):.3f}"
-                    for n in counts
-                ),
+    begun, everything = time.monotonic(), {model.name: model for model in bundled_models()}
+    named = [word for word in sys.argv[1:] if word != "--quick"]
+    models = [everything[name] for name in named or dict.fromkeys([*FEATURED, *everything])]
+    with workspace() as (processes, folder), Destination() as destination:
+        command = partial(ways.command, folder)
+        served, commands = [], [Way("score", "local", MILLION, partial(command, gateway=None))]
+        for placement in PLACEMENTS:
+            gateway = start_gateway(processes, folder, placement)
+            listener = Listener(processes, folder, gateway, models, destination)
+            served += served_ways(gateway, listener)
+            commands += [
+                Way("score --server", placement, MILLION, partial(command, gateway=gateway))
             ]
-            for name, way, counts, rest in ways
-        ]
-    console().print(grid(["seconds", *(f"{size:,} rows" for size in sizes)], rows))
+        record("growth", list(growth(everything[MODEL], served)))
+        rows = []
+        for done, model in enumerate(models):
+            budget = FEATURED_SECONDS if model.name in FEATURED else OTHER_SECONDS
+            # Each model that is left needs a few seconds, even on the smallest budget.
+            is_late = time.monotonic() - begun + 5 * (len(models) - done) > LATE_AFTER_SECONDS
+            rows += time_model(model, served, commands, LATE_SECONDS if is_late else budget)
+            print(f"{model.name} is done at {time.monotonic() - begun:.0f} s", flush=True)
+            record("interfaces", rows, show=False)
 
 
 if __name__ == "__main__":

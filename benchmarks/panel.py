@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from benchmarks.figures import QUICK, record
 from benchmarks.panel_peer import PerPatient, ScreenedInSklearn, invent_panel
 from benchmarks.timing import timed
 from nephron.gfr import MEASURED_GFR
@@ -17,7 +18,7 @@ from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
 from nephron_panel_egfr.trainer import inputs
 
-PATIENTS, FITTED, ROUNDS = 100_000, 3554, 3
+PATIENTS, FITTED, ROUNDS = 100_000, 3554, 1 if QUICK else 3
 LOOPED, ENUMERATED = 3000, 100
 
 
@@ -37,12 +38,11 @@ def measure(size, missing):
         ours, seconds = timed(
             lambda c=columns: scorer.score(c, PATIENTS, {}).spread()["egfr"].values
         )
-        rates.setdefault("Nephron", []).append(PATIENTS / seconds)
+        rates.setdefault(f"Nephron, {size} markers", []).append(PATIENTS / seconds)
         if size == 8 and not missing:
             for name, rate in loops(development, np.log(values[:, :size]), ours).items():
                 rates.setdefault(name, []).append(rate)
-    found = (f"{name} {statistics.median(each):,.0f}" for name, each in rates.items())
-    print(f"{size} markers, {missing:.0%} missing, patients/s: {'; '.join(found)}")
+    return {name: statistics.median(each) for name, each in rates.items()}
 
 
 def loops(development, patients, ours):
@@ -54,13 +54,20 @@ def loops(development, patients, ours):
     scored = ~np.isnan(ours[:ENUMERATED])
     np.testing.assert_allclose(ours[:ENUMERATED][scored], theirs[scored], rtol=1e-9)
     return {
-        "one scikit-learn call each": LOOPED / looped,
-        "the mixture in scipy": ENUMERATED / enumerated,
+        "One scikit-learn regression a patient, and no detection": LOOPED / looped,
+        "The same mixture in scipy, one patient at a time": ENUMERATED / enumerated,
     }
+
+
+def main():
+    rows = {}
+    for size in (8, 17):
+        for header, missing in (("All measured", 0), ("5% missing", 0.05)):
+            for name, rate in measure(size, missing).items():
+                rows.setdefault(name, {"Patients a second": name})[header] = rate
+    record("panel", sorted(rows.values(), key=lambda row: -len(row)))
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for size in (8, 17):
-            for missing in (0, 0.05):
-                measure(size, missing)
+        main()

@@ -9,6 +9,7 @@ import statistics
 import numpy as np
 from pgmpy.inference import VariableElimination
 
+from benchmarks.figures import QUICK, record
 from benchmarks.progres_peer import evidence_of, invent_cohort, pgmpy_model, uncalibrated
 from benchmarks.timing import timed
 from nephron import Target, Version
@@ -16,7 +17,7 @@ from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
 from nephron_progres_ckd.trainer import TRAINER
 
-PATIENTS, PEER_PATIENTS, ROUNDS = 100_000, 2000, 5
+PATIENTS, PEER_PATIENTS, ROUNDS = 100_000, 2000, 1 if QUICK else 5
 
 
 def read(frame):
@@ -44,10 +45,15 @@ def main():
         np.testing.assert_allclose(ours[:PEER_PATIENTS], theirs, atol=1e-9)
         rounds.append((PATIENTS / plain, PATIENTS / explained, PEER_PATIENTS / slow))
     plain, explained, slow = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"patients/s: Nephron {plain:,.0f}; with explanations {explained:,.0f}; pgmpy {slow:,.0f}"
-    )
-    print(f"Nephron is {plain / slow:,.0f}x pgmpy")
+    rates = {
+        "Nephron, with validation": plain,
+        "The same with `explain`": explained,
+        "pgmpy's variable elimination": slow,
+    }
+    rows = [
+        {"Inference": n, "Patients a second": r, "Times pgmpy": r / slow} for n, r in rates.items()
+    ]
+    record("progres", rows)
 
 
 if __name__ == "__main__":

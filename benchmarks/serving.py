@@ -1,38 +1,46 @@
-"""Nephron beside MLServer and plain BentoML, on CKD-EPI 2021: python -m benchmarks.serving
+"""Nephron beside its peers, on CKD-EPI 2021: python -m benchmarks.serving
 
 Every server runs throughout, and they take turns, so that a noisy moment hits all alike.
 Requests are encoded before the clock starts, and every answer is checked after it stops.
 """
 
-import argparse
-import asyncio
+import os
 import statistics
-import tempfile
 import time
-from collections import defaultdict
-from contextlib import asynccontextmanager
-from pathlib import Path
+from collections import Counter, defaultdict
+from contextlib import suppress
+from typing import NamedTuple
 
-import aiohttp
-import grpc
 import numpy as np
 import psutil
 import uvloop
 
-from benchmarks.contenders import HOST, start_bentoml, start_echo, start_mlserver, start_nephron
+from benchmarks import contenders as start
+from benchmarks.callers import calling
+from benchmarks.contenders import LOCAL, REMOTE
+from benchmarks.figures import QUICK, record
+from benchmarks.gateways import workspace
 from benchmarks.peers.equation import egfr
-from nephron_cli.display import console, grid
-from nephron_cli.processes import Processes
+from benchmarks.timing import family
 
-# Patients in a request, callers at once, and requests in a round.
-LOADS = {
-    "single, 1 caller": (1, 1, 250),
-    "single, 32 callers": (1, 32, 6000),
-    "single, 100 callers": (1, 100, 4000),
-    "batch, 1 caller": (10_000, 1, 60),
-    "batch, 4 callers": (10_000, 4, 120),
-}
-RIVALS = {"Nephron": "MLServer", "Nephron through BentoML": "BentoML"}
+
+class Load(NamedTuple):
+    name: str
+    route: str
+    patients: int  # in a request
+    callers: int  # 0 for a stream
+    most: int  # requests in a round
+
+
+LOADS = (
+    Load("single, 1 caller", "single", 1, 1, 1000),
+    Load("single, 32 callers", "single", 1, 32, 6000),
+    Load("stream", "stream", 1, 0, 8000),
+    Load("batch, 1 caller", "batch", 10_000, 1, 150),
+    Load("batch, 4 callers", "batch", 10_000, 4, 250),
+)
+HEAT_SECONDS, ROUND_SECONDS, ROUNDS = (0.1, 0.3, 1) if QUICK else (0.25, 0.6, 5)
+FINALISTS = 2
 
 
 class Population:
@@ -54,113 +62,99 @@ class Population:
         return np.column_stack([(age + 1800) / 100, female, (creatinine + 4000) / 10_000])
 
 
-@asynccontextmanager
-async def connect(address, path):
-    if not address.startswith("http"):
-        async with grpc.aio.insecure_channel(address) as channel:
-            yield channel.unary_unary(path)
-        return
-    async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-
-        async def post(body):
-            async with session.post(address + path, data=body, raise_for_status=True) as reply:
-                return await reply.read()
-
-        yield post
+def cpu_seconds(processes):
+    """By the part that each process plays in Nephron. A peer's are all its server."""
+    parts = Counter()
+    for process in processes:
+        command = " ".join(process.cmdline())
+        part = "Redis" if "redis-server" in command else "server"
+        clock = ~process.pid << 3 | 2  # what clock_getcpuclockid gives; psutil counts in 10 ms
+        parts["BentoML" if "serve estimator" in command else part] += time.clock_gettime(clock)
+    return parts
 
 
-def cpu_seconds(pid):
-    root = psutil.Process(pid)
-    return sum(sum(p.cpu_times()[:2]) for p in (root, *root.children(recursive=True)))
+def schedule(contender, processes):
+    if contender.system not in (LOCAL, REMOTE):
+        policy = os.SCHED_BATCH if contender.scheduled_as_batch else os.SCHED_OTHER
+        for thread in (thread for process in processes for thread in process.threads()):
+            with suppress(ProcessLookupError):
+                os.sched_setscheduler(thread.id, policy, os.sched_param(0))
 
 
-async def measure(contender, route, population, size, callers, count):
-    """Patients a second, median latency, and server CPU seconds a request."""
-    warm_up = 2 * callers
-    patients = population.draw((warm_up + count) * size).reshape(-1, size, 3)
-    bodies = [route.encode(request) for request in patients]
-    replies, latencies = [None] * len(bodies), []
-
-    async def caller(call, turns):
-        for turn in turns:
-            start = time.perf_counter()
-            replies[turn] = await call(bodies[turn])
-            latencies.append(time.perf_counter() - start)
-
-    async def run(call, turns):
-        await asyncio.gather(*(caller(call, turns) for _ in range(callers)))
-
-    async with connect(contender.address, route.path) as call, asyncio.timeout(120):
-        await run(call, iter(range(warm_up)))
-        cpu, start = cpu_seconds(contender.pid), time.perf_counter()
-        await run(call, iter(range(warm_up, len(bodies))))
-        elapsed, cpu = time.perf_counter() - start, cpu_seconds(contender.pid) - cpu
-
-    answers = np.concatenate([np.asarray(route.decode(reply)) for reply in replies])
+async def measure(contender, load, population, count):
+    route, warm_up = getattr(contender, load.route), 2 * load.callers or 64
+    patients = population.draw((warm_up + count) * load.patients).reshape(-1, load.patients, 3)
+    bodies, processes = [route.encode(request) for request in patients], family(contender.pid)
+    schedule(contender, processes)
+    async with calling(contender.address, route.path, load.callers) as send:
+        early, _ = await send(bodies[:warm_up])
+        before, own, begun = cpu_seconds(processes), time.process_time(), time.perf_counter()
+        replies, latencies = await send(bodies[warm_up:])
+        elapsed, own = time.perf_counter() - begun, time.process_time() - own
+        spent = cpu_seconds(processes) - before
+    answers = np.concatenate([np.asarray(route.decode(reply)) for reply in early + replies])
     np.testing.assert_allclose(answers, egfr(*patients.reshape(-1, 3).T), rtol=1e-12)
-    return count * size / elapsed, statistics.median(latencies[warm_up:]), cpu / count
+    cpu = {"cpu": spent.total(), "caller": own, **{p: spent[p] for p in ("Redis", "BentoML")}}
+    figures = {"rate": count * load.patients / elapsed, "p50": statistics.median(latencies or [0])}
+    return figures | {part: seconds / count for part, seconds in cpu.items()}
 
 
-async def race(contenders, rounds):
-    population, runs = Population(), defaultdict(list)
-    for round_number in range(rounds + 1):
-        for load, (size, callers, count) in LOADS.items():
-            for contender in contenders:
-                if route := contender.single if size == 1 else contender.batch:
-                    requests = count if round_number else count // 10
-                    figures = await measure(contender, route, population, size, callers, requests)
-                    if round_number:  # the first only warms up
-                        runs[load, contender].append(figures)
-    return runs
+async def race(contenders, load, population):
+    """Every configuration runs a heat, and each system's fastest go on to the rounds."""
+
+    async def run(contender, seconds):
+        count = min(load.most, int(rates[contender] * seconds / load.patients))
+        figures = await measure(contender, load, population, max(count, 2 * load.callers, 3))
+        rates[contender] = figures["rate"]
+        return figures
+
+    rates, entered, rounds = defaultdict(float), defaultdict(list), defaultdict(list)
+    for contender in contenders:
+        if getattr(contender, load.route):
+            entered[contender.system].append(contender)
+            await run(contender, 0)
+            await run(contender, HEAT_SECONDS)
+    finalists = [c for own in entered.values() for c in sorted(own, key=rates.get)[-FINALISTS:]]
+    for _ in range(ROUNDS):
+        for contender in finalists:
+            rounds[contender].append(await run(contender, ROUND_SECONDS))
+    return [
+        {"load": load.name, "system": contender.system, "configuration": contender.configuration}
+        | {name: float(np.median([each[name] for each in runs])) for name in runs[0]}
+        for contender, runs in rounds.items()
+    ]
 
 
-def report(runs):
-    rows, best = [], defaultdict(float)
-    for (load, contender), figures in runs.items():
-        rates = [rate for rate, _, _ in figures]
-        rate, latency, cpu = np.median(figures, axis=0)
-        spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
-        rows.append(
-            (
-                load,
-                contender.system,
-                contender.configuration,
-                f"{rate:,.0f}",
-                spread,
-                f"{latency * 1e3:.2f}",
-                f"{cpu * 1e3:.2f}",
-            )
-        )
-        work = load.partition(",")[0]
-        best[work, contender.system] = max(best[work, contender.system], rate)
-    headers = ("load", "system", "configuration", "patients/s", "range", "p50 ms", "server CPU ms")
-    console().print(grid(headers, rows))
-    print("\nEach at its best:")
-    for ours, peer in RIVALS.items():
-        for work in ("single", "batch"):
-            if best[work, ours] and best[work, peer]:
-                print(f"  {work}: {ours} is {best[work, ours] / best[work, peer]:.2f}x {peer}")
+def wait_until_quiet():
+    """The peers listen before their workers have loaded."""
+    for _ in range(30):
+        before = cpu_seconds(children := psutil.Process().children(recursive=True))
+        time.sleep(1)
+        if (cpu_seconds(children) - before).total() < 0.3:
+            return
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, Processes(HOST) as processes:
-        folder = Path(scratch)
+    with workspace() as (processes, folder):
+        peers = [
+            *start.start_echo(processes),
+            *start.start_mlserver(processes, folder, workers=0, adaptive=False),
+            *start.start_mlserver(processes, folder, workers=0, adaptive=True),
+            *start.start_mlserver(processes, folder, workers=2, adaptive=False),
+        ]
+        for workers in (1, 2):
+            peers += start.start_bentoml(processes, folder, workers)
+            peers += start.start_mlflow(processes, folder, workers)
         contenders = [
-            *start_echo(processes),
-            *start_nephron(processes, folder, services=False),
-            *start_mlserver(processes, folder, workers=0, adaptive=False),
-            *start_mlserver(processes, folder, workers=0, adaptive=True),
-            *start_mlserver(processes, folder, workers=2, adaptive=False),
-            *start_nephron(processes, folder, services=True),
-            *start_bentoml(processes, folder, workers=1),
-            *start_bentoml(processes, folder, workers=2),
+            *start.start_nephron(processes, folder, "local"),
+            *start.start_nephron(processes, folder, "remote"),
+            *start.also_as_batch(peers),
         ]
         processes.wait_until_listening()
-        time.sleep(10)  # the peers listen before their workers have loaded
-        report(uvloop.run(race(contenders, arguments.rounds)))
+        wait_until_quiet()
+        population = Population()
+        races = [uvloop.run(race(contenders, load, population)) for load in LOADS]
+        record("serving", [row for rows in races for row in rows])
 
 
 if __name__ == "__main__":

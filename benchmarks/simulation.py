@@ -3,24 +3,20 @@
 Each run is the whole `nephron simulate` command, start-up included, into a Parquet file.
 """
 
-import argparse
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.contenders import BIN, HOST, MODEL
-from nephron import Client
+from benchmarks.figures import QUICK, record
+from benchmarks.gateways import BIN, HOST, start_gateway, workspace
 from nephron.ports import free_port
-from nephron_cli.display import console, grid
-from nephron_cli.processes import Processes
 
 SIMULATOR = "b2m"
 MILLION = 1_000_000
+LARGEST = (2 if QUICK else 10) * MILLION
 
 
 def simulate(patients, output, *flags):
@@ -51,45 +47,22 @@ def peaks(processes, command, output, patients):
     return finish(command, output, patients, sample), most
 
 
-def score_once(client, latencies):
-    start = time.perf_counter()
-    assert client.score(MODEL, age=60, sex="F", creatinine="106 umol/L")["egfr_reported"] == 52
-    latencies.append(1e3 * (time.perf_counter() - start))
-    time.sleep(0.002)
-
-
-def through_gateway(processes, folder, largest):
-    port = free_port(HOST)
-    command = [BIN / "nephron", "up", "--port", str(port)]
-    child = processes.start("Nephron", port, command, {"NEPHRON_HOME": str(folder / "home")})
-    processes.wait_until_listening()
-    server, output = ("--server", f"{HOST}:{port}"), folder / "cohort.parquet"
-    gateway, rows = psutil.Process(child.process.pid), []
+def through_gateway(processes, folder):
+    """The rows of the table, and the first million patients."""
+    started = start_gateway(processes, folder, "local")
+    server, output = ("--server", started.address), folder / "cohort.parquet"
+    gateway = psutil.Process(started.child.process.pid)
     first = finish(simulate(1, output, *server), output, 1)
-    print(f"The first patient, with the start of the simulation service: {first:.1f} s\n")
+    rows = [{"Run": "The first, which starts the service", "Patients": 1, "Seconds": first}]
     (service,) = [p for p in gateway.children() if "simulation" in p.cmdline()]
-    for patients in (MILLION, largest):
+    for patients in (MILLION, LARGEST):
         command = simulate(patients, output, *server)
         seconds, most = peaks([gateway, service], command, output, patients)
-        rows.append((f"{patients:,}", f"{seconds:.1f}", *(f"{size:.0f}" for size in most)))
-    console().print(grid(("patients", "seconds", "gateway MB", "service MB", "command MB"), rows))
-
-    idle, busy = [], []
-    with Client(server[1]) as client:
-        for _ in range(500):
-            score_once(client, idle)
-        command = simulate(2 * MILLION, output, *server)
-        while not any(draft.stat().st_size > 1e6 for draft in folder.glob(".*.partial")):
-            assert command.poll() is None, "the run failed"
-            time.sleep(0.01)
-        finish(command, output, 2 * MILLION, lambda: score_once(client, busy))
-    rows = (
-        (when, len(times), *(f"{ms:.1f}" for ms in np.percentile(times, [50, 99])))
-        for when, times in (("idle", idle), ("during a run", busy))
-    )
-    print()
-    console().print(grid((MODEL, "calls", "p50 ms", "p99 ms"), rows))
-    return pl.scan_parquet(output).head(MILLION).collect()
+        memory = dict(zip(("Gateway MB", "Service MB", "Command MB"), most, strict=True))
+        rows.append(
+            {"Run": "Through the gateway", "Patients": patients, "Seconds": seconds} | memory
+        )
+    return rows, pl.scan_parquet(output).head(MILLION).collect()
 
 
 def on_dask(processes, folder, expected):
@@ -104,7 +77,6 @@ def on_dask(processes, folder, expected):
         workers.append(processes.start("a worker", own, command, env).process)
     processes.wait_until_listening()
 
-    print()
     for label, victim in (("Two Dask workers", None), ("One killed mid-run", workers[0])):
         output = folder / f"{label}.parquet"
 
@@ -117,16 +89,13 @@ def on_dask(processes, folder, expected):
         seconds = finish(command, output, MILLION, kill_once_rows_arrive)
         assert victim is None or victim.poll() is not None, "the run ended before the kill"
         assert pl.read_parquet(output).equals(expected), "the rows differ from the gateway's"
-        print(f"{label}: {MILLION:,} patients in {seconds:.1f} s, the same rows as the gateway's")
+        yield {"Run": label, "Patients": MILLION, "Seconds": seconds}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--largest", type=int, default=10 * MILLION)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, Processes(HOST) as processes:
-        folder = Path(scratch)
-        on_dask(processes, folder, through_gateway(processes, folder, arguments.largest))
+    with workspace() as (processes, folder):
+        rows, patients = through_gateway(processes, folder)
+        record("simulation", [*rows, *on_dask(processes, folder, patients)])
 
 
 if __name__ == "__main__":

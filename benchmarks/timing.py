@@ -18,8 +18,8 @@ def timed(work, *arguments, **named):
     return work(*arguments, **named), time.perf_counter() - start
 
 
-def run_command(command, **variables):
-    """Status 1 is a success too, as it only says that some rows were refused."""
+def run_command(command, statuses=(0, 1), **variables):
+    """By default status 1 is a success too: it only says that some rows were refused."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, env=os.environ | variables, **quiet)
@@ -28,5 +28,11 @@ def run_command(command, **variables):
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.005)
     seconds, (_, status, usage) = time.perf_counter() - start, ended
-    assert os.waitstatus_to_exitcode(status) in (0, 1), f"{command} failed"
+    assert os.waitstatus_to_exitcode(status) in statuses, f"{command} failed"
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6)
+
+
+def family(pid):
+    """A process and all that it has started."""
+    root = psutil.Process(pid)
+    return [root, *root.children(recursive=True)]

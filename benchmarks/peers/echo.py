@@ -10,8 +10,16 @@ async def echo(request, context):
     return request
 
 
+async def echo_stream(requests, context):
+    async for request in requests:
+        await context.write(request)
+
+
 async def serve(address):
-    handlers = {"Echo": grpc.unary_unary_rpc_method_handler(echo)}
+    handlers = {
+        "Echo": grpc.unary_unary_rpc_method_handler(echo),
+        "EchoStream": grpc.stream_stream_rpc_method_handler(echo_stream),
+    }
     server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("peer", handlers)])
     server.add_insecure_port(address)
     await server.start()

@@ -11,3 +11,7 @@ class Egfr(MLModel):
         estimates = egfr(*NumpyCodec.decode_input(payload.inputs[0]).T)
         outputs = [NumpyCodec.encode_output("egfr", estimates)]
         return InferenceResponse(model_name=self.name, outputs=outputs)
+
+    async def predict_stream(self, payloads):
+        async for payload in payloads:
+            yield await self.predict(payload)
