@@ -45,7 +45,8 @@ class Simulation:
         request = self._request(patients=patients, seed=seed)
         if isinstance(population, str | Path):
             population = read_population(Path(population))
-        request.population.update(_as_json(population or {}))
+        if population:
+            request.population.update(_as_json(population))
         for chunk in self._where.simulate_chunks(request):
             drawn, _ = wire.read_columns(chunk.inputs)
             numbers = pl.Series("patient", np.arange(chunk.size) + chunk.first + 1)

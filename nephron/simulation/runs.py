@@ -25,6 +25,10 @@ class Run:
         self._request = request
         self._simulator = simulator = simulator or load_simulator(request.simulator)
         self._given, self.total, self._options = wire.read_batch(request, simulator.scorer)
+        if request.HasField("population") and not request.population.fields:
+            # Node's client drops a plain object's keys, and the default would be drawn unnoticed.
+            message = "the population is empty: leave it out, or put its entries in `fields`"
+            raise InvalidRequestError("bad_population", message, "population")
         if request.inputs:
             if request.patients or request.HasField("seed") or request.population.fields:
                 message = "explicit patients take no size, seed or population"

@@ -87,7 +87,9 @@ class SimulateRequest(_message.Message):
     """If set, the call fails unless the simulator has this digest."""
     @_builtins.property
     def population(self) -> _struct_pb2.Struct:
-        """Replaces entries of the default population, by input name. It has the form of the TOML file."""
+        """Replaces entries of the default population, by input name. It has the form of the TOML file.
+        If it is set, it may not be empty.
+        """
 
     @_builtins.property
     def inputs(self) -> _containers.MessageMap[_builtins.str, _values_pb2.Column]:

@@ -34,7 +34,7 @@ class Value(_message.Message):
     text: _builtins.str
     """A category ("F", "yes"), or a result as the lab wrote it ("106 umol/L")."""
     flag: _builtins.bool
-    """Another way to write "yes" or "no" in a request."""
+    """Another way to write "yes" or "no" in a request. JavaScript sends the string "no" as true."""
     unit: _builtins.str
     """UCUM, or a common spelling of it. Only `age` may go without: it is then in years."""
     @_builtins.property
@@ -144,7 +144,7 @@ class Column(_message.Message):
     """The unit of the whole column."""
     @_builtins.property
     def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """NaN where the value is missing or stands in `texts`."""
+        """NaN where the value is missing or stands in `texts`. JavaScript sends a null here as 0."""
 
     @_builtins.property
     def texts(self) -> Global___Texts:

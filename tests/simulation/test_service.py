@@ -128,6 +128,7 @@ def test_cancelling_stops_the_work_and_frees_the_threads(local, tmp_path):
         ({"patients": 0}, "INVALID_ARGUMENT", "bad_size"),
         ({"seed": None}, "INVALID_ARGUMENT", "bad_seed"),
         ({"population": {"weight": {"mean": 70}}}, "INVALID_ARGUMENT", "bad_population"),
+        ({"population": {}}, "INVALID_ARGUMENT", "bad_population"),
         ({"options": {"curves": {"flag": True}}}, "INVALID_ARGUMENT", "unknown_field"),
         ({"inputs": {"weight": {"numbers": [70]}}}, "INVALID_ARGUMENT", "missing_column"),
         ({"inputs": {"weight": {}}}, "INVALID_ARGUMENT", "conflicting_values"),
