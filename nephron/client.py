@@ -273,4 +273,6 @@ class Client:
         except grpc.RpcError as error:
             status = error.code().name
             message = f"the call to {self.address} failed: {error.details() or ''}"
+            if "failed to connect" in message:
+                message += ". Is the gateway running? If it speaks TLS, check tls_ca"
             raise wire.read_failure(error) or error_for(status, status.lower(), message) from None

@@ -92,9 +92,8 @@ class RefusedError(Exception):
 def cause_of(error: Exception) -> str:
     """What is wrong, in one line. Pydantic's own text is long, and quotes what it was given."""
     if callable(faults := getattr(error, "errors", None)):
-        return "; ".join(
-            f"{'.'.join(map(str, f['loc']))}: {f['msg']}".lstrip(": ") for f in faults()
-        )
+        lines = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}".lstrip(": ") for f in faults())
+        return "; ".join(lines).replace("Value error, ", "")
     return repr(error) if isinstance(error, KeyError) else str(error)
 
 

@@ -46,6 +46,8 @@ def _commands_of(module: str) -> set[click.Command]:
     """Those that no group holds. A module imports what its commands need only when they run."""
     members = vars(import_module(f"{commands.__name__}.{module}")).values()
     found = {member for member in members if isinstance(member, click.Command)}
+    for command in found:  # or click cuts the summary short in its list of commands
+        command.short_help = (command.help or "").partition("\n\n")[0]
     return found.difference(*(g.commands.values() for g in found if isinstance(g, click.Group)))
 
 

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from nephron import Client
-from nephron.errors import NephronError
+from nephron.errors import DeadlineError, NephronError
 from nephron.settings import Settings
 from nephron.tls import backend_access
 from nephron.v1.model_pb2 import Model
@@ -70,6 +70,8 @@ def _ask_gateway(client: Client, models: list[Model]) -> str:
         return fault
     try:
         models += client.models()
+    except DeadlineError:  # also what a plain call to a TLS port gives, as it is retried
+        return "running, but it lists no models in time; if it speaks TLS, check tls_ca"
     except NephronError as error:
         return f"running, but {error}"
     return ""

@@ -127,4 +127,4 @@ class Access:
                 unchanged = old if old and (old.name, old.grant) == (name, grant) else None
                 callers[grant.credential] = unchanged or Caller(name, grant)
         self._text, self._callers = text, callers
-        log.info("clients_file admits %d clients", len(callers))
+        log.info("clients admitted by clients_file: %d", len(callers))
