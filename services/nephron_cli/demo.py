@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable, Sequence
 from contextlib import chdir
 from typing import Any
 
@@ -33,25 +34,25 @@ _DIALYSIS = {
 _BRIEFLY = {"phosphate-kinetics": ["cs", "ks", "kb", "removed", "removed_low", "removed_high"]}
 _SIMULATED = "^(mode|duration|pre_phosphate|post_phosphate|removed)( .*)?$"
 _CALLS: list[tuple[str, str, dict[str, Any]]] = [
-    ("An eGFR", "ckd-epi-2021-cr", _WOMAN),
+    ("A published eGFR equation", "ckd-epi-2021-cr", _WOMAN),
     ("The same request again", "ckd-epi-2021-cr", _WOMAN),
-    ("A trained network, with its interval", "ann-gfr", _WOMAN),
+    ("ANN-GFR: a trained network, with a 90% prediction interval", "ann-gfr", _WOMAN),
     ("A unit is never guessed", "ckd-epi-2021-cr", _WOMAN | {"creatinine": 106}),
     ("An adult equation refuses a child", "ckd-epi-2021-cr", _CHILD),
     ("The model that it names covers him", "ckid-u25-cr", _CHILD | {"height": "120 cm"}),
-    ("The risk of kidney failure", "kfre-4", _CLINIC | {"region": "other"}),
+    ("KFRE: the risk of kidney failure, from 0 to 1", "kfre-4", _CLINIC | {"region": "other"}),
     (
-        "The same from an incomplete record",
+        "PROGRES-CKD: the two-year risk, and how far the missing values could move it",
         "progres-ckd-24",
         {"setting": "kidney-clinic", "egfr": _CLINIC["egfr"]},
     ),
-    ("A panel, in which muscle wasting lowers creatinine", "panel-egfr@research", _PANEL),
+    ("Panel eGFR: muscle wasting has lowered creatinine", "panel-egfr@research", _PANEL),
     (
-        "Residual function on dialysis",
+        "PK-RRF: residual kidney function on dialysis",
         "pk-rrf@research",
         {"b2m_pre": "18 mg/L", "sessions_per_week": 3},
     ),
-    ("Phosphate kinetics, fitted to one dialysis session", "phosphate-kinetics", _DIALYSIS),
+    ("Phosphate kinetics: a posterior from one dialysis session", "phosphate-kinetics", _DIALYSIS),
 ]
 
 
@@ -68,9 +69,9 @@ def run_demo() -> None:
             click.echo("The patients below are invented.")
             for heading, model, inputs in _CALLS:
                 _show(client, heading, model, inputs)
-            click.secho("\nThree simulated patients' phosphate through a treatment", bold=True)
+            click.secho("\nA simulation: three patients' phosphate through a treatment", bold=True)
             cohort = client.simulate("phosphate", 3, seed=1).select(_SIMULATED)
-            console().print(Padding.indent(grid(cohort.columns, cohort.rows()), 2))
+            _print_table(cohort.columns, cohort.rows(), indent=2)
     click.echo("\nStopped. Run `nephron up` to keep a gateway running.")
 
 
@@ -79,13 +80,22 @@ def _show(client: Client, heading: str, model: str, inputs: dict[str, Any]) -> N
     click.secho(f"\n{heading}", bold=True)
     for row in inputs.get("samples", [inputs]):
         click.echo(f"  {', '.join(f'{name} {value}' for name, value in row.items())}")
-    origin = (
-        f"{result.model} ({result.evidence}{', from the Redis cache' if result.cached else ''})"
-    )
-    click.echo(f"  {origin}{f' refused, {result.refusal}' if result.refusal else ''}")
-    for name in _BRIEFLY.get(model, result.outputs):
-        value = result[name]
-        shown = f"{value:.4g}" if isinstance(value, float) else value
-        click.echo(
-            f"    {name:14} {shown} {result.units.get(name, '1').removeprefix('1')}".rstrip()
-        )
+    cached = ", from the Redis cache" if result.cached else ""
+    click.echo(f"  {result.model} ({result.evidence}{cached})")
+    if result.refusal:
+        click.echo(f"    refused, {result.refusal}")
+        return
+    declared = [field.name for field in client.describe(model).outputs]
+    names = _BRIEFLY.get(model, [name for name in declared if name in result.outputs])
+    units = {name: unit for name, unit in result.units.items() if unit != "1"}
+    rows = ((name, f"{_rounded(result[name])} {units.get(name, '')}") for name in names)
+    _print_table(("", ""), rows, indent=4)
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], indent: int) -> None:
+    table = grid(headers, ([_rounded(cell) for cell in row] for row in rows))
+    console().print(Padding.indent(table, indent))
+
+
+def _rounded(value: Any) -> Any:
+    return f"{value:.4g}" if isinstance(value, float) else value

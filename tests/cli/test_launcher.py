@@ -179,7 +179,8 @@ def test_the_demo_uses_loopback_only_and_leaves_the_users_home_alone(tmp_path):
             time.sleep(0.2)
         shown = demo.stdout.read().decode()
     assert (demo.returncode, shown.count("from the Redis cache")) == (0, 1)
-    assert all(text in shown for text in ("51.87", "phosphate-kinetics@1", "post_phosphate"))
+    models = ("ann-gfr", "progres-ckd-24", "panel-egfr", "pk-rrf", "phosphate-kinetics")
+    assert all(text in shown for text in ("51.87", "post_phosphate", *(f"{m}@1" for m in models)))
     assert not list(home.iterdir())
 
     # Redis, MLflow, six plugins, the simulation service and the gateway.
