@@ -9,9 +9,9 @@ POSTGRES := .tools/postgresql/bin/postgres
 
 .PHONY: setup demo test stan lint stubs pages wheel offline bench
 
-setup: $(REDIS)
+setup: $(REDIS) $(GRPCURL)
 
-demo: $(REDIS)
+demo: setup
 	.venv/bin/nephron demo
 
 test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan

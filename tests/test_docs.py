@@ -5,9 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+import zipfile
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
+from tests.labfeed.support import listening
 from tests.support import ROOT, blocks, environment
 
 
@@ -53,3 +57,41 @@ def test_file_examples(run, page):
     (example,) = [block for block in blocks(page, "sh") if block.startswith("nephron score")]
     done = run("sh", example)
     assert (done.returncode, done.stdout.count("kfre-4@1")) == (1, 9), done.stderr
+
+
+def test_the_listeners_example_delivers_four_results(local, tmp_path):
+    examples = ROOT / "examples"
+    shutil.copy(examples / "site.toml", tmp_path)
+    lab = tomllib.loads((examples / "labfeed.toml").read_text())["senders"]["lab"]
+    messages = re.split(r"(?=MSH\|)", (examples / "results.hl7").read_text().replace("\n", "\r"))[
+        1:
+    ]
+    command = [sys.executable, examples / "destination.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as destination:
+        try:
+            port = int(destination.stdout.readline().rpartition(":")[2])
+            with listening(tmp_path, local.address, port, sender=lab) as feed:
+                assert feed.send(*messages) == ["AA"] * 5
+                feed.settled()
+        finally:
+            destination.terminate()
+        results = [line.split("|") for line in destination.stdout if line.startswith("OBX")]
+    assert {(r[5], r[11]) for r in results} == {("52", "F"), ("38", "F"), ("", "X"), ("74", "C")}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+                assert anchor in anchors, f"{page.name}: {path}#{anchor}"
+
+
+def test_the_wheel_holds_the_examples_and_protos(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        shared = {name.partition("/share/nephron/")[2] for name in archive.namelist()}
+    assert {"examples/patients.csv", "protos/nephron/v1/gateway.proto"} <= shared
