@@ -9,7 +9,6 @@ import numpy as np
 from nephron import (
     Estimator,
     Field,
-    Labels,
     Parameters,
     Patients,
     Range,
@@ -19,9 +18,9 @@ from nephron import (
     Text,
 )
 from nephron import quantities as q
-from nephron.columns import Floats, Mask
+from nephron.columns import Floats
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
-from nephron_panel_egfr.joint import by_pattern
+from nephron.patterns import listed
 from nephron_panel_egfr.markers import quantity
 from nephron_panel_egfr.panel import Panel, Sample
 from nephron_panel_egfr.parameters import PanelParameters
@@ -57,38 +56,29 @@ def build(parameters: Parameters) -> Estimator:
 
     def score(patients: Patients) -> dict[str, Any]:
         sample = sample_of(patients, names, fitted.uses_age_and_sex)
-        estimates = panel.estimate(sample)
+        mixed = panel.mix(sample)
+        estimates = panel.estimate(sample, mixed)
         patients.refuse(np.isnan(estimates.gfr), too_few)
         if egfr.supported and fitted.method != "mixture":
             # The paper's methods pull an extreme patient towards the middle, and into the range.
-            outside = egfr.supported.excludes(np.exp(estimates.mixture))
+            outside = egfr.supported.excludes(np.exp(mixed.gfr))
             patients.refusals.add_where(outside, egfr, Reason.UNSUPPORTED)
         patients.refuse(estimates.discordant, _DISCORDANT)
         low, high = (np.exp(estimates.gfr + end * estimates.sd) for end in fitted.interval)
         return report_gfr(np.exp(estimates.gfr), patients) | {
             "egfr_low": low,
             "egfr_high": high,
-            "discounted": _listed(names, estimates.discounted),
-            "unmeasured": _listed(names, np.isnan(sample.markers)),
+            "discounted": listed(names, estimates.discounted, " "),
+            "unmeasured": listed(names, np.isnan(sample.markers), " "),
         }
 
     return Estimator(spec, score)
 
 
-def _listed(names: Sequence[str], flags: Mask) -> Labels:
-    levels, codes = list[str](), np.empty(len(flags), np.intp)
-    for pattern, rows in by_pattern(flags):
-        codes[rows] = len(levels)
-        levels.append(" ".join(np.compress(pattern, names)))
-    return Labels(levels, codes)
-
-
 def _spec(fitted: PanelParameters) -> Spec:
     age = round(sum(fitted.ages) / 2)
-    markers, example = (
-        [],
-        dict[str, Any]({"age": age, "sex": "F"} if fitted.uses_age_and_sex else {}),
-    )
+    markers = []
+    example: dict[str, Any] = {"age": age, "sex": "F"} if fitted.uses_age_and_sex else {}
     for marker, typical in zip(fitted.markers, _typical(fitted, age), strict=True):
         ends = (float(f"{typical * PLAUSIBLE_FOLD**side:.0e}") for side in (-1, 1))
         markers.append(Field(quantity(marker.name, marker.unit, Range(*ends)), required=False))

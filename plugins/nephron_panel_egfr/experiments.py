@@ -50,7 +50,7 @@ def fit_all(cohort: Cohort) -> dict[str, Panel]:
 
 def errors(panel: Panel, cohort: Cohort) -> Floats:
     """Of every patient: none is refused here."""
-    return panel.estimate(Sample.of(cohort.markers)).gfr - cohort.gfr
+    return panel.gfr(Sample.of(cohort.markers)) - cohort.gfr
 
 
 def rmse(values: Floats) -> float:
@@ -70,11 +70,10 @@ def by_size(
     """Every method, on patients who share the sets of one, two or three markers out evenly."""
 
     def rows(count: int, shape: str, size: float, cohort: Cohort) -> Iterator[dict[str, Any]]:
+        sample = Sample.of(cohort.markers)
+        mixed = panels["mixture"].mix(sample)
         for method, panel in panels.items():
-            estimates, (low, high) = (
-                panel.estimate(Sample.of(cohort.markers)),
-                panel.fitted.interval,
-            )
+            estimates, (low, high) = panel.estimate(sample, mixed), panel.fitted.interval
             missed = estimates.gfr - cohort.gfr
             covered = (low * estimates.sd < -missed) & (-missed < high * estimates.sd)
             case = {"markers": count, "shape": shape, "size": float(size), "method": method}

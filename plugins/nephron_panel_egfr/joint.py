@@ -4,7 +4,6 @@ It holds the least-squares regression on every subset of the markers, so that no
 Throughout the plugin, `x` has a row for each patient, and holds deviations from the mean.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations
@@ -36,11 +35,6 @@ class Joint:
         return len(self.covariance) - 1
 
     @property
-    def most_discounted(self) -> int:
-        """Always a minority: of two markers that disagree, nothing says which is right."""
-        return min(MOST_DISCOUNTED, (self.size - 1) // 2)
-
-    @property
     def markers(self) -> Floats:
         return self.covariance[1:, 1:]
 
@@ -70,6 +64,11 @@ class Joint:
         return np.asarray(np.einsum("ij,ij->i", x @ self.precision, x))
 
 
+def most_discounted(size: int) -> int:
+    """Always a minority: of two markers that disagree, nothing says which is right."""
+    return min(MOST_DISCOUNTED, (size - 1) // 2)
+
+
 @cache
 def chi_square(freedom: int, beyond: float) -> float:
     """The value that chance exceeds with the probability `beyond`."""
@@ -82,12 +81,3 @@ def chi_square(freedom: int, beyond: float) -> float:
 def marker_sets(size: int, count: int) -> Indices:
     """Every choice of `count` markers among `size`, one in a row."""
     return np.array(list(combinations(range(size), count)), np.intp)
-
-
-def by_pattern(flags: Mask) -> Iterator[tuple[Mask, Indices]]:
-    """Each distinct row of `flags`, with the patients who have it."""
-    codes = flags @ 2.0 ** np.arange(flags.shape[1])
-    order = np.argsort(codes, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        if len(rows):
-            yield flags[rows[0]], rows

@@ -1,17 +1,19 @@
 """A fitted panel: from log markers, some of them missing, to log GFR by the version's method."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
-from nephron_panel_egfr.joint import Joint, by_pattern, chi_square
-from nephron_panel_egfr.mixture import Mixture, Posterior
+from nephron.columns import Floats, Indices, Mask
+from nephron.patterns import by_pattern
+from nephron_panel_egfr.joint import Joint, chi_square
+from nephron_panel_egfr.mixture import Mixture
 from nephron_panel_egfr.paper_methods import DETECTORS, ESTIMATORS
 from nephron_panel_egfr.parameters import PanelParameters
 
-_CACHED_BYTES = 64e6  # of tables, one for each pattern of missing markers
+_CACHED_BYTES = 64_000_000  # of tables, one for each pattern of missing markers
 _DISCORD_BY_CHANCE = 1e-6
 _WIDEST = 2  # times the error of a patient whose markers agree
 
@@ -32,9 +34,12 @@ class Estimates(NamedTuple):
 
     gfr: Floats
     sd: Floats
-    mixture: Floats  # its estimate, which shows where another method has gone astray
-    discordant: Mask  # the markers disagree too much for any estimate
+    widest: Floats  # the largest SD at which the markers still count as agreeing
     discounted: Mask
+
+    @property
+    def discordant(self) -> Mask:
+        return self.sd > self.widest
 
 
 class Panel:
@@ -43,34 +48,55 @@ class Panel:
         self.mean = np.array(fitted.mean)
         neighbours = np.reshape(fitted.neighbours, (-1, size))
         self.joint = Joint(np.array(fitted.covariance), np.array(fitted.limits), neighbours)
-        self._mixture = lru_cache(int(_CACHED_BYTES / (4 * size**5)))(self._mixture_of)
+        self._mixture = lru_cache(_CACHED_BYTES // (12 * size**4))(self._mixture_of)
 
-    def estimate(self, sample: Sample) -> Estimates:
-        centres = sample.terms @ self.mean
-        x = sample.markers - centres[:, 1:]
-        gfr, sd, mixed = np.full((3, len(x)), np.nan)
-        discordant, discounted = np.zeros(len(x), bool), np.zeros(x.shape, bool)
-        for present, rows in by_pattern(~np.isnan(x)):
+    def estimate(self, sample: Sample, mixed: Estimates | None = None) -> Estimates:
+        """`mixed` saves work where several methods were fitted on the same patients."""
+        mixed = mixed or self.mix(sample)
+        if self.fitted.method == "mixture":
+            return mixed
+        gfr, discounted = self._by_method(sample)
+        # The posterior's expected squared error of this estimate.
+        return Estimates(gfr, np.hypot(mixed.sd, gfr - mixed.gfr), mixed.widest, discounted)
+
+    def gfr(self, sample: Sample) -> Floats:
+        """The estimate alone, for which the paper's methods need no mixture."""
+        is_mixture = self.fitted.method == "mixture"
+        return self.mix(sample).gfr if is_mixture else self._by_method(sample)[0]
+
+    def mix(self, sample: Sample) -> Estimates:
+        """By the mixture, whatever the version's method."""
+        gfr, sd, widest = np.full((3, len(sample.markers)), np.nan)
+        discounted = np.zeros(sample.markers.shape, bool)
+        for present, rows, centre, x in self._groups(sample):
+            mixture = self._mixture(present.tobytes())
+            joint, posterior = mixture.joint, mixture(x)
+            gfr[rows], sd[rows] = centre + posterior.mean, np.sqrt(posterior.variance)
+            unexplained = posterior.discord > chi_square(joint.size - 1, _DISCORD_BY_CHANCE)
+            widest[rows] = np.where(unexplained, 0, _WIDEST * np.sqrt(joint.residual_variance))
+            discounted[rows[:, None], present] = posterior.misleading > 0.5
+        return Estimates(gfr, sd, widest, discounted)
+
+    def _by_method(self, sample: Sample) -> tuple[Floats, Mask]:
+        gfr, discounted = np.full(len(sample.markers), np.nan), np.zeros(sample.markers.shape, bool)
+        detector, _, estimator = self.fitted.method.partition("+")
+        for present, rows, centre, x in self._groups(sample):
+            joint = self.joint.of(present)
+            if estimator:
+                screened = DETECTORS[detector](joint, x)
+                gfr[rows] = centre + ESTIMATORS[estimator](joint, screened)
+                discounted[rows[:, None], present] = screened.discounted
+            else:
+                gfr[rows] = centre + x @ joint.weights
+        return gfr, discounted
+
+    def _groups(self, sample: Sample) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
+        """For each large enough set of markers: who has it, their mean log GFR, and their `x`."""
+        for present, rows in by_pattern(~np.isnan(sample.markers)):
             if present.sum() >= self.fitted.least_markers:
-                mixture, cells = self._mixture(present.tobytes()), (rows[:, None], present)
-                joint, posterior = mixture.joint, mixture(values := x[cells])
-                estimate, discounted[cells] = self._by_method(joint, values, posterior)
-                # The posterior's expected squared error of this estimate, whichever method gave it.
-                variance = posterior.variance + (estimate - posterior.mean) ** 2
-                gfr[rows], sd[rows], mixed[rows] = estimate, np.sqrt(variance), posterior.mean
-                discordant[rows] = (variance > _WIDEST**2 * joint.residual_variance) | (
-                    posterior.discord > chi_square(joint.size - 1, _DISCORD_BY_CHANCE)
-                )
-        return Estimates(centres[:, 0] + gfr, sd, centres[:, 0] + mixed, discordant, discounted)
+                centres = sample.terms[rows] @ self.mean
+                x = sample.markers[rows] - centres[:, 1:]
+                yield present, rows, centres[:, 0], x[:, present]
 
     def _mixture_of(self, present: bytes) -> Mixture:
         return Mixture(self.joint.of(np.frombuffer(present, bool)))
-
-    def _by_method(self, joint: Joint, x: Floats, posterior: Posterior) -> tuple[Floats, Mask]:
-        match self.fitted.method.split("+"):
-            case [detector, estimator]:
-                screened = DETECTORS[detector](joint, x)
-                return ESTIMATORS[estimator](joint, screened), screened.discounted
-            case ["least-squares"]:
-                return x @ joint.weights, np.zeros(x.shape, bool)
-        return posterior.mean, posterior.misleading > 0.5

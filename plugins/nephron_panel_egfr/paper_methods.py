@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nephron.columns import Floats, Mask
-from nephron_panel_egfr.joint import Joint, by_pattern, chi_square, marker_sets
+from nephron.patterns import by_pattern
+from nephron_panel_egfr.joint import Joint, chi_square, marker_sets, most_discounted
 
 NEIGHBOURS = 10
 _WINSORISED_SHARE = 0.05
@@ -23,7 +24,7 @@ def univariate(joint: Joint, x: Floats) -> Screened:
     """Drops markers beyond their 1st or 99th percentile; of too many, those furthest beyond."""
     beyond = np.maximum(joint.limits[0] - x, x - joint.limits[1]) / joint.sd
     rank = np.argsort(np.argsort(-beyond, axis=1), axis=1)
-    dropped = (beyond > 0) & (rank < joint.most_discounted)
+    dropped = (beyond > 0) & (rank < most_discounted(joint.size))
     return Screened(x, ~dropped, dropped)
 
 
@@ -38,7 +39,7 @@ def consistent(joint: Joint, x: Floats) -> Screened:
     """Drops the two markers without which the others' own GFRs agree best."""
     slopes = joint.with_gfr / joint.covariance[0, 0]
     noise = joint.sd**2 - slopes * joint.with_gfr
-    sets = marker_sets(joint.size, min(_INCONSISTENT, joint.most_discounted))
+    sets = marker_sets(joint.size, min(_INCONSISTENT, most_discounted(joint.size)))
     choices = np.eye(joint.size)[sets].sum(axis=1) == 0
     # The weighted sum of squares of x / slope about its mean, written so that a slope may be 0.
     total = choices @ (slopes**2 / noise)

@@ -12,9 +12,9 @@ import numpy as np
 
 from nephron import InvalidRequestError
 from nephron.columns import Floats, Mask
+from nephron.patterns import by_pattern
 from nephron.validation.sanity import check_varied
 from nephron_panel_egfr.fitting import supported_by
-from nephron_panel_egfr.joint import by_pattern
 from nephron_panel_egfr.markers import LEAST
 from nephron_panel_egfr.panel import Panel, Sample
 from nephron_panel_egfr.parameters import PanelParameters

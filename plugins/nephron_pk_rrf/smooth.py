@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 
+from nephron.blocks import in_blocks
 from nephron.columns import Floats
 from nephron.strict import Strict
 
-_ROWS_AT_ONCE = 1024  # so that a block stays in the processor's cache
+_ROWS_AT_ONCE = 1024
 
 
 class Terms(Strict):
@@ -47,12 +48,13 @@ class Smooth(Strict):
 
     def radial(self, places: Floats, terms: Sequence[Terms]) -> Floats:
         """The knots' part of each of `terms`, a row for each."""
-        sums, weights = np.empty((len(terms), len(places))), [np.array(t.radial) for t in terms]
-        for start in range(0, len(places), _ROWS_AT_ONCE):
-            block = slice(start, start + _ROWS_AT_ONCE)
+        weights = [np.array(each.radial) for each in terms]
+
+        def sums(block: slice) -> Floats:
             basis = self.basis(places[block])
-            sums[:, block] = [_dot(basis, each) for each in weights]
-        return sums
+            return np.array([_dot(basis, each) for each in weights])
+
+        return in_blocks(sums, len(places), _ROWS_AT_ONCE)
 
 
 def on_scale(values: Mapping[str, Floats], names: Sequence[str]) -> Floats:
