@@ -6,11 +6,12 @@ import numpy as np
 
 from nephron import Category, Estimator, Field, Parameters, Patients, Quantity, Range, Spec
 from nephron import quantities as q
+from nephron.blocks import in_blocks
 from nephron.columns import Floats
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_ann_gfr.parameters import AnnParameters, Network, Scaling, Spline
 
-KINDS: dict[str, Quantity | Category] = {
+KINDS: dict[Any, Quantity | Category] = {
     kind.name: kind for kind in (q.AGE, q.SEX, q.CREATININE, q.HBA1C, q.BMI, q.ACR)
 }
 _ADVICE = "use ckd-epi-2021-cr"
@@ -30,13 +31,19 @@ def sigmoid(x: Floats) -> Floats:
 
 
 def network_gfr(network: Network, patients: Patients) -> Floats:
-    # Term by term: a matrix product would round differently for another number of patients.
-    weights, sums = np.array(network.hidden_weights), np.array(network.hidden_biases)[:, None]
-    for position, each in enumerate(network.inputs):
-        sums = sums + weights[:, position, None] * scaled(numbers(patients, each.name), each)
-    hidden = sigmoid(sums) if network.activation == "sigmoid" else np.tanh(sums)
-    output = network.output_bias + sum(map(np.multiply, network.output_weights, hidden))
-    unscaled: Floats = np.asarray(output) * network.output.scale + network.output.centre
+    weights, biases = np.array(network.hidden_weights), np.array(network.hidden_biases)[:, None]
+    inputs = [(numbers(patients, each.name), each) for each in network.inputs]
+
+    def output(block: slice) -> Floats:
+        # Term by term: a matrix product would round differently for another number of patients.
+        sums = biases
+        for position, (values, scaling) in enumerate(inputs):
+            sums = sums + weights[:, position, None] * scaled(values[block], scaling)
+        hidden = sigmoid(sums) if network.activation == "sigmoid" else np.tanh(sums)
+        weighted = sum(map(np.multiply, network.output_weights, hidden))
+        return np.asarray(network.output_bias + weighted)
+
+    unscaled = in_blocks(output, len(patients)) * network.output.scale + network.output.centre
     return np.exp(unscaled) if network.output.log else unscaled
 
 
@@ -74,7 +81,7 @@ def build(parameters: Parameters) -> Estimator:
         if isinstance(kind, Category):
             inputs.append(Field(kind))
             example[name] = "F"
-        elif ends := next((ends for n, ends in fitted.supported.items() if n == name), None):
+        elif ends := fitted.supported.get(name):
             advice = "use ekfc-cr" if name == "age" else _ADVICE
             inputs.append(Field(kind, supported=Range(*ends), otherwise=advice))
             example[name] = f"{np.sqrt(ends[0] * ends[1]) or ends[1]:.3g} {kind.unit}"

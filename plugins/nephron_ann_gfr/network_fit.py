@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from nephron.columns import Floats
+from nephron.columns import Floats, Mask
 from nephron_ann_gfr.estimator import sigmoid
 
 _POPULATION = 16
 _GENERATIONS = 8
 _TRIAL_STEPS = 8  # of back-propagation, by which a chromosome is judged
 _FINAL_STEPS = 500
+_MOST_SEARCHED = 12_000  # patients on whom the size and the starting weights are chosen
 _MUTATION_RATE = 0.15
 _DECAY = 0.05  # a weight costs this share of one patient's squared error
 
@@ -24,6 +25,9 @@ _DECAY = 0.05  # a weight costs this share of one patient's squared error
 class Data:
     inputs: Floats  # one row for each variable, scaled, and a last row of ones
     target: Floats
+
+    def of(self, rows: Mask) -> "Data":
+        return Data(self.inputs[:, rows], self.target[rows])
 
 
 @dataclass(frozen=True)
@@ -102,18 +106,13 @@ def fit_network(
     sizes: list[Layers], everyone: Data, draws: np.random.Generator
 ) -> tuple[Layers, Floats]:
     """Chooses the size on a third of the patients, as the paper does, and ends on all of them."""
-    aside = draws.permutation(len(everyone.target)) < len(everyone.target) // 3
-    development, validation = (
-        Data(everyone.inputs[:, r], everyone.target[r]) for r in (~aside, aside)
-    )
-    fits = [
-        (
-            layers,
-            layers.descend(
-                evolve(layers, development, validation, draws), development, _FINAL_STEPS
-            ),
-        )
-        for layers in sizes
-    ]
+    place = draws.permutation(len(everyone.target))
+    searched = min(len(place), _MOST_SEARCHED)
+    aside = place < searched // 3
+    development, validation = everyone.of((place < searched) & ~aside), everyone.of(aside)
+    fits = []
+    for layers in sizes:
+        start = evolve(layers, development, validation, draws)
+        fits.append((layers, layers.descend(start, development, _FINAL_STEPS)))
     layers, chromosome = min(fits, key=lambda fit: fit[0].error(fit[1], validation))
     return layers, layers.descend(chromosome, everyone, _FINAL_STEPS)

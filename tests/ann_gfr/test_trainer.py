@@ -12,6 +12,7 @@ from nephron.rows import row_of
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
 from nephron.validation.variants import compare_variants
+from nephron_ann_gfr import network_fit
 from nephron_ann_gfr.network_fit import Data, Layers, evolve
 from nephron_ann_gfr.trainer import inputs
 from tests.cohorts import MGFR, gfr_frame
@@ -32,7 +33,8 @@ def with_everything(frame):
     return frame.with_columns(**extra, acr_mg_g=draws.lognormal(4, 1.3, size))
 
 
-def test_a_network_learns_a_known_law():
+def test_a_network_learns_a_known_law(monkeypatch):
+    monkeypatch.setattr(network_fit, "_MOST_SEARCHED", 900)  # as a large cohort is treated
     version = fit(gfr_frame(3000)).version
     for sex, creatinine in itertools.product("FM", (0.7, 1.2, 2.5)):
         found = score(version, age=50, sex=sex, creatinine=f"{creatinine} mg/dL")
