@@ -19,13 +19,17 @@ from nephron import (
     Text,
     flag,
 )
-from nephron.columns import Floats, Indices, Mask
+from nephron.columns import Floats, Mask
+from nephron.patterns import listed
 from nephron.proteinuria import ACR_SOURCE
 from nephron.quantities import EGFR, probability
-from nephron_progres_ckd.explanation import FINDINGS, NAMES, NEXT_TESTS, Explanation
+from nephron_progres_ckd import diabetes
+from nephron_progres_ckd.explanation import FINDINGS, NEXT_TESTS, Explanation
 from nephron_progres_ckd.network import Network, ProgresParameters
 from nephron_progres_ckd.record import findings_of
-from nephron_progres_ckd.variables import DIABETES_KINDS, INPUTS, SETTING
+from nephron_progres_ckd.variables import INPUTS, KINDS, SETTING
+
+NAMES = list(KINDS)
 
 
 def build(parameters: Parameters) -> Estimator:
@@ -33,25 +37,23 @@ def build(parameters: Parameters) -> Estimator:
 
     def score(patients: Patients) -> dict[str, Any]:
         found, size = findings_of(patients, fitted.summary), len(patients)
-        risks, unused = np.full((3, size), np.nan), np.zeros(size, np.int64)
-        explanation = Explanation(size) if patients.options.get("explain") == "yes" else None
+        risks, unused = np.full((3, size), np.nan), np.zeros((len(NAMES), size), bool)
+        explains = patients.options.get("explain") == "yes"
+        explanation = Explanation(size, fitted.networks.values()) if explains else None
         for setting, network in fitted.networks.items():
             here = np.ones(size, bool) if setting == "any" else patients["setting"] == setting
             _refuse_outside(patients, here, found.values["egfr"], setting, network)
             if len(rows := np.flatnonzero(here)):
-                values = (
-                    found.values if here.all() else {n: v[rows] for n, v in found.values.items()}
-                )
-                bins = network.bins(values)
+                bins = network.bins({name: found.values[name][rows] for name in network.nodes})
                 risks[:, rows] = own = network.risks(bins)
-                unused[rows] = _unused(network, values)
+                unused |= here & _unused(network, found.values)
                 if explanation:
                     explanation.add(network, rows, bins, own[0])
         source = np.where(np.isnan(found.values["acr"]), 2, found.acr_from_pcr)
         outputs = {
             **dict(zip(("risk", "risk_low", "risk_high"), risks, strict=True)),
             "acr_source": Labels([*ACR_SOURCE.values, ""], source),
-            "unused": _named(unused),
+            "unused": listed(NAMES, unused.T, ", "),
         }
         return outputs | (explanation.tables() if explanation else {})
 
@@ -71,30 +73,13 @@ def _refuse_outside(
     )
 
 
-def _unused(network: Network, values: dict[str, Floats]) -> Indices:
-    """One bit for each variable that is known and makes no difference."""
-    used, bits = set(network.nodes), np.zeros(len(values["egfr"]), np.int64)
-    if "diabetes" in used:  # which either of its kinds settles
-        used.update(DIABETES_KINDS)
-    elif kinds := used.intersection(DIABETES_KINDS):
-        # "No" settles them both, and "yes" counts only through a kind that is known.
-        untyped = np.isnan([values[kind] for kind in kinds]).all(axis=0)
-        values = values | {"diabetes": np.where(untyped, values["diabetes"], np.nan)}
-    for place, name in enumerate(NAMES):
-        if name not in used and not (missing := np.isnan(values[name])).all():
-            bits[~missing] |= 1 << place
-    return bits
-
-
-def _named(bits: Indices) -> Labels:
-    distinct, codes = (
-        np.unique(bits, return_inverse=True) if bits.any() else (np.zeros(1, int), bits)
-    )
-    names = (
-        ", ".join(n for place, n in enumerate(NAMES) if each >> place & 1)
-        for each in distinct.tolist()
-    )
-    return Labels(list(names), codes)
+def _unused(network: Network, values: dict[str, Floats]) -> Mask:
+    """A row for each variable: whose value is known, and makes no difference."""
+    unused = np.array([np.isfinite(values[name]) for name in NAMES])
+    unused[list(map(NAMES.index, network.nodes))] = False
+    for name, rows in diabetes.counted_indirectly(network.nodes, values).items():
+        unused[NAMES.index(name)] &= np.logical_not(rows)
+    return unused
 
 
 def _spec(fitted: ProgresParameters) -> Spec:

@@ -1,13 +1,13 @@
 """Why a patient has this risk, and which test to order next."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from nephron import Category, Field, Labels, Quantity, Range, Series, Table, Text
 from nephron.columns import Floats, Indices
 from nephron_progres_ckd.network import Network
 from nephron_progres_ckd.variables import KINDS
-
-NAMES = list(KINDS)
 
 _VARIABLE = Field(Text("variable", "The input's name"))
 _IMPACT = Quantity(
@@ -33,13 +33,14 @@ NEXT_TESTS = Series(
 class Explanation:
     """Filled in network by network, with a row for each patient and a column for each variable."""
 
-    def __init__(self, size: int) -> None:
-        self._impact, self._information = np.full((2, size, len(NAMES)), np.nan)
-        self._finding, self._words = np.zeros((size, len(NAMES)), np.intp), list[str]()
+    def __init__(self, size: int, networks: Collection[Network]) -> None:
+        self._names = [name for name in KINDS if any(name in n.nodes for n in networks)]
+        self._impact, self._information = np.full((2, size, len(self._names)), np.nan)
+        self._finding, self._words = np.zeros(self._impact.shape, np.intp), list[str]()
 
     def add(self, network: Network, rows: Indices, bins: dict[str, Indices], risk: Floats) -> None:
         for name, own in bins.items():
-            column, words = NAMES.index(name), _words(name, network.nodes[name].cuts)
+            column, words = self._names.index(name), _words(name, network.nodes[name].cuts)
             known = own < len(words)
             self._impact[rows[known], column] = network.impacts(name)[own[known]]
             self._finding[rows[known], column] = own[known].astype(np.intp) + len(self._words)
@@ -50,13 +51,13 @@ class Explanation:
         lengths, cells = _ranked(np.abs(np.log(self._impact)))
         findings = Table.of(
             lengths,
-            variable=Labels(NAMES, cells[1]),
+            variable=Labels(self._names, cells[1]),
             finding=Labels(self._words, self._finding[cells]),
             impact=self._impact[cells],
         )
         lengths, cells = _ranked(self._information)
         tests = Table.of(
-            lengths, variable=Labels(NAMES, cells[1]), information=self._information[cells]
+            lengths, variable=Labels(self._names, cells[1]), information=self._information[cells]
         )
         return {"findings": findings, "next_tests": tests}
 

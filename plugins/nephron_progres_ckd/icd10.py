@@ -1,6 +1,8 @@
 """Diagnoses from ICD-10 codes, which are matched by their first characters, without the dot."""
 
 import re
+from functools import lru_cache, reduce
+from operator import or_
 
 # Quan H et al., Med Care 2005: the Charlson lists, and the Elixhauser list for hypertension.
 _QUAN = {
@@ -34,13 +36,19 @@ _CHOSEN = {
     "on_krt": "Z49 Z940 Z992 N186 T824 T861 Y841",
 }
 PREFIXES = {name: tuple(codes.split()) for name, codes in (_QUAN | _CHOSEN).items()}
+BITS = {name: 1 << place for place, name in enumerate([*PREFIXES, "any", "not_a_code"])}
 
 _CODE = re.compile(r"[A-Z][0-9][0-9A-Z]{1,5}")
+_MARKS = str.maketrans(",;", "  ", ".*†+!")
 
 
-def diagnoses_in(text: str) -> set[str] | None:
-    """None if the text is not a list of codes."""
-    codes = re.sub(r"[.*†+!]", "", text.upper()).replace(",", " ").replace(";", " ").split()
-    if not all(map(_CODE.fullmatch, codes)):
-        return None
-    return {name for name, starts in PREFIXES.items() if any(c.startswith(starts) for c in codes)}
+def diagnoses_in(text: str) -> int:
+    """As a sum of BITS."""
+    return reduce(or_, map(_shown_by, text.upper().translate(_MARKS).split()), 0)
+
+
+@lru_cache(50_000)
+def _shown_by(code: str) -> int:
+    if not _CODE.fullmatch(code):
+        return BITS["not_a_code"]
+    return BITS["any"] + sum(BITS[name] for name, own in PREFIXES.items() if code.startswith(own))

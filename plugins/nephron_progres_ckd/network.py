@@ -4,24 +4,21 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from nephron import Category
 from nephron.calibration import expit
 from nephron.columns import Floats, Indices
+from nephron.strict import Strict
 from nephron_progres_ckd.variables import KINDS
 
 _SMALLEST = 1e-12  # an imported table may hold a 0, whose log no sum would survive
 
 
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
 class Node(Strict):
     """P(bin | event) and P(bin | no event). A category has a bin for each word, and no cuts."""
 
-    cuts: list[float] = []
+    cuts: list[float] = Field(default_factory=list)
     given_event: list[float]
     given_none: list[float]
 
@@ -61,7 +58,7 @@ class Calibration(Strict):
 
     intercept: float = 0
     log_slope: float = 0
-    missing: dict[str, tuple[float, float]] = {}
+    missing: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
 
 class Network(Strict):
@@ -115,4 +112,4 @@ class ProgresParameters(Strict):
     months: Literal[6, 24]
     summary: Literal["latest", "mean"]
     networks: dict[Literal["any", "primary-care", "kidney-clinic"], Network] = Field(min_length=1)
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)

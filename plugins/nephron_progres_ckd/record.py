@@ -9,26 +9,14 @@ from datetime import datetime
 import numpy as np
 
 from nephron import Category, Labels, Patients, Reason, Refusal, Table
-from nephron.columns import Floats, Indices, Mask
+from nephron.columns import Floats, Mask
 from nephron.proteinuria import acr_from_pcr
-from nephron_progres_ckd.icd10 import PREFIXES, diagnoses_in
+from nephron_progres_ckd import diabetes
+from nephron_progres_ckd.diagnoses import contradiction, diagnoses_of
 from nephron_progres_ckd.results import Results
-from nephron_progres_ckd.variables import (
-    ADULT,
-    AT_LAST_VISIT,
-    AVERAGED,
-    DIABETES_KINDS,
-    FLAGS,
-    KINDS,
-    LASTING,
-)
+from nephron_progres_ckd.variables import ADULT, AT_LAST_VISIT, AVERAGED, KINDS, LASTING
 
 WINDOW_DAYS = 365
-# As in the Charlson index, a worse form of a disease replaces the milder one.
-_REPLACES = {
-    "diabetes_with_organ_damage": "diabetes_without_complications",
-    "moderate_or_severe_liver_disease": "mild_liver_disease",
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,7 @@ def findings_of(patients: Patients, summary: str) -> Findings:
     pcr = values.pop("pcr")
     if (converted := np.isnan(values["acr"]) & ~np.isnan(pcr)).any():
         values["acr"] = np.where(converted, acr_from_pcr(pcr), values["acr"])
-    _relate_diabetes(patients, values)
+    patients.refuse(diabetes.settle(values), contradiction("diabetes"))
     message = "egfr is required, as an input or in the record's last 12 months"
     patients.refuse(np.isnan(values["egfr"]), Refusal(Reason.MISSING.value, "egfr", message))
     return Findings(values, converted)
@@ -65,23 +53,12 @@ def _numbers(source: Patients | Table, name: str) -> Floats:
     return np.asarray(given)
 
 
-def _relate_diabetes(patients: Patients, values: dict[str, Floats]) -> None:
-    damaged, plain = (values[name] for name in DIABETES_KINDS)
-    shown = (damaged == 1) | (plain == 1) | (values["diabetic_kidney_disease"] == 1)
-    patients.refuse(shown & (values["diabetes"] == 0), _contradiction("diabetes"))
-    neither = np.isnan(values["diabetes"]) & (damaged == 0) & (plain == 0)
-    values["diabetes"] = np.where(shown, 1, np.where(neither, 0, values["diabetes"]))
-    untyped = (values["diabetes"] == 1) & (damaged == 0) & (plain == 0)  # it must be one of them
-    for name in DIABETES_KINDS:
-        values[name] = np.select([values["diabetes"] == 0, untyped], [0, np.nan], values[name])
-
-
 def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> dict[str, Floats]:
     record, size = patients["record"], len(patients)
     owner = np.repeat(np.arange(size), record.lengths)
     index_day, day = _days(patients["index_date"]), _days(record["record_date"])
     patients.refuse(np.isnan(index_day) & (record.lengths > 0), _bad_date("index_date"))
-    patients.refuse(_any(owner, np.isnan(day), size), _bad_date("record_date"))
+    patients.refusals.add(owner[np.isnan(day)], _bad_date("record_date"))
     days_ago = np.floor(index_day[owner]) - np.floor(day)
 
     def results(name: str) -> Results:
@@ -97,9 +74,9 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
             size,
         )
 
-    found = {name: results(name).latest() for name in (*AT_LAST_VISIT, *LASTING)}
+    found = {name: results(name).latest() for name in AT_LAST_VISIT}
     for name in LASTING:  # two different words at one time say nothing
-        found[name][results(name).is_disputed()] = np.nan
+        found[name] = results(name).latest_undisputed()
     for name in AVERAGED:
         found[name] = results(name).latest() if summary == "latest" else results(name).mean()
     if summary == "latest":  # a measured ACR is better than a converted one, unless it is older
@@ -107,41 +84,12 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
         found["acr"][outdated] = np.nan
     slope = given["egfr_slope"]
     found["egfr_slope"] = np.where(np.isnan(slope), results("egfr").slope(), slope)
-    patients.refusals.add_where(found["age"] < 18, ADULT, Reason.UNSUPPORTED)
-    return found | _diagnoses(patients, given, found, owner, days_ago >= 0)
-
-
-def _diagnoses(
-    patients: Patients,
-    given: dict[str, Floats],
-    stated: dict[str, Floats],
-    owner: Indices,
-    known: Mask,
-) -> dict[str, Floats]:
-    codes, size = patients["record"]["icd10"], len(patients)
-    meanings = list(map(diagnoses_in, codes.levels))
-    message = "icd10 must be codes such as E11.2, with spaces, commas or semicolons between"
-    unreadable = known & codes.expand([meaning is None for meaning in meanings], bool)
-    patients.refuse(_any(owner, unreadable, size), Refusal("not_a_code", "icd10", message))
-    coded = {
-        name: _any(owner, known & codes.expand([name in (m or ()) for m in meanings], bool), size)
-        for name in PREFIXES
-    }
-    message = "icd10 shows dialysis or a transplant; this model is for patients before either"
-    patients.refuse(coded["on_krt"], Refusal(Reason.UNSUPPORTED.value, "icd10", message))
-
-    complete = patients["codes_complete"] == "yes"
-    has_codes = _any(owner, known & (codes != ""), size)
-    message = "codes_complete needs at least one icd10 code up to the index date"
-    patients.refuse(complete & ~has_codes, Refusal(Reason.MISSING.value, "icd10", message))
-    for worse, milder in _REPLACES.items():
-        coded[milder] &= ~coded[worse]
-    found = {}
-    for name in (flag.name for flag in FLAGS):
-        patients.refuse(coded[name] & (given[name] == 0), _contradiction(name))
-        uncoded = np.where(complete & np.isnan(stated[name]), 0, stated[name])
-        found[name] = np.where(coded[name], 1, uncoded)
-    return found
+    # An age that is too old to be used still shows a child.
+    old = (days_ago > WINDOW_DAYS) & ~np.isnan(record["age"])
+    since = Results(owner[old], day[old], (record["age"] + days_ago / 365.25)[old], size)
+    age = np.where(np.isnan(found["age"]), since.latest(), found["age"])
+    patients.refusals.add_where(age < 18, ADULT, Reason.UNSUPPORTED)
+    return found | diagnoses_of(patients, given, found, owner, days_ago >= 0)
 
 
 def _days(dates: Labels) -> Floats:
@@ -157,14 +105,5 @@ def _days(dates: Labels) -> Floats:
     return dates.expand(list(map(day, dates.levels)), float)
 
 
-def _any(owner: Indices, rows: Mask, size: int) -> Mask:
-    return np.bincount(owner[rows], minlength=size) > 0
-
-
 def _bad_date(name: str) -> Refusal:
     return Refusal("not_a_date", name, f"a record needs {name}, written as 2027-01-31")
-
-
-def _contradiction(name: str) -> Refusal:
-    message = f"{name} is given as no, but a code or another input shows it"
-    return Refusal(Reason.CONFLICTING_VALUES.value, name, message)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.columns import Floats, Indices, Mask
+from nephron.columns import Floats, Indices
 
 MIN_SLOPE_DAYS = 90  # over a shorter time, a slope is mostly noise
 
@@ -25,9 +25,10 @@ class Results:
         """Several results at one time are averaged."""
         return self._newest().mean()
 
-    def is_disputed(self) -> Mask:
+    def latest_undisputed(self) -> Floats:
         newest = self._newest()
-        return np.greater(newest._greatest(newest.value), newest.mean())
+        mean = newest.mean()
+        return np.where(newest._greatest(newest.value) > mean, np.nan, mean)
 
     def mean(self) -> Floats:
         return self._mean(self.value)

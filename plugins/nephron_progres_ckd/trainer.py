@@ -17,9 +17,10 @@ from nephron import (
 )
 from nephron.columns import Floats
 from nephron.plugin import Options
+from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.network import Network, ProgresParameters
 from nephron_progres_ckd.record import findings_of
-from nephron_progres_ckd.variables import DIABETES_KINDS, INPUTS, ONLY_AT_24_MONTHS, SETTING
+from nephron_progres_ckd.variables import INPUTS, ONLY_AT_24_MONTHS, SETTING
 
 EGFR_BELOW = {6: 30, 24: 60}  # as the paper validated each horizon
 LEAST_EVENTS = 5  # and non-events: in a setting, and among those who have a variable
@@ -50,7 +51,7 @@ def fit(patients: Patients, events: Floats, seed: int) -> Parameters:
             own = {name: column[rows] for name, column in values.items()}
             networks[setting or "any"] = _fit_network(setting, own, events[rows], seed)
     used = {name for network in networks.values() for name in network.nodes}
-    used.update(related if used & (related := {"diabetes", *DIABETES_KINDS}) else ())
+    used.update(diabetes.RELATED if used & diabetes.RELATED else ())
     fitted: dict[str, Any] = {"months": months, "summary": summary, "networks": networks}
     if dropped := [
         name for name, v in values.items() if name not in used and not np.isnan(v).all()
@@ -72,10 +73,8 @@ def _fit_network(setting: str, values: dict[str, Floats], events: Floats, seed: 
             f"it takes {LEAST_EVENTS} events and {LEAST_EVENTS} others, with different egfr"
         )
         raise InvalidRequestError("unusable_cohort", message)
-    if usable.keys() >= set(DIABETES_KINDS):  # they would count it twice
-        usable.pop("diabetes", None)
-    elif "diabetes" in usable:
-        usable = {name: column for name, column in usable.items() if name not in DIABETES_KINDS}
+    for name in diabetes.counted_twice(usable):
+        usable.pop(name, None)
     egfr = values["egfr"]
     return Network(
         prior=events.mean(),

@@ -144,3 +144,18 @@ def test_the_code_lists_are_quans():
         for code in quan.pop("myocardial_infarction")
     )
     assert {name: list(PREFIXES[name]) for name in quan} == quan
+
+
+def test_an_age_from_over_a_year_ago_still_shows_a_child():
+    child, adult = (
+        score(
+            "progres-ckd-24",
+            setting="primary-care",
+            egfr=f"25 {UNIT}",
+            index_date="2027-01-01",
+            record=[{"record_date": "2024-01-01", "age": age}],
+        )
+        for age in (12, 16)
+    )
+    assert (child.reason, child.field) == ("unsupported", "age")
+    assert adult == score("progres-ckd-24", setting="primary-care", egfr=f"25 {UNIT}")
