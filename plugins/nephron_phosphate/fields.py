@@ -41,6 +41,9 @@ DISTRIBUTION_VOLUME = Quantity(
     Range(4, 50),
     {"mL": 0.001},
 )
+WEIGHT = replace(
+    quantities.WEIGHT, description="Body weight, only to check distribution_volume", loinc=()
+)
 DIALYSATE_VOLUME = Quantity(
     "dialysate_volume", "Vd: the bath of a multiple pass", "L", Range(2, 500), {"mL": 0.001}
 )
@@ -67,7 +70,7 @@ SAMPLES = Series(
             Field(kind, required=False)
             for kind in (
                 *(PHOSPHATE, DIALYSATE_PHOSPHATE, SESSION, SESSION_START),
-                *(MODE, DURATION, DISTRIBUTION_VOLUME, DIALYSATE_VOLUME),
+                *(MODE, DURATION, DISTRIBUTION_VOLUME, DIALYSATE_VOLUME, WEIGHT),
             )
         ),
     ],

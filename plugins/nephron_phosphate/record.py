@@ -18,6 +18,8 @@ MIN_BLOOD_SAMPLES = 4
 MAX_SAMPLES, MAX_SESSIONS = 200, 12
 _FRESH_BATH = 0.1  # mmol/L: what an assay may read in a bath without phosphate
 _LEAST_FALL, _MOST_FALL_AFTER = 0.1, 0.25
+# Extracellular volume is about 0.2 L/kg, and total body water about 0.5.
+_MOST_VOLUME, _MOST_VOLUME_PER_KG = 30, 0.35
 _ROUNDING = 1e-6  # hours: 250 min and 4.1666667 h are one time
 
 
@@ -38,6 +40,7 @@ def read_timelines(lines: Lines, first_sample: Range) -> list[Timeline]:
         _read_session({field: values[labels == name] for field, values in lines.items()}, lines)
         for name in names
     ]
+    _check_volume(lines)
     timelines: list[Timeline] = (
         [_in_order(sessions)] if len(_given(lines["session_start"])) else [[s] for s in sessions]
     )
@@ -137,6 +140,18 @@ def _in_order(sessions: list[Session]) -> Timeline:
             message = "a session must start after the one before has ended, and after its samples"
             raise UnfittableError("out_of_order", "session_start", message)
     return timeline
+
+
+def _check_volume(lines: Lines) -> None:
+    """Total body water fits as well as the right volume, and overstates what is removed."""
+    weights = _given(lines["weight"])
+    most = _MOST_VOLUME_PER_KG * weights.max() if len(weights) else _MOST_VOLUME
+    if (lines["distribution_volume"] > most).any():
+        message = (
+            "distribution_volume is the extracellular volume, not total body water: at most "
+            f"{_MOST_VOLUME} L or, if weight is given, {_MOST_VOLUME_PER_KG} L/kg"
+        )
+        raise UnfittableError(Reason.IMPLAUSIBLE, "distribution_volume", message)
 
 
 def _check_first_sample(session: Session, supported: Range) -> None:

@@ -163,6 +163,8 @@ REFUSED = [
     (session({t: v / 3.097 for t, v in FALLING.items()}), "unsupported", "phosphate"),
     (session(distribution_volume="0 L"), "implausible", "distribution_volume"),
     (session(distribution_volume="18000 L"), "implausible", "distribution_volume"),
+    (session(distribution_volume="38 L"), "implausible", "distribution_volume"),
+    (session(distribution_volume="27 L", weight="55 kg"), "implausible", "distribution_volume"),
     (session(about=MULTIPLE, dialysate_volume="-5 L"), "implausible", "dialysate_volume"),
     (session(duration="240 h"), "implausible", "duration"),
     (session(mode=None), "missing", "mode"),
@@ -184,6 +186,11 @@ def test_each_bad_patient_is_refused_with_the_cause_and_the_others_are_scored(sc
     *refusals, good = scorer.score_rows(rows, {})
     assert [(r.reason, r.field) for r in refusals] == [r[1:] for r in REFUSED]
     assert plain(good) == fit(session())
+
+
+def test_a_weight_admits_a_large_patient_and_changes_no_answer(fit):
+    assert "cs" in fit(session(distribution_volume="32 L", weight="150 kg"))
+    assert fit(session(weight="75 kg")) == fit(session())
 
 
 def test_stan_gives_its_diagnostics_and_leaves_nothing_behind(fit, tmp_path, monkeypatch, capfd):
