@@ -74,6 +74,8 @@ def build(parameters: Parameters) -> Estimator:
             "urea_clearance_high": high,
             "p_preserved": expit(odds),
         }
+        if fitted.lowest_alone:
+            _refuse_low_alone(fitted.lowest_alone, patients)
         if fitted.equation == "clearance":
             _refuse_unknown_sessions(fitted, patients, values)
             outputs["leypoldt_clearance"] = leypoldt(values)
@@ -82,6 +84,15 @@ def build(parameters: Parameters) -> Estimator:
         return outputs
 
     return Estimator(_spec(fitted), score)
+
+
+def _refuse_low_alone(lowest: float, patients: Patients) -> None:
+    message = (
+        f"a b2m_pre under {lowest:g} mg/L looks like a sample from after dialysis; to show that "
+        "it is not, give b2m_post too"
+    )
+    alone = (patients["b2m_pre"] < lowest) & np.isnan(patients["b2m_post"])
+    patients.refuse(alone, Refusal(Reason.MISSING.value, "b2m_post", message))
 
 
 def _refuse_unknown_sessions(

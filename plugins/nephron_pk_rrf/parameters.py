@@ -47,6 +47,8 @@ class PkParameters(Strict):
     prevalence_low: float  # the share of patients under 2 mL/min that all of these assume
     urea_ratio: float
     supported: dict[str, Ends]
+    # Of the basic equation: the lowest b2m_pre that it takes without b2m_post.
+    lowest_alone: float | None = None
     # Of the clearance-based equation: which sessions it knows.
     reduction_ratio: Ends | None = None
     farthest: float | None = None  # Mahalanobis distance

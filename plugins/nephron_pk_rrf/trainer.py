@@ -55,7 +55,9 @@ def fit(patients: Patients, clearance: Floats, seed: int) -> Parameters:
         urea_ratio=urea_ratio(patients, q.PUBLISHED_UREA_RATIO),
         supported=supported_ranges(values),
     ).model_dump()
-    if equation == "clearance":
+    if equation == "basic":
+        fitted["lowest_alone"] = math.floor(10 * np.quantile(values["b2m_pre"], 0.005)) / 10
+    else:
         # Stricter than the other ranges, as two samples from the same time also fall a little.
         low, high = np.quantile(reduction_ratio(values), (0.005, 0.9995))
         fitted["reduction_ratio"] = (math.floor(100 * low) / 100, math.ceil(100 * high) / 100)

@@ -127,6 +127,15 @@ def test_a_session_unlike_those_simulated_is_refused(change, words):
     assert words in score("pk-rrf-clearance", **SESSION | change).message
 
 
+def test_a_trained_version_takes_a_level_as_low_as_after_dialysis_only_with_b2m_post():
+    version = trained(simulate("b2m", 20_000, seed=8))
+    patient = {"b2m_pre": "7 mg/L", "sessions_per_week": 3}
+    refusal = score(version, **patient)
+    assert (refusal.reason, refusal.field) == ("missing", "b2m_post")
+    assert score(version, **patient, b2m_post="3 mg/L")["p_preserved"] > 0.9
+    assert score(version, **patient | {"b2m_pre": "10 mg/L"})["p_preserved"] > 0.9
+
+
 @pytest.mark.parametrize("name", [*MODELS, "vilar-2015"])
 def test_plain_b2m_is_never_taken(name):
     with pytest.raises(InvalidRequestError, match="unknown field 'b2m'"):
