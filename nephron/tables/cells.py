@@ -26,21 +26,29 @@ def read_inputs(
     marks: Seen,
 ) -> dict[str, Column]:
     found = [sources[field.name] for field in fields if field.name in sources]
+    # Two inputs may be read from one column.
+    measured = dict.fromkeys(s.header for s in found if s.field.HasField("quantity"))
+    frame = frame.with_columns(_joined(frame[header]) for header in measured)
     for source in found:
         kind, name = frame[source.header].dtype, source.field.name
         untextual = kind.is_nested() or kind in (pl.Duration, pl.Binary, pl.Object)
         if untextual and not source.field.HasField("series"):
             raise InvalidRequestError("wrong_type", f"{name} must hold numbers or text", name)
-    texts = [
-        frame[source.header].cast(pl.String)
-        for source in found
-        if source.field.HasField("quantity") and not frame[source.header].dtype.is_numeric()
-    ]
+    texts = [frame[h].cast(pl.String) for h in measured if not frame[h].dtype.is_numeric()]
     mixed = [cells.name for cells in frame if cells.dtype == MIXED]
     frame = frame.with_columns(settle_marks(texts, layout, marks))
     # Only now, as their tags keep typed numbers out of any doubt about marks.
     frame = frame.with_columns(frame[h].cast(pl.String).str.strip_prefix(TAG) for h in mixed)
     return {source.field.name: _read_column(frame, source, layout, marks) for source in found}
+
+
+def _joined(cells: pl.Series) -> pl.Series:
+    """`{"number": 106, "unit": "umol/L"}` as one cell."""
+    if cells.dtype != pl.Struct or set(cells.struct.fields) != {"number", "unit"}:
+        return cells
+    number, unit = (cells.struct[name].cast(pl.String) for name in ("number", "unit"))
+    text = TAG + number.str.strip_prefix(TAG) + " " + unit.fill_null("")
+    return text.cast(MIXED).alias(cells.name)
 
 
 def _read_column(frame: pl.DataFrame, source: Source, layout: Layout, marks: Seen) -> Column:

@@ -6,12 +6,13 @@ from datetime import date
 import polars as pl
 
 from nephron.errors import InvalidRequestError
-from nephron.tables.headers import DATE_ORDERS
+from nephron.tables.headers import DATE_ORDERS, order_in
 from nephron.tables.mixed import MIXED, TAG
 
 _CLOCK = r"(\d{1,2}:\d\d(?::\d\d)?)(?:[.,]\d+)?\s*([AP]M)?"
 _TIME = rf"(?i)(?:T|,?\s+|:){_CLOCK}\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]+)?)?$"
+_DAY_MS = 86_400_000  # pandas writes a day in 1976 as 199411200000, which is not in 1994
 _NO_DAY = pl.lit(None, pl.Date)
 _WORD = "[a-z]{3,}"
 # Each shape, once its parts are joined with hyphens, and the order that it implies.
@@ -64,8 +65,10 @@ def _parts(days: pl.Series) -> pl.Series:
     """The numbers and words in each date, joined with hyphens."""
     if days.str.contains(r"^[0-9]+[-/.][0-9]+[-/.][0-9]+$").all():  # also several times faster
         return days.str.replace_many(["/", "."], ["-", "-"])
+    in_milliseconds = days.cast(pl.Int64, strict=False) % _DAY_MS == 0
     return (
-        days.str.to_lowercase()
+        days.set(in_milliseconds, None)
+        .str.to_lowercase()
         # As HL7 writes it, or as pandas writes 20241231 in a column with gaps.
         .str.replace(r"^(\d{8})(?:(?:\d{4}|\d{6})(?:[+-]\d{4})?|\.0)$", "$1")
         .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
@@ -118,7 +121,8 @@ def with_order(
     if stated or not headers:
         yield from ((frame, stated or DATE_ORDERS[0]) for frame in frames)
         return
-    possible, doubts, waiting = list(DATE_ORDERS), pl.DataFrame(), []
+    possible = [o for o in DATE_ORDERS if all(order_in(h) in ("", o) for h in headers)]
+    doubts, waiting = pl.DataFrame(), []
     for frame in frames:
         found = pl.concat(_evidence(frame[header]) for header in headers)
         possible = [order for order in possible if not found[order].has_nulls()]

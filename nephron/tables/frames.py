@@ -1,7 +1,6 @@
 """Scores a pandas, polars or Arrow table, and returns the same kind."""
 
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -10,6 +9,7 @@ import pyarrow as pa
 from nephron.errors import InvalidRequestError
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.headers import Layout, find_sources, unique_headers
+from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
 from nephron.v1.model_pb2 import Model
@@ -21,6 +21,7 @@ def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
     regrouped = series_in_lines(scorer.model, find_sources(scorer.model, given.columns, layout))
     chunks = scorer.score([given], layout)
     results = pl.concat([chunk.table if regrouped else chunk.results for chunk in chunks])
+    results = untagged(results)
     if library == "polars":
         return results if regrouped else frame.hstack(results)
     if library == "pyarrow":
@@ -69,9 +70,10 @@ def _from_pandas(frame: Any, position: int) -> pl.Series:
     cells = frame.iloc[:, position]
     if cells.dtype.kind == "O" or cells.dtype.name.startswith("Sparse"):
         cells = cells if cells.dtype.name.startswith("str") else cells.astype(object)
-    # An object column may mix numbers and text, which Arrow cannot hold.
+    # An object column may mix numbers, dates and text, which Arrow cannot hold.
     if cells.dtype == object and not any(map(_is_nested, cells)):
-        cells = cells.map(_without_mark).astype("string")
+        texts = pl.Series(pl.from_pandas(cells.map(_tagged, na_action="ignore").astype("string")))
+        return texts.cast(MIXED) if texts.str.starts_with(TAG).any() else texts
     return pl.Series(pl.from_pandas(cells))
 
 
@@ -79,12 +81,8 @@ def _is_nested(cell: Any) -> bool:
     return hasattr(cell, "__len__") and not isinstance(cell, str)
 
 
-def _without_mark(cell: Any) -> Any:
-    """2.345 becomes `2345e-3`, so that its point cannot be taken to separate thousands."""
-    if not isinstance(cell, float | Decimal) or not Decimal(str(cell)).is_finite() or cell % 1 == 0:
-        return cell
-    sign, digits, exponent = Decimal(str(cell)).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+def _tagged(cell: Any) -> str:
+    return cell if isinstance(cell, str) else f"{TAG}{cell}"
 
 
 _READERS: dict[str, Callable[[Any, int], pl.Series]] = {

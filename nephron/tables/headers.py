@@ -86,6 +86,13 @@ def unit_in(header: str, wanted: Field) -> str:
     return bracketed[2] if bracketed else _split_unit(header, wanted)[1]
 
 
+def order_in(header: str) -> str:
+    """`DOB (mm/dd/yyyy)` gives `mdy`. A year that comes first is no news if it is in full."""
+    legend = "".join(_DATE_LEGEND.findall(header.casefold()))
+    order = "".join(dict.fromkeys(re.findall("[dmy]", legend)))
+    return order if order in ("dmy", "mdy") and "mmm" not in legend else ""
+
+
 def is_unit_of(wanted: Field, text: str) -> bool:
     return unit_key(text) in map(unit_key, wanted.quantity.units)
 

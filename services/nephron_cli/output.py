@@ -144,7 +144,12 @@ def _exiting_on_sigterm() -> Iterator[None]:
 @contextmanager
 def _destination(output: Path | None) -> Iterator[IO[bytes]]:
     if output is None:
-        yield sys.stdout.buffer
+        try:
+            yield sys.stdout.buffer
+        except OSError as error:
+            if "Broken pipe" in str(error):  # polars raises it with no number
+                raise BrokenPipeError from None
+            raise
         sys.stdout.buffer.flush()
     elif output.exists() and not output.is_file():  # a device or a pipe must not be replaced
         with output.open("wb") as file:

@@ -13,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from nephron_cli.main import main
+from nephron_cli.output import _destination
 from tests.support import BIN, ROOT, environment
 
 MODEL = "ckd-epi-2021-cr"
@@ -289,6 +290,15 @@ def test_a_long_file_shows_progress_and_keeps_every_row(local, tmp_path):
     scored = pl.read_json(tmp_path / "out.json")
     assert scored["id"].cast(int).to_list() == list(range(count))
     assert scored["egfr_reported [mL/min/{1.73_m2}]"].unique().to_list() == [50]
+
+
+def test_a_closed_pipe_is_told_from_other_failures(monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        with pytest.raises(BrokenPipeError), _destination(None) as file:
+            pl.DataFrame({"id": [1]}).write_csv(file)
 
 
 def test_models_and_describe(local):

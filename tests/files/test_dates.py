@@ -48,6 +48,20 @@ def test_day_and_month_are_never_guessed(score):
     assert "--date-order" in score("in.csv", *MAN, content=f"{settled}\n01/13/1952;").stderr
 
 
+def test_a_header_can_give_the_order(score):
+    header = "DOB (MM/DD/YYYY);collected"
+    content = table("12/01/1951;06/01/2024", header=header)
+    assert score("in.csv", *MAN, content=content).outcomes == [58.37]
+    content = table("12/01/1951;13/06/2024", header=header)
+    assert "--date-order" in score("in.csv", *MAN, content=content).stderr
+
+
+def test_dates_that_a_spreadsheet_may_have_swapped_stop_a_data_frame():
+    frame = pd.DataFrame({"dob": [date(1974, 1, 12), "13/01/1974"], "mgfr [mL/min/1.73m2]": 60})
+    with pytest.raises(InvalidRequestError, match="swapped"):
+        Cohort(frame, values={"collection_date": "2024-12-30"}).read(Target("mgfr"), [])
+
+
 def test_the_order_does_not_depend_on_where_a_part_ends():
     frames = [pl.DataFrame({"day": [text]}) for text in ("01/02/2024", "2024-03-04", "02/13/2024")]
     assert [order for _, order in with_order(frames, ["day"], "")] == ["mdy"] * 3
@@ -56,10 +70,10 @@ def test_the_order_does_not_depend_on_where_a_part_ends():
 
 
 def test_dates_that_give_no_sure_age_refuse_their_row(score):
-    births = ["31-Dec-05", "1951", "18993", "", "2025-01-01", "1951-02-30"]
+    births = ["31-Dec-05", "1951", "18993", "", "2025-01-01", "199411200000", "1951-02-30"]
     result = score("in.csv", *MAN, content=table(*(f"{birth};2024-12-30" for birth in births)))
-    reasons = ["ambiguous_date", "not_a_date", "not_a_date", "missing", "implausible", "not_a_date"]
-    assert result.outcomes == reasons
+    reasons = ["ambiguous_date", "not_a_date", "not_a_date", "missing", "implausible"]
+    assert result.outcomes == reasons + ["not_a_date"] * 2
 
 
 def test_today_is_never_assumed(score):

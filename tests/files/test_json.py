@@ -23,6 +23,12 @@ def test_json_as_programs_write_it(score, name, content):
     assert score(name, content=content).outcomes == RIGHT
 
 
+def test_a_number_beside_its_unit(score):
+    cells = [{"number": 106.08, "unit": "umol/L"}, {"number": 1.2, "unit": None}, None]
+    content = json.dumps([{"age": 50, "sex": "F", "creatinine": cell} for cell in cells])
+    assert score("in.json", content=content).outcomes == [55.15, "missing_unit", "missing"]
+
+
 def test_one_object_is_one_patient(score):
     assert score("in.json", content=F).outcomes == RIGHT[:1]
 
