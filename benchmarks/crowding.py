@@ -30,10 +30,9 @@ def simulating(gateway, folder):
     """A run that is under way, and is far too long to end by itself."""
     command = [BIN / "nephron", "simulate", "b2m", "--patients", str(MAX_SIMULATED), "--seed", "1"]
     command += ["-o", folder / "cohort.parquet", "--server", gateway.address]
-    earlier = set(folder.glob(".*.partial"))
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
         try:
-            while not any(d.stat().st_size > 1e6 for d in set(folder.glob(".*.partial")) - earlier):
+            while not any(draft.stat().st_size > 1e6 for draft in folder.glob(".*.partial")):
                 assert run.poll() is None, "the simulation failed"
                 time.sleep(0.01)
             yield
@@ -107,7 +106,7 @@ def main():
     for placement in PLACEMENTS:
         with workspace() as (processes, folder):
             gateway = start_gateway(processes, folder, placement)
-            with Client(gateway.address) as client:
+            with Client(gateway.address, timeout=120) as client:
                 hits.append({"Placement": placement} | fit_and_hit(client, slow))
                 latencies += under_load(client, gateway, folder, slow)
     record("crowding", latencies)

@@ -109,7 +109,8 @@ def main():
             commands += [
                 Way("score --server", placement, MILLION, partial(command, gateway=gateway))
             ]
-        record("growth", list(growth(everything[MODEL], served)))
+        if not named:
+            record("growth", list(growth(everything[MODEL], served)))
         rows = []
         for done, model in enumerate(models):
             budget = FEATURED_SECONDS if model.name in FEATURED else OTHER_SECONDS
@@ -117,7 +118,10 @@ def main():
             is_late = time.monotonic() - begun + 5 * (len(models) - done) > LATE_AFTER_SECONDS
             rows += time_model(model, served, commands, LATE_SECONDS if is_late else budget)
             print(f"{model.name} is done at {time.monotonic() - begun:.0f} s", flush=True)
-            record("interfaces", rows, show=False)
+            if not named:
+                record("interfaces", rows, show=False)
+        if named:  # which leaves the page's figures alone
+            print(*rows, sep="\n")
 
 
 if __name__ == "__main__":

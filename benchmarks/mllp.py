@@ -74,7 +74,8 @@ def _measured(model):
 
 
 def _fixed(model):
-    return {n: model.scorer.spec.example[n] for n in _given(model, Category) if n != "sex"}
+    example = model.scorer.spec.example
+    return {name: str(example[name]) for name in _given(model, Category) if name != "sex"}
 
 
 def _as_a_lab_knows(patients):

@@ -19,7 +19,7 @@ from benchmarks.targets import BATCH, CROWD, LONE, STREAM, best, ceilings, profi
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SIZES = {1: "1 row", 1000: "1,000 rows", 1_000_000: "1,000,000 rows"}
-_TARGETS_NEED = {"serving", "crowding", "commands", "command-growth", "interfaces"}
+_TARGETS_NEED = {"serving", "crowding", "commands", "command-growth", "growth"}
 
 
 def machine():
@@ -103,6 +103,7 @@ def main():
         print(texts["targets"])
     if "serving" in saved:
         chart.draw(saved["serving"]["rows"], PAGE.with_suffix(".svg"))
+        texts["chart"] = "![Each server's best rate at each kind of call](performance.svg)"
 
     def rewritten(block):
         name = block[1]
