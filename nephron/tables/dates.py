@@ -47,7 +47,7 @@ def readings(cells: pl.Series) -> pl.DataFrame:
     written = texts.str.replace(_TIME, "") if timed else texts
     distinct = written.unique()
     parts = _parts(distinct)
-    plain = _parsed(parts, _PLAIN)
+    plain = [] if parts.str.contains(f"^{_LONG}$").all() else _parsed(parts, _PLAIN)
     found = distinct.to_frame("day").with_columns(
         unstated=parts.str.contains(rf"^(?:{_SHORT}|\d\d?-{_WORD}-\d\d|{_WORD}-\d\d?-\d\d)$"),
         **{o: pl.coalesce(_NO_DAY, *plain, *_parsed(parts, own)) for o, own in _ORDERED.items()},
