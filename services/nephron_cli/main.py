@@ -1,5 +1,6 @@
 """The `nephron` command."""
 
+import atexit
 import gc
 import pkgutil
 import sys
@@ -40,6 +41,7 @@ class _Commands(click.Group):
 def main() -> None:
     """A registry and serving platform for kidney models."""
     gc.set_threshold(20_000)  # or short commands keep searching fresh imports for garbage
+    atexit.register(gc.freeze)  # or they would do so again as they end
 
 
 def _commands_of(module: str) -> set[click.Command]:
