@@ -22,7 +22,7 @@ MILLION = 1_000_000
 FEATURED = (MODEL, "kfre-4", "ann-gfr", "panel-egfr", "pk-rrf", "progres-ckd-24")
 FEATURED += ("phosphate-kinetics",)
 FEATURED_SECONDS, OTHER_SECONDS, LATE_SECONDS = 3, 1, 0.1
-LATE_AFTER_SECONDS = 0 if QUICK else 400
+LATE_AFTER_SECONDS = 0 if QUICK else 380
 UNCACHED = 100_000  # rows, from which the ways can share their patients
 
 

@@ -39,7 +39,7 @@ LOADS = (
     Load("batch, 1 caller", "batch", 10_000, 1, 150),
     Load("batch, 4 callers", "batch", 10_000, 4, 250),
 )
-HEAT_SECONDS, ROUND_SECONDS, ROUNDS = (0.1, 0.3, 1) if QUICK else (0.3, 0.6, 5)
+HEAT_SECONDS, ROUND_SECONDS, ROUNDS = (0.1, 0.3, 1) if QUICK else (0.3, 0.8, 3)
 FINALISTS = 2
 
 
