@@ -14,6 +14,7 @@ from nephron.spec import Category, Quantity, Series
 from tests.labfeed.support import Sender, message, observation
 
 _YEAR = 2026  # of every collection, which is on the patient's birthday
+_AGE = 60  # where the patient has none, as every message has a birth date
 
 
 def takes_messages(model):
@@ -82,7 +83,8 @@ def _as_a_lab_knows(patients):
     model, given = patients.model, patients.columns
     columns = {name: given[name] for name in (*_measured(model), "sex") if name in given}
     if "age" in given:
-        columns["age"] = Column(given["age"].numbers.round(), units=given["age"].units)
+        years = np.nan_to_num(given["age"].numbers.round(), nan=_AGE)
+        columns["age"] = Column(years, units=given["age"].units)
     for name, value in _fixed(model).items():
         columns[name] = Column(texts=Labels([value], np.zeros(patients.size, int)))
     return replace(patients, columns=columns)
@@ -94,7 +96,7 @@ def _message(model, patient, row):
         for name in _measured(model)
         if row[name] is not None
     )
-    born, origin = f"{_YEAR - int(row.get('age') or 60)}0301", f"{model.name}|LAB"
+    born, origin = f"{_YEAR - int(row.get('age', _AGE))}0301", f"{model.name}|LAB"
     person = {"born": born, "sex": row.get("sex", "F"), "taken": f"{_YEAR}0301080000"}
     return message(patient, patient=patient, more=results, origin=origin, **person)
 
