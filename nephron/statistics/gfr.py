@@ -8,6 +8,7 @@ from nephron.gfr import category_of
 from nephron.statistics import CONFIDENCE, Figure
 
 MEASURES = ("bias", "iqr", "p10", "p30", "rmse_log", "same_category")
+_PERCENTAGES = ("p10", "p30", "same_category")
 RESAMPLES = 2000
 MOST_DRAWN = 10_000  # patients in a resample; scipy's bootstrap can only draw them all
 _VALUES_AT_ONCE = 500_000
@@ -62,7 +63,12 @@ def accuracy(measured: Floats, *estimates: Floats) -> list[dict[str, Figure]]:
         error = resampled.std(axis=-1) * np.sqrt(drawn / size)
         ends = np.array([value + z * error for z in stats.norm.interval(CONFIDENCE)])
     figures = np.stack([value, *ends], axis=-1).tolist()
-    return [{name: Figure(*f) for name, f in zip(MEASURES, each, strict=True)} for each in figures]
+    found = [{name: Figure(*f) for name, f in zip(MEASURES, each, strict=True)} for each in figures]
+    for own in found[: len(estimates)]:
+        for name in _PERCENTAGES:
+            if own[name].value in (0, 100):  # every resample agrees, which is no certainty
+                own[name] = percentage(np.full(size, own[name].value == 100))
+    return found
 
 
 def wilcoxon(first: Floats, second: Floats) -> float:

@@ -54,7 +54,7 @@ def fit(patients: Patients, clearance: Floats, seed: int) -> Parameters:
         prevalence_low=prevalence,
         urea_ratio=urea_ratio(patients, q.PUBLISHED_UREA_RATIO),
         supported=supported_ranges(values),
-    ).model_dump()
+    ).model_dump(exclude={"lowest_alone"})
     if equation == "basic":
         fitted["lowest_alone"] = math.floor(10 * np.quantile(values["b2m_pre"], 0.005)) / 10
     else:

@@ -88,7 +88,8 @@ def test_more_b2m_always_means_less_function():
     scorer = bundled("pk-rrf").load()
     levels = np.geomspace(*scorer.spec.inputs[0].ends, 300)
     rows = [
-        {"b2m_pre": (level, "mg/L"), "sessions_per_week": ("3", "")} for level in levels.tolist()
+        {"b2m_pre": (pre, "mg/L"), "b2m_post": (pre / 2, "mg/L"), "sessions_per_week": ("3", "")}
+        for pre in levels.tolist()
     ]
     found = pl.DataFrame(
         [{n: v for n, (v, _) in row.items()} for row in scorer.score_rows(rows, {})]
@@ -127,8 +128,8 @@ def test_a_session_unlike_those_simulated_is_refused(change, words):
     assert words in score("pk-rrf-clearance", **SESSION | change).message
 
 
-def test_a_trained_version_takes_a_level_as_low_as_after_dialysis_only_with_b2m_post():
-    version = trained(simulate("b2m", 20_000, seed=8))
+def test_a_level_as_low_as_after_dialysis_is_taken_only_with_b2m_post():
+    version = bundled("pk-rrf")
     patient = {"b2m_pre": "7 mg/L", "sessions_per_week": 3}
     refusal = score(version, **patient)
     assert (refusal.reason, refusal.field) == ("missing", "b2m_post")

@@ -66,6 +66,14 @@ def test_a_large_cohort_gets_the_same_intervals_from_smaller_resamples(monkeypat
     assert ends(gfr.accuracy(MEASURED, FIRST)[0]["p30"]) == pytest.approx(analytic, abs=0.2)
 
 
+def test_a_perfect_p30_is_not_certain():
+    measured = np.linspace(20, 120, 77)
+    (figures,) = gfr.accuracy(measured, measured * 1.2)
+    low, _ = proportion_confint(77, 77, method="wilson")
+    assert (figures["p30"].low, figures["p30"].high) == pytest.approx((100 * low, 100))
+    assert figures["p10"].high == pytest.approx(100 * (1 - low))
+
+
 def test_paired_tests():
     first, second = (gfr.within(e, MEASURED, 0.3) for e in (FIRST, SECOND))
     assert gfr.mcnemar(first, second) == pytest.approx(mcnemar(pd.crosstab(first, second)).pvalue)

@@ -31,7 +31,7 @@ def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str)
             click.echo(f"overridden, {overridden}")
     else:
         registry.set_alias(model.name, alias, model.number)
-    click.echo(f"{model.label} is the {alias}")
+    click.echo(f"{model.name}@{alias} is now {model.label}")
 
 
 @click.command()
