@@ -113,11 +113,16 @@ def _read(field: Field, column: Column | None, refusals: Refusals) -> tuple[Colu
 def _nothing(field: Field, size: int) -> Column:
     """A column of missing values that takes no memory, as a model may have dozens."""
     if isinstance(kind := field.kind, Quantity):
-        return Column(np.broadcast_to(np.nan, size), unit=kind.unit)
+        return Column(_repeated(np.float64(np.nan), size), unit=kind.unit)
     if isinstance(kind, Series):
         return Column(table=Table(np.zeros(size, np.intp), admit(kind.fields, {}, 0)[0]))
     words = kind.values if isinstance(kind, Category) else []
-    return Column(texts=Labels([*words, ""], np.broadcast_to(len(words), size), bool(words)))
+    return Column(texts=Labels([*words, ""], _repeated(np.intp(len(words)), size), bool(words)))
+
+
+def _repeated(value: np.generic, size: int) -> Any:
+    """As np.broadcast_to, at under half its cost."""
+    return np.ndarray(size, value.dtype, value.tobytes(), strides=(0,))
 
 
 def _read_quantity(

@@ -66,13 +66,10 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
         dated = _numbers(record, name)
         rows = (days_ago >= 0) & ((days_ago <= WINDOW_DAYS) | (name in LASTING)) & ~np.isnan(dated)
         today = np.flatnonzero(~np.isnan(given[name]))
-        times = np.r_[day[rows], np.floor(index_day[today]) + 1 - 1e-6]
-        return Results(
-            np.r_[owner[rows], today],
-            np.nan_to_num(times),
-            np.r_[dated[rows], given[name][today]],
-            size,
-        )
+        times = day[rows], np.floor(index_day[today]) + 1 - 1e-6
+        pairs = (owner[rows], today), times, (dated[rows], given[name][today])
+        owners, days, values = map(np.concatenate, pairs)
+        return Results(owners, np.fmax(days, 0), values, size)  # 0 for a date that was refused
 
     found = {name: results(name).latest() for name in AT_LAST_VISIT}
     for name in LASTING:  # two different words at one time say nothing

@@ -15,7 +15,8 @@ Answer: TypeAlias = Callable[[Model, list[Row], Row], AsyncIterator[Iterable[tup
 Waiting: TypeAlias = list[tuple[Row, "asyncio.Future[bytes]"]]
 
 _MAX_AWAITED = 32
-_MAX_WAIT_SECONDS = 0.005
+_LEAST_WAIT_SECONDS, _MAX_WAIT_SECONDS = 0.002, 0.005
+_IDLE_SECONDS = 0.02
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Grouper:
     """gRPC hands over calls one at a time, so under load a group waits briefly for company.
 
     How many it waits for grows while they come, and halves when they do not. A lone caller is
-    never seen with company, and never waits. No group waits for another.
+    never seen with company, and never waits; nor does the first after a pause. No group waits for
+    another.
     """
 
     def __init__(self, answer: Answer) -> None:
@@ -41,7 +43,7 @@ class Grouper:
         self._loop = asyncio.get_running_loop()
         self._forming: dict[object, _Group] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._awaited = 1.0
+        self._awaited, self._last_gathered = 1.0, 0.0
 
     def submit(self, model: Model, row: Row, options: Row) -> "asyncio.Future[bytes]":
         future = self._loop.create_future()
@@ -69,11 +71,13 @@ class Grouper:
 
     async def _gather(self, key: object, model: Model, options: Row) -> None:
         group = self._forming[key]
-        if not group.filled.done():
-            timer = self._loop.call_later(_MAX_WAIT_SECONDS, group.release)
+        if not group.filled.done() and self._loop.time() < self._last_gathered + _IDLE_SECONDS:
+            seconds = max(_LEAST_WAIT_SECONDS, _MAX_WAIT_SECONDS * self._awaited / _MAX_AWAITED)
+            timer = self._loop.call_later(seconds, group.release)
             await group.filled
             timer.cancel()
         del self._forming[key]
+        self._last_gathered = self._loop.time()
         if len(group.waiting) < int(self._awaited):
             self._awaited = max(1, self._awaited / 2)
         elif len(group.waiting) > 1:

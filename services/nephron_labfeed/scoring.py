@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,8 @@ from nephron_labfeed.worker import Worker
 log = logging.getLogger(__name__)
 
 _MESSAGES_AT_ONCE, _CALLS_AT_ONCE = 64, 8
-_GATHER_SECONDS = 0.05  # messages that come in this time share a look-up of the models and a sync
+# Messages that come this soon after others share a look-up of the models and a sync.
+_GATHER_SECONDS = 0.02
 _MAX_ADVICE = 100
 
 Answer = Result | Refusal | None
@@ -41,12 +43,14 @@ class Scoring(Worker):
         self._own_thread = ThreadPoolExecutor(1)  # a frozen gateway must not hold up the inbox's
         self._advised: set[str] = set()
         self._is_checked = self._is_behind = False
+        self._last_worked = 0.0
 
     async def step(self) -> bool:
         if not self._is_behind:
-            await asyncio.sleep(_GATHER_SECONDS)
+            await asyncio.sleep(max(0, self._last_worked + _GATHER_SECONDS - time.monotonic()))
         has_worked = await asyncio.get_running_loop().run_in_executor(self._own_thread, self._step)
         if has_worked:
+            self._last_worked = time.monotonic()
             self._on_scored()
         return has_worked
 
