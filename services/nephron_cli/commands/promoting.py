@@ -31,7 +31,8 @@ def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str)
             click.echo(f"overridden, {overridden}")
     else:
         registry.set_alias(model.name, alias, model.number)
-    click.echo(f"{model.name}@{alias} is now {model.label}")
+    is_title = alias in ("champion", "challenger")
+    click.echo(f"{model.label} {'is the' if is_title else 'has the alias'} {alias}")
 
 
 @click.command()
