@@ -66,10 +66,13 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
         dated = _numbers(record, name)
         rows = (days_ago >= 0) & ((days_ago <= WINDOW_DAYS) | (name in LASTING)) & ~np.isnan(dated)
         today = np.flatnonzero(~np.isnan(given[name]))
-        times = day[rows], np.floor(index_day[today]) + 1 - 1e-6
-        pairs = (owner[rows], today), times, (dated[rows], given[name][today])
-        owners, days, values = map(np.concatenate, pairs)
-        return Results(owners, np.fmax(days, 0), values, size)  # 0 for a date that was refused
+        times = np.concatenate([day[rows], np.floor(index_day[today]) + 1 - 1e-6])
+        return Results(
+            np.concatenate([owner[rows], today]),
+            np.fmax(times, 0),  # 0 for a date that was refused
+            np.concatenate([dated[rows], given[name][today]]),
+            size,
+        )
 
     found = {name: results(name).latest() for name in AT_LAST_VISIT}
     for name in LASTING:  # two different words at one time say nothing
