@@ -1,4 +1,4 @@
-"""Every command, as a whole process, with its peak memory: python -m benchmarks.commands"""
+"""The commands, as whole processes, with their peak memory: python -m benchmarks.commands"""
 
 import time
 from itertools import count
@@ -10,6 +10,7 @@ from benchmarks.figures import QUICK, record
 from benchmarks.gateways import BIN, HOST, MODEL, start_gateway, workspace
 from benchmarks.timing import family, run_command, timed
 from nephron_cli.processes import Processes
+from tests.support import blocks
 
 ROUNDS = 1 if QUICK else 3
 COHORT = BIN.parents[1] / "examples" / "invented_cohort.csv"
@@ -36,13 +37,21 @@ def write_cohort(path, size):
     return path
 
 
+def write_import(folder):
+    """The example of weights from elsewhere."""
+    folder.mkdir()
+    for name, language in (("model.toml", "toml"), ("parameters.json", "json")):
+        (folder / name).write_text(blocks("docs/ann-gfr.md", language)[0])
+    return folder
+
+
 def main():
     costs, growth, serial = {}, [], count()
     with workspace() as (processes, folder):
 
-        def run(name, *words, statuses=(0,)):
+        def run(name, *words, statuses=(0,), home="local"):
             words = [BIN / "nephron", *map(str, words)]
-            cost = run_command(words, statuses, NEPHRON_HOME=folder / "local")
+            cost = run_command(words, statuses, NEPHRON_HOME=folder / home, BENTOML_HOME=folder)
             costs.setdefault(name, []).append((cost.seconds, cost.peak_megabytes))
             return cost.seconds
 
@@ -70,14 +79,24 @@ def main():
             return [write_cohort(folder / f"cohort-{next(serial)}.csv", rows), *UNIT]
 
         grow("train", 1500, lambda n: ["train", "ann-gfr", *cohort(n), "--name", "ann-gfr"])
-        grow("evaluate", 10_000, lambda n: ["evaluate", MODEL, *cohort(n)])
+        grow("evaluate", 100_000, lambda n: ["evaluate", MODEL, *cohort(n)])
         grow("recalibrate", 2000, lambda n: ["recalibrate", MODEL, *cohort(n), "--name", "own"])
         drawn = ["simulate", "b2m", "--seed", "1", "-o", folder / "cohort.parquet", "--patients"]
         grow("simulate", 100_000, lambda n: [*drawn, n])
         run("promote", "promote", "ann-gfr@3", "--reason", "A benchmark")
         run("rollback", "rollback", "ann-gfr", "--reason", "A benchmark")
         run("history", "history", "ann-gfr")
+        run("compare, 1,500 rows", "compare", "ann-gfr", *cohort(1500))
+        run("register", "register", write_import(folder / "import"))
         run("backup", "backup", folder / "backup.zip")
+        run("restore", "restore", folder / "backup.zip", home="restored")
+        run("plugin check", "plugin", "check", "equations")
+        run("bento build", "bento", "build", "equations")
+        run("simulators", "simulators")
+        run("shadow", "shadow", *server)
+        run("status", "status", *server)
+        run("audit", "audit")
+        run("demo", "demo")
     medians = {name: np.median(runs, axis=0) for name, runs in costs.items()}
     record("commands", [{"Command": n, "Seconds": s, "MB": mb} for n, (s, mb) in medians.items()])
     record("command-growth", growth)

@@ -22,7 +22,7 @@ MILLION = 1_000_000
 FEATURED = (MODEL, "kfre-4", "ann-gfr", "panel-egfr", "pk-rrf", "progres-ckd-24")
 FEATURED += ("phosphate-kinetics",)
 FEATURED_SECONDS, OTHER_SECONDS, LATE_SECONDS = 3, 1, 0.1
-LATE_AFTER_SECONDS = 0 if QUICK else 380
+LATE_AFTER_SECONDS = 0 if QUICK else 480
 UNCACHED = 100_000  # rows, from which the ways can share their patients
 
 
@@ -74,7 +74,7 @@ def time_model(model, served, commands, budget):
             found[way] = climb(way, model, budget)
     # A command is mostly its start-up, so it goes straight to the size that a table reached.
     most = max(max(times) for way, times in found.items() if way.interface == "score_table")
-    sizes = sorted({1, min(1000, most), most}) if budget == FEATURED_SECONDS else [most]
+    sizes = [most] if budget == LATE_SECONDS else sorted({1, min(1000, most), most})
     for way in commands:
         found[way] = {size: way.run(patients_for(model, size)) for size in sizes}
     return [

@@ -73,7 +73,8 @@ def crown_corrupt(registry, name, version):
         file.write_text(file.read_text().replace('"scale": ', '"scale": 1'))
         put(run, folder, path)
 
-    with patch.object(registry.store, "put", damaging):
+    # As from another machine, so that no intact copy lies in the services' home.
+    with patch.object(registry.store, "put", damaging), patch.object(registry.store, "keep_copy"):
         crown(registry, name, version)
 
 

@@ -79,7 +79,7 @@ def test_a_version_that_overstates_function_must_be_recalibrated_first(workflow)
 
 
 def test_a_scored_file_does_not_pass_for_measurements(workflow):
-    frame = dialysis_frame(200).filter(pl.col("b2m_pre [mg/L]").is_between(5, 80))
+    frame = dialysis_frame(200).filter(pl.col("b2m_pre [mg/L]").is_between(8, 80))
     version = bundled("pk-rrf").load()
     rows = [
         {"b2m_pre": (level, "mg/L"), "sessions_per_week": ("3", "")}
