@@ -1,10 +1,12 @@
 """Shares a server between slow models' callers, and keeps them out of quick models' way."""
 
 import asyncio
+import os
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +22,7 @@ Run: TypeAlias = Callable[[Columns, int], Awaitable[Batch]]
 _PIECE_SECONDS = 0.05
 _TURN_SECONDS = 0.1
 _WIDTH = 4
+_NICENESS = 5
 
 
 class Lanes:
@@ -28,8 +31,10 @@ class Lanes:
     So a large batch holds up no single patient, and a caller who has gone costs one more piece.
     """
 
-    def __init__(self) -> None:
-        self._lanes: dict[object, _Lane] = defaultdict(_Lane)
+    def __init__(self, yielding: bool = False) -> None:
+        """Threads that are `yielding` let other processes go first. Not for a gateway, whose
+        event loop would wait for the interpreter while one of them waited for a core."""
+        self._lanes: dict[object, _Lane] = defaultdict(lambda: _Lane(yielding))
 
     async def run(
         self, model: Model, columns: Columns, size: int, options: Row, remote: Run | None = None
@@ -56,12 +61,17 @@ class Lanes:
         return pieces[0] if size == 1 else await asyncio.to_thread(Batch.joined, pieces)
 
 
+def _give_way() -> None:
+    with suppress(OSError):  # the priority is lower already
+        os.setpriority(os.PRIO_PROCESS, 0, _NICENESS)  # on Linux, of this thread alone
+
+
 class _Lane:
     """One piece runs at a time, as more threads would keep the event loop from the interpreter.
     A piece that outlasts its turn is overtaken, until `_WIDTH` of them are under way."""
 
-    def __init__(self) -> None:
-        self.threads = ThreadPoolExecutor(_WIDTH, "slow")
+    def __init__(self, yielding: bool) -> None:
+        self.threads = ThreadPoolExecutor(_WIDTH, "slow", _give_way if yielding else None)
         self._turn, self._places = asyncio.Lock(), asyncio.Semaphore(_WIDTH)
         self._latest: asyncio.Future[Batch] | None = None
 

@@ -102,7 +102,10 @@ def streaming(method: Callable[[bytes, Context], AsyncGenerator[bytes, None]]) -
     async def handle(data: bytes, context: Context) -> None:
         async with aclosing(method(data, context)) as messages:
             while (message := await _next(messages, context)) is not None:
-                await context.write(message)  # waits while the caller is not reading
+                try:
+                    await context.write(message)  # waits while the caller is not reading
+                except grpc.aio.InternalError:  # the caller hung up just then
+                    return
 
     return grpc.unary_stream_rpc_method_handler(handle)
 

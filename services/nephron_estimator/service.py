@@ -50,7 +50,7 @@ traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,
 
 
 def define_service(catalog: Catalog, settings: Settings) -> Any:
-    lanes = Lanes()
+    lanes = Lanes(yielding=True)
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
     @bentoml.service(
