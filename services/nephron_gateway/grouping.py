@@ -1,6 +1,7 @@
 """Scores together the single patients that arrive together: a group costs little more than one."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -43,7 +44,7 @@ class Grouper:
         self._loop = asyncio.get_running_loop()
         self._forming: dict[object, _Group] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._awaited, self._last_gathered = 1.0, 0.0
+        self._awaited, self._last_gathered, self._last_cost = 1.0, 0.0, 0.0
 
     def submit(self, model: Model, row: Row, options: Row) -> "asyncio.Future[bytes]":
         future = self._loop.create_future()
@@ -72,8 +73,7 @@ class Grouper:
     async def _gather(self, key: object, model: Model, options: Row) -> None:
         group = self._forming[key]
         if not group.filled.done() and self._loop.time() < self._last_gathered + _IDLE_SECONDS:
-            seconds = max(_LEAST_WAIT_SECONDS, _MAX_WAIT_SECONDS * self._awaited / _MAX_AWAITED)
-            timer = self._loop.call_later(seconds, group.release)
+            timer = self._loop.call_later(self._patience(), group.release)
             await group.filled
             timer.cancel()
         del self._forming[key]
@@ -83,7 +83,14 @@ class Grouper:
         elif len(group.waiting) > 1:
             self._awaited = min(_MAX_AWAITED, max(2, self._awaited * 1.05))
         request_id.set(",".join(group.request_ids[:MAX_REQUEST_IDS]))
+        started = time.perf_counter()
         await self._settle(model, group.waiting, options)
+        self._last_cost = time.perf_counter() - started
+
+    def _patience(self) -> float:
+        """Longer for a large group, and where each group costs much, as in a remote placement."""
+        filling = _MAX_WAIT_SECONDS * self._awaited / _MAX_AWAITED
+        return min(_MAX_WAIT_SECONDS, max(_LEAST_WAIT_SECONDS, filling, 4 * self._last_cost))
 
     async def _settle(self, model: Model, group: Waiting, options: Row) -> None:
         if not (group := _unanswered(group)):
