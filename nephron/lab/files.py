@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nephron.errors import InvalidRequestError
+from nephron.files import json_documents, unreadable
 from nephron.lab.fhir_reading import read_resources
 from nephron.lab.folding import collect
 from nephron.lab.hl7v2 import read_message
@@ -19,7 +20,6 @@ from nephron.lab.specimens import Specimen
 MAX_BYTES = 500_000_000  # a correction may stand anywhere, so the file is held whole
 
 _BATCH_LINE = re.compile(rb"(?<![^\r\n\x0b])(?:FHS|BHS|BTS|FTS)(?:[^\w\s][^\r\n]*|(?![^\r\n]))")
-_SPACE = re.compile(r"\s*")
 
 
 @dataclass
@@ -33,7 +33,7 @@ class LabFile:
 def read_lab_file(path: Path, encoding: str | None, usual: str = "utf-8") -> LabFile:
     """`encoding` overrules what messages say of themselves. `usual` is for the silent ones."""
     if path.stat().st_size > MAX_BYTES:
-        raise _unreadable(path, f"is over {MAX_BYTES // 10**6} MB; split it by patient")
+        raise unreadable(path, f"is over {MAX_BYTES // 10**6} MB; split it by patient")
     data = path.read_bytes()
     marked = json.detect_encoding(data)  # by a byte-order mark, or else UTF-8
     is_fhir = data[:4096].decode(marked, "replace").lstrip().startswith("{")
@@ -41,9 +41,7 @@ def read_lab_file(path: Path, encoding: str | None, usual: str = "utf-8") -> Lab
     try:
         data = data.decode(encoding).lstrip("\ufeff").encode() if encoding else data
     except (UnicodeError, LookupError):
-        raise _unreadable(
-            path, f"is not in {encoding}; name its encoding with --encoding"
-        ) from None
+        raise unreadable(path, f"is not in {encoding}; name its encoding with --encoding") from None
     file = LabFile(is_fhir)
     if is_fhir:
         file.specimens = collect(read_resources(_documents(path, data.decode()), file.faults))
@@ -71,23 +69,18 @@ def _read_messages(data: bytes, file: LabFile, decoded: bool, usual: str) -> Ite
 
 
 def _documents(path: Path, text: str) -> Iterator[Any]:
-    """One, or one after another as in NDJSON. Numbers keep the digits that they were given."""
-    decoder, at = json.JSONDecoder(object_hook=_without_nulls, parse_float=str, parse_int=str), 0
-    while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        try:
-            document, at = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            raise _unreadable(path, f"is not valid JSON: {error}") from None
-        except RecursionError:
-            raise _unreadable(path, "is nested too deeply") from None
-        if not (isinstance(document, dict) and "resourceType" in document):
-            raise _unreadable(path, 'is not FHIR: "resourceType" is not at its top level')
-        yield document
+    """Numbers keep the digits that they were given."""
+    decoder = json.JSONDecoder(object_hook=_without_nulls, parse_float=str, parse_int=str)
+    try:
+        for document in json_documents(text, decoder):
+            if not (isinstance(document, dict) and "resourceType" in document):
+                raise unreadable(path, 'is not FHIR: "resourceType" is not at its top level')
+            yield document
+    except json.JSONDecodeError as error:
+        raise unreadable(path, f"is not valid JSON: {error}") from None
+    except RecursionError:
+        raise unreadable(path, "is nested too deeply") from None
 
 
 def _without_nulls(element: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in element.items() if value is not None}
-
-
-def _unreadable(path: Path, fault: str) -> InvalidRequestError:
-    return InvalidRequestError("unreadable_file", f"{path.name} {fault}")

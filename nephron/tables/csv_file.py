@@ -15,7 +15,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from nephron.tables.header_rows import TITLE_ROWS, HeaderRows, unreadable
+from nephron.files import unreadable
+from nephron.tables.header_rows import TITLE_ROWS, HeaderRows
 from nephron.tables.headers import unique_headers
 
 _SEPARATORS = ",;\t|"

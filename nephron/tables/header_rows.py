@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from nephron import quantities
-from nephron.errors import InvalidRequestError
+from nephron.files import unreadable
 from nephron.intake import first_lacking
 from nephron.notation import is_blank
 from nephron.spec import Quantity
@@ -27,10 +27,6 @@ from nephron.v1.model_pb2 import Field, Model
 TITLE_ROWS = 30
 
 Rank = tuple[bool, int, int]
-
-
-def unreadable(path: Path, fault: str) -> InvalidRequestError:
-    return InvalidRequestError("unreadable_file", f"{path.name} {fault}")
 
 
 def _is_a_unit(text: str) -> bool:

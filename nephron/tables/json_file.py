@@ -11,13 +11,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.json
 
-from nephron.tables.header_rows import HeaderRows, unreadable
+from nephron.files import json_documents, unreadable
+from nephron.tables.header_rows import HeaderRows
 from nephron.tables.mixed import TAG, narrowed
 
 MAX_BYTES = 2**28  # of a file that is read whole
 
 _BLOCK_BYTES = 2**22
-_SPACE = re.compile(r"\s*")
 
 
 def stream_lines(path: Path) -> tuple[int, Iterator[pl.DataFrame]] | None:
@@ -79,10 +79,7 @@ def _documents(text: str, path: Path) -> Iterator[Any]:
         parse_float=TAG.__add__,
         parse_constant=lambda name: None if name == "NaN" else name,
     )
-    end = 0
-    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        document, end = decoder.raw_decode(text, start)
-        yield document
+    return json_documents(text, decoder)
 
 
 def _rows_in(document: Any, finder: HeaderRows) -> list[Any]:

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from nephron.errors import InvalidRequestError
+from nephron.files import unreadable
 from nephron.tables.csv_file import BLOCK_BYTES, CsvFile, encoding_of
-from nephron.tables.header_rows import HeaderRows, unreadable
+from nephron.tables.header_rows import HeaderRows
 from nephron.tables.headers import Layout
 from nephron.tables.scoring import CHUNK_ROWS
 from nephron.v1.model_pb2 import Model

@@ -14,7 +14,8 @@ from typing import Any
 import polars as pl
 import python_calamine as calamine
 
-from nephron.tables.header_rows import TITLE_ROWS, HeaderRows, Rank, unreadable
+from nephron.files import unreadable
+from nephron.tables.header_rows import TITLE_ROWS, HeaderRows, Rank
 from nephron.tables.headers import PATIENT_ID, headers_of, unique_headers
 from nephron.tables.mixed import TAG, narrowed
 from nephron.tables.number_formats import as_shown, is_telling
