@@ -17,6 +17,7 @@ from nephron.errors import (
     UnavailableError,
     UnusableVersionError,
 )
+from nephron.followup import FollowUp
 from nephron.plugin import Estimator, Parameters, Patients, Plugin, Recalibrator, Simulator, Trainer
 from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Target, Text, flag
 from nephron.version import Evidence, Version
@@ -29,6 +30,7 @@ __all__ = [
     "Estimator",
     "Evidence",
     "Field",
+    "FollowUp",
     "InvalidRequestError",
     "Labels",
     "NephronError",

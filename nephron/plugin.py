@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nephron.columns import Columns, Floats, Mask
+from nephron.columns import Columns, Mask
 from nephron.errors import Refusal, UnusableVersionError
 from nephron.refusals import Refusals
 from nephron.spec import Field, Spec, Target
@@ -58,7 +58,7 @@ class Trainer:
     inputs: Callable[[Options], Sequence[Field]]
     target: Callable[[Options], Target]
     # From patients, their outcomes (the measurement, or 1 for an event) and a seed, to parameters.
-    fit: Callable[[Patients, Floats, int], Parameters]
+    fit: Callable[[Patients, Any, int], Parameters]
     settings: Sequence[Field] = ()
     # Refuses the patients whom the model would refuse for a cause that its inputs cannot state.
     screen: Callable[[Patients], None] = lambda _: None
@@ -66,6 +66,8 @@ class Trainer:
     variants: Mapping[str, Options] = field(default_factory=dict)
     min_patients: int = 100
     min_events: int = 30
+    # For a risk: `fit` gets every patient, the lost too, and a `FollowUp` as their outcomes.
+    takes_followup: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,13 @@ class Recalibrator:
     """
 
     # From the parent's parameters, patients, their outcomes and a seed, to new parameters.
-    fit: Callable[[Parameters, Patients, Floats, int], Parameters]
+    fit: Callable[[Parameters, Patients, Any, int], Parameters]
     # Read beside the parent's inputs. One of the same name replaces it, as to lift its range.
     inputs: Callable[[Parameters, Options], Sequence[Field]] = lambda _, __: ()
     settings: Sequence[Field] = ()
     min_patients: int = 50
     min_events: int = 30
+    takes_followup: bool = False  # as for a Trainer
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from nephron.columns import Floats, Mask
 from nephron.units import unit_key
@@ -109,7 +109,7 @@ class Series:
 class Target:
     """What an output estimates: `mgfr`, `urea_clearance`, or `krt` within some years."""
 
-    name: Literal["mgfr", "krt", "urea_clearance"]
+    name: str
     years: float = 0
 
     def __str__(self) -> str:
