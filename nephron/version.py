@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -14,7 +14,7 @@ from typing import Any, Self
 from nephron.atomic import whole_file
 from nephron.calibration import Calibration, calibrated
 from nephron.errors import UnusableVersionError, cause_of
-from nephron.golden import Case, record_cases, replay_cases
+from nephron.golden import Case, agrees, record_cases, replay_cases
 from nephron.plugin import Parameters, Plugin, find_plugin, installed_plugins
 from nephron.scoring import Scorer
 
@@ -32,6 +32,8 @@ class Evidence(StrEnum):
 
 @dataclass(frozen=True)
 class Version:
+    """A plugin's immutable parameters, with their origin and the answers that they must give."""
+
     plugin: str
     parameters: Parameters
     evidence: Evidence
@@ -82,6 +84,23 @@ class Version:
         head = json.dumps(content, indent=1).removesuffix("\n}")
         with whole_file(path) as draft:
             draft.write_text(f'{head},\n "golden": [\n{cases}\n ]\n}}\n')  # one case a line
+
+    def write_if_changed(self, path: Path, *, code: Plugin | None = None) -> bool:
+        """Writes a bundled version unless the file holds the same one. Returns whether it wrote.
+
+        Rounding differs between processors and libraries, and every new digest is a new version
+        in each registry. `code` is as for `create`.
+        """
+        with suppress(UnusableVersionError), _blaming(self.plugin):
+            old = self.read(path)
+            was, now = (version._content() | {"golden": None} for version in (old, self))
+            if agrees(was, now) and agrees(now, was):
+                plugin = code or find_plugin(self.plugin)
+                for version in (old, self):  # the order of keys may have changed an answer
+                    replay_cases(_build(plugin, version.parameters, self.calibration), old.golden)
+                return False
+        self.write(path)
+        return True
 
     @cached_property
     def digest(self) -> str:

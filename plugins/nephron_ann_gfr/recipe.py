@@ -65,7 +65,7 @@ def main(lyon_path: str, ark_path: str) -> None:
         "ann-gfr", {**fit.version.parameters, **ABOUT}, fit.version.evidence, provenance
     )
     assert plugin.bundled is not None
-    version.write(plugin.bundled / "ann-gfr.json")
+    version.write_if_changed(plugin.bundled / "ann-gfr.json")
 
 
 if __name__ == "__main__":

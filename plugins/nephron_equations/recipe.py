@@ -24,4 +24,4 @@ if __name__ == "__main__":
     assert plugin.bundled is not None
     for model, parameters in published().items():
         version = Version.create("equations", parameters, Evidence.PUBLISHED, PROVENANCE)
-        version.write(plugin.bundled / f"{model}.json")
+        version.write_if_changed(plugin.bundled / f"{model}.json")

@@ -65,4 +65,4 @@ def fit_bundled() -> Version:
 if __name__ == "__main__":
     population.SCALES.write_text(json.dumps(scales(*sys.argv[1:])) + "\n")
     assert plugin.bundled is not None
-    fit_bundled().write(plugin.bundled / "panel-egfr.json")
+    fit_bundled().write_if_changed(plugin.bundled / "panel-egfr.json")

@@ -20,4 +20,4 @@ PROVENANCE = (
 if __name__ == "__main__":
     assert plugin.bundled is not None
     version = Version.create("phosphate", PUBLISHED.model_dump(), Evidence.PUBLISHED, PROVENANCE)
-    version.write(plugin.bundled / "phosphate-kinetics.json")
+    version.write_if_changed(plugin.bundled / "phosphate-kinetics.json")

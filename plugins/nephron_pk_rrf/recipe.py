@@ -37,7 +37,7 @@ def main() -> None:
             f"{fit.provenance} Fresh: {headline(evaluation)}. No real patient has tested it."
         )
         version = Version.create("pk-rrf", fit.parameters, fit.evidence, provenance)
-        version.write(plugin.bundled / f"{name}.json")
+        version.write_if_changed(plugin.bundled / f"{name}.json")
         print(name, provenance, evaluation.refused, sep="\n")
         print(*(f"  {n}: {shown(n, f)}" for n, f in evaluation.figures.items()), sep="\n")
 
