@@ -33,6 +33,11 @@ def check_name(name: str) -> None:
         raise InvalidRequestError("bad_name", message, "name")
 
 
+def _seen_tag(digest: str) -> str:
+    """The tag on a registered model that says that this bundled version was registered."""
+    return _SEEN + digest[-16:]
+
+
 class Registry:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings.load()
@@ -155,10 +160,14 @@ class Registry:
                         client.set_registered_model_alias(name, alias, number)
                 client.set_registered_model_tag(name, seen, number)
 
+    def is_bundled(self, name: str, digest: str) -> bool:
+        """Whether a plugin ever shipped this version under this name, in this or an old release."""
+        return _seen_tag(digest) in self._tags().get(name, ())
+
     def _unseen(self) -> list[tuple[str, Version, str]]:
         """The bundled versions that were never registered, and the tag that will say they were."""
         tags = self._tags()
-        bundled = ((name, v, _SEEN + v.digest[-16:]) for name, v in bundled_versions())
+        bundled = ((name, v, _seen_tag(v.digest)) for name, v in bundled_versions())
         return [(name, v, seen) for name, v, seen in bundled if seen not in tags.get(name, ())]
 
     def _tags(self) -> dict[str, list[str]]:
