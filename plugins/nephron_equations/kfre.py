@@ -12,12 +12,7 @@ from nephron import Category, Estimator, Field, Labels, Parameters, Patients, Ra
 from nephron import quantities as q
 from nephron.proteinuria import ACR_SOURCE, SUMIDA, acr_from_pcr
 
-REGION = Category(
-    "region",
-    "Which calibration to use",
-    ("north-america", "other"),
-    {"north america": "north-america", "north_america": "north-america"},
-)
+_SPELLINGS = {"north america": "north-america", "north_america": "north-america"}
 
 _CENTRES = {
     "age": 7.036,  # in decades
@@ -34,8 +29,9 @@ _CENTRES = {
 
 
 def _published(
-    betas: dict[str, float], north_america: list[float], other: list[float], notes: list[str]
+    betas: dict[str, float], baselines: dict[str, list[float]], notes: list[str]
 ) -> Parameters:
+    """`baselines` has each region's survival at two and five years."""
     return {
         "about": {
             "title": f"Kidney Failure Risk Equation, {len(betas)} variables",
@@ -46,7 +42,7 @@ def _published(
         },
         "terms": {name: {"beta": beta, "centre": _CENTRES[name]} for name, beta in betas.items()},
         "survival": {
-            horizon: {"north-america": north_america[i], "other": other[i]}
+            horizon: {region: survival[i] for region, survival in baselines.items()}
             for i, horizon in enumerate(("risk_2y", "risk_5y"))
         },
         "sumida": SUMIDA,
@@ -56,22 +52,22 @@ def _published(
 PUBLISHED: dict[str, Parameters] = {
     "kfre-4": _published(
         {"age": -0.2201, "sex": 0.2467, "egfr": -0.5567, "acr": 0.4510},
-        north_america=[0.9750, 0.9240],
-        other=[0.9832, 0.9365],
-        notes=[],
+        {"north-america": [0.9750, 0.9240], "other": [0.9832, 0.9365], "uk": [0.9878, 0.9570]},
+        notes=[
+            "The region 'uk' is the recalibration to UK primary care by Major et al. 2019. Its "
+            "two-year baseline rests on a single source, the Renalware record system."
+        ],
     ),
     "kfre-6": _published(
         {"age": -0.2218, "sex": 0.2553, "egfr": -0.5541, "acr": 0.4562}
         | {"diabetes": -0.1475, "hypertension": 0.1426},
-        north_america=[0.9750, 0.9240],
-        other=[0.9830, 0.9370],
+        {"north-america": [0.9750, 0.9240], "other": [0.9830, 0.9370]},
         notes=["All its coefficients rest on a single source, the kfre package."],
     ),
     "kfre-8": _published(
         {"age": -0.1992, "sex": 0.1602, "egfr": -0.4919, "acr": 0.3364}
         | {"albumin": -0.3441, "phosphate": 0.2604, "bicarbonate": -0.07354, "calcium": -0.2228},
-        north_america=[0.9780, 0.9301],
-        other=[0.9827, 0.9245],
+        {"north-america": [0.9780, 0.9301], "other": [0.9827, 0.9245]},
         notes=[
             "Its two-year baseline for the region 'other' rests on a single source, the kfre "
             "package.",
@@ -119,8 +115,16 @@ _SCALES: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _region(parameters: Parameters) -> Category:
+    """The input that picks a baseline. Its values are the regions that have one at each horizon."""
+    two, five = (parameters["survival"][horizon] for horizon in ("risk_2y", "risk_5y"))
+    regions = tuple(region for region in two if region in five)
+    spellings = {text: region for text, region in _SPELLINGS.items() if region in regions}
+    return Category("region", "Which calibration to use", regions, spellings)
+
+
 def build(parameters: Parameters) -> Estimator:
-    terms, about = parameters["terms"], parameters["about"]
+    terms, about, region = parameters["terms"], parameters["about"], _region(parameters)
 
     def score(patients: Patients) -> dict[str, Any]:
         values = {name: patients[name] for name in terms}
@@ -145,7 +149,7 @@ def build(parameters: Parameters) -> Estimator:
         inputs=[
             *(field for field in _INPUTS if field.name in terms),
             Field(q.PCR, required=False, instead_of="acr"),
-            Field(REGION, stratifies=True),
+            Field(region, stratifies=True),
         ],
         outputs=[
             *(
@@ -157,7 +161,7 @@ def build(parameters: Parameters) -> Estimator:
             ),
             Field(ACR_SOURCE, about_inputs=True),
         ],
-        example={name: _EXAMPLE[name] for name in terms} | {"region": "north-america"},
+        example={name: _EXAMPLE[name] for name in terms} | {"region": region.values[0]},
         ignored=[field.name for field in _INPUTS if field.name not in terms],
         notes=[
             *about["notes"],

@@ -135,7 +135,8 @@ def test_the_named_kfre_decides_whatever_fields_are_present(model, risk):
 @pytest.mark.parametrize("model", ["kfre-4", "kfre-6", "kfre-8"])
 def test_kfre_needs_a_region(model):
     assert changed(model, region=None).reason == "missing"
-    assert changed(model, region="uk").message == "region must be north-america or other"
+    regions = "north-america or other or uk" if model == "kfre-4" else "north-america or other"
+    assert changed(model, region="england").message == f"region must be {regions}"
 
 
 def test_acr_in_mg_per_mmol():
