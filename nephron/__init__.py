@@ -19,7 +19,7 @@ from nephron.errors import (
 )
 from nephron.followup import FollowUp
 from nephron.plugin import Estimator, Parameters, Patients, Plugin, Recalibrator, Simulator, Trainer
-from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Target, Text, flag
+from nephron.spec import Category, Field, Lab, Quantity, Range, Series, Spec, Target, Text, flag
 from nephron.version import Evidence, Version
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Field",
     "FollowUp",
     "InvalidRequestError",
+    "Lab",
     "Labels",
     "NephronError",
     "NotFoundError",

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from nephron.horizons import Horizon
 from nephron.rows import row_of
-from nephron.spec import Category, Field, Quantity, Range, Series, Spec
+from nephron.spec import Category, Field, Quantity, Range, Series, Spec, Text
 from nephron.v1 import model_pb2
 from nephron.version import Model
 from nephron.wire import write_row
@@ -37,13 +38,14 @@ def describe_spec(spec: Spec, **identity: Any) -> model_pb2.Model:
         options=map(describe_field, spec.options),
         ignored=spec.ignored,
         slow=spec.slow,
+        states_lab_form=True,
     )
     write_row(row_of(spec.example), message.example)
     return message
 
 
 def describe_field(field: Field) -> model_pb2.Field:
-    kind = field.kind
+    kind, target = field.kind, field.target
     message = model_pb2.Field(
         name=field.name,
         description=kind.description,
@@ -52,9 +54,13 @@ def describe_field(field: Field) -> model_pb2.Field:
         otherwise=field.otherwise,
         instead_of=field.instead_of,
         when=field.when,
+        target=model_pb2.Target(name=target.name, years=target.years) if target else None,
+        bounds=field.bounds,
+        noted=isinstance(kind, Category | Text) and kind.noted,
     )
     if isinstance(kind, Quantity):
         plausible = model_pb2.Range(**asdict(kind.plausible))
+        lab = {name: getattr(kind.lab, name) for name in model_pb2.Lab.DESCRIPTOR.fields_by_name}
         message.quantity.CopyFrom(
             model_pb2.Quantity(
                 unit=kind.unit,
@@ -62,6 +68,8 @@ def describe_field(field: Field) -> model_pb2.Field:
                 plausible=plausible,
                 loinc=kind.loinc,
                 whole=kind.whole,
+                specimen=kind.specimen,
+                lab=model_pb2.Lab(**lab),
             )
         )
     elif isinstance(kind, Category):
@@ -88,6 +96,12 @@ def allowed_values(field: model_pb2.Field) -> str:
                 ends.pop("at_most", None)
             return Range(**ends).describe(field.quantity.unit)
     return "text"
+
+
+def target_of(field: model_pb2.Field) -> str:
+    """What an output estimates, such as `mgfr` or `krt within 2 years`. Empty with no target."""
+    name, years = field.target.name, field.target.years
+    return f"{name} within {Horizon.of(years)}" if years else name
 
 
 def when_needed(field: model_pb2.Field) -> str:

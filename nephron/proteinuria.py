@@ -9,7 +9,10 @@ from nephron.spec import Category
 
 SUMIDA = [5.3920, 0.3072, 1.5793, 1.1266]
 ACR_SOURCE = Category(
-    "acr_source", "Whether the ACR was measured, or converted from PCR", ("measured", "pcr")
+    "acr_source",
+    "Whether the ACR was measured, or converted from PCR",
+    ("measured", "pcr"),
+    noted=True,
 )
 
 

@@ -3,10 +3,13 @@
 A plausible range holds every real patient. It is there to catch a wrong unit or a slipped column.
 """
 
-from nephron.spec import Category, Field, Quantity, Range, flag
+from nephron.spec import Category, Field, Lab, Quantity, Range, flag
 
 UMOL_L_PER_MG_DL = 88.4  # of creatinine
 _INDEXED = "mL/min/{1.73_m2}"
+_MARKER = Lab(marker=True)
+# eGFR has no LOINC code of its own, as each of these names an equation.
+_EGFR_CODES = ("98979-8", "98980-6", "62238-1", "94677-2", "50210-4", "33914-3", "77147-7")
 _PER_CREATININE = {
     "ug/mg": 1.0,
     "g/g": 1000.0,
@@ -23,16 +26,36 @@ AGE = Quantity(
     Range(0, 120),
     {"mo": 1 / 12, "wk": 7 / 365.25, "d": 1 / 365.25},
     unit_implied=True,
+    specimen="any",
 )
 SEX = Category("sex", "Sex", ("F", "M"), {"female": "F", "male": "M", "woman": "F", "man": "M"})
-HEIGHT = Quantity("height", "Height", "cm", Range(30, 250), {"m": 100, "[in_i]": 2.54}, ("8302-2",))
-WEIGHT = Quantity(
-    "weight", "Body weight", "kg", Range(0.5, 400), {"[lb_av]": 0.45359237}, ("29463-7", "3141-9")
+HEIGHT = Quantity(
+    "height",
+    "Height",
+    "cm",
+    Range(30, 250),
+    {"m": 100, "[in_i]": 2.54},
+    ("8302-2",),
+    specimen="any",
 )
-BMI = Quantity("bmi", "Body mass index", "kg/m2", Range(9, 100), loinc=("39156-5",))
-BSA = Quantity("bsa", "Body surface area", "m2", Range(0.1, 4))
+WEIGHT = Quantity(
+    "weight",
+    "Body weight",
+    "kg",
+    Range(0.5, 400),
+    {"[lb_av]": 0.45359237},
+    ("29463-7", "3141-9"),
+    specimen="any",
+)
+BMI = Quantity("bmi", "Body mass index", "kg/m2", Range(9, 100), loinc=("39156-5",), specimen="any")
+BSA = Quantity("bsa", "Body surface area", "m2", Range(0.1, 4), specimen="any")
 SYSTOLIC_BP = Quantity(
-    "systolic_bp", "Systolic blood pressure", "mm[Hg]", Range(50, 300), loinc=("8480-6",)
+    "systolic_bp",
+    "Systolic blood pressure",
+    "mm[Hg]",
+    Range(50, 300),
+    loinc=("8480-6",),
+    specimen="any",
 )
 DIABETES = flag("diabetes", "Has diabetes")
 HYPERTENSION = flag("hypertension", "Has hypertension")
@@ -44,6 +67,7 @@ CREATININE = Quantity(
     Range(0.1, 40),
     {"umol/L": 1 / UMOL_L_PER_MG_DL, "mmol/L": 1000 / UMOL_L_PER_MG_DL, "mg/L": 0.1},
     ("2160-0", "14682-9", "38483-4", "59826-8"),
+    lab=_MARKER,
 )
 CYSTATIN_C = Quantity(
     "cystatin_c",
@@ -52,6 +76,7 @@ CYSTATIN_C = Quantity(
     Range(0.2, 15),
     {"ug/mL": 1.0, "mg/dL": 10.0, "nmol/L": 1 / 74.9},
     ("33863-2",),
+    lab=_MARKER,
 )
 B2M = Quantity(
     "b2m",
@@ -60,6 +85,7 @@ B2M = Quantity(
     Range(0.3, 150),
     {"ug/mL": 1.0, "mg/dL": 10.0, "ug/L": 0.001, "ng/mL": 0.001},
     ("1952-1",),
+    lab=_MARKER,
 )
 ALBUMIN = Quantity(
     "albumin",
@@ -131,6 +157,7 @@ ACR = Quantity(
     Range(0.05, 30_000),
     _PER_CREATININE,
     ("9318-7", "14959-1", "32294-1"),
+    specimen="urine",
 )
 PCR = Quantity(
     "pcr",
@@ -139,24 +166,48 @@ PCR = Quantity(
     Range(5, 50_000),
     _PER_CREATININE,
     ("2890-2",),
+    specimen="urine",
 )
 
-EGFR = Quantity("egfr", "Estimated GFR per 1.73 m2 of body surface", _INDEXED, Range(0.5, 300))
+EGFR = Quantity(
+    "egfr",
+    "Estimated GFR per 1.73 m2 of body surface",
+    _INDEXED,
+    Range(0.5, 300),
+    specimen="any",
+    lab=Lab(marker=True, read_from=_EGFR_CODES),
+)
 EGFR_REPORTED = Quantity(
-    "egfr_reported", "eGFR as a whole number, rounded half up", _INDEXED, Range(0, 300), whole=True
+    "egfr_reported",
+    "eGFR as a whole number, rounded half up",
+    _INDEXED,
+    Range(0, 300),
+    whole=True,
+    lab=Lab(decimals=0, label="eGFR", low_below=60, replaces=EGFR.name),
 )
 EGFR_ABSOLUTE = Quantity(
-    "egfr_absolute", "eGFR for the patient's own body surface", "mL/min", Range(0, 500)
+    "egfr_absolute",
+    "eGFR for the patient's own body surface",
+    "mL/min",
+    Range(0, 500),
+    lab=Lab(decimals=0),
 )
 EGFR_LOW = Quantity("egfr_low", "Lower end of the 90% prediction interval", _INDEXED, Range(0, 300))
 EGFR_HIGH = Quantity(
     "egfr_high", "Upper end of the 90% prediction interval", _INDEXED, Range(0, 500)
 )
 GFR_CATEGORY = Category(
-    "gfr_category", "KDIGO category of the reported eGFR", ("G1", "G2", "G3a", "G3b", "G4", "G5")
+    "gfr_category",
+    "KDIGO category of the reported eGFR",
+    ("G1", "G2", "G3a", "G3b", "G4", "G5"),
+    noted=True,
 )
 CLEARANCE = Quantity(
-    "clearance", "Creatinine clearance, not indexed to body surface", "mL/min", Range(0.2, 400)
+    "clearance",
+    "Creatinine clearance, not indexed to body surface",
+    "mL/min",
+    Range(0.2, 400),
+    lab=Lab(decimals=0),
 )
 
 MGFR = Quantity("mgfr", "Measured GFR per 1.73 m2 of body surface", _INDEXED, Range(1, 300))

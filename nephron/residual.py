@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nephron.quantities import B2M, probability
-from nephron.spec import Quantity, Range, Target
+from nephron.spec import Lab, Quantity, Range, Target
 
 PRESERVED = 2.0  # mL/min of urea clearance, from which guidelines allow less dialysis
 MEASURED_CLEARANCE = Target("urea_clearance")
@@ -14,6 +14,7 @@ B2M_PRE = replace(
     name="b2m_pre",
     description="Beta-2 microglobulin before the first dialysis session of the week",
     loinc=(),
+    lab=Lab(marker=True),
 )
 B2M_POST = replace(
     B2M_PRE,
@@ -25,6 +26,7 @@ UREA_CLEARANCE = Quantity(
     "Urea clearance by the kidneys, not indexed to body surface",
     "mL/min",
     Range(0, 30),
+    lab=Lab(decimals=1),
 )
 P_PRESERVED = probability(
     "p_preserved", f"Probability that urea clearance is {PRESERVED:g} mL/min or more"

@@ -3,9 +3,9 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from nephron.columns import Floats, Mask
 from nephron.units import unit_key
@@ -36,6 +36,26 @@ class Range:
         return text + {"1": "", "a": " years"}.get(unit, f" {unit}")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Lab:
+    """How a quantity is read from lab messages and written to them, where defaults do not serve."""
+
+    # For an input: a specimen is scored for its sake, so it never comes from another time.
+    marker: bool = False
+    # For an input with no LOINC code of its own: the codes of the results that fill it.
+    read_from: Sequence[str] = ()
+    # For an output: it is written with this many decimals, even if it has no target.
+    decimals: int | None = None
+    # For an output: its name in a result, in place of its description.
+    label: str = ""
+    # For an output: a written value below this is flagged as low.
+    low_below: float | None = None
+    # For an output: another one, such as its unrounded form, that is then not written.
+    replaces: str = ""
+    # The name of the quantity that it was declared on, which `Quantity` fills in.
+    _owner: str = field(default="", repr=False, compare=False)
+
+
 @dataclass(frozen=True)
 class Quantity:
     """A kind of number. Plugins and ranges see it in `unit`, which is UCUM ("1" for none)."""
@@ -51,6 +71,18 @@ class Quantity:
     offsets: Mapping[str, float] = field(default_factory=dict)
     unit_implied: bool = False
     whole: bool = False
+    _: KW_ONLY
+    # What it is measured in: "any" if that does not matter, as for a weight. If it is not
+    # stated, it is blood, unless `loinc` has a code that Nephron knows to be for urine.
+    specimen: Literal["", "blood", "urine", "any"] = ""
+    lab: Lab = Lab()
+
+    def __post_init__(self) -> None:
+        if self.specimen not in ("", "blood", "urine", "any"):
+            raise ValueError(f"the specimen of {self.name} must be blood, urine or any")
+        # A renamed copy drops `lab`, or last year's eGFR would be filled with today's.
+        lab = self.lab if self.lab._owner in ("", self.name) else Lab()
+        object.__setattr__(self, "lab", replace(lab, _owner=self.name))
 
     @property
     def units(self) -> list[str]:
@@ -73,6 +105,7 @@ class Category:
     description: str
     values: Sequence[str]
     synonyms: Mapping[str, str] = field(default_factory=dict)
+    noted: bool = False  # as an output, it is written in a note on a FHIR result
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -94,6 +127,7 @@ class Text:
 
     name: str
     description: str
+    noted: bool = False  # as for a Category
 
 
 @dataclass(frozen=True)
@@ -139,6 +173,8 @@ class Field:
     target: Target | None = None
     # For an output: it only says how inputs were used, and so outlives a recalibration.
     about_inputs: bool = False
+    # For a risk: the outputs with the lowest and highest that missing values could make it.
+    bounds: tuple[str, str] | None = None
 
     @cached_property
     def name(self) -> str:

@@ -65,6 +65,7 @@ class Model(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     HELD_BACK_FIELD_NUMBER: _builtins.int
     SLOW_FIELD_NUMBER: _builtins.int
+    STATES_LAB_FORM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The registered name."""
     version: _builtins.str
@@ -89,6 +90,10 @@ class Model(_message.Message):
     """If set, why an alias that was moved to this version is not honoured."""
     slow: _builtins.bool
     """Whether a patient takes a millisecond or more. Then send small batches."""
+    states_lab_form: _builtins.bool
+    """Whether its fields state their target, specimen and lab form. An older gateway's do not,
+    and their absence then means nothing.
+    """
     @_builtins.property
     def aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The aliases that this version answers for."""
@@ -139,10 +144,11 @@ class Model(_message.Message):
         problem: _builtins.str = ...,
         held_back: _builtins.str = ...,
         slow: _builtins.bool = ...,
+        states_lab_form: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "states_lab_form", b"states_lab_form", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -164,6 +170,9 @@ class Field(_message.Message):
     OTHERWISE_FIELD_NUMBER: _builtins.int
     INSTEAD_OF_FIELD_NUMBER: _builtins.int
     WHEN_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    BOUNDS_FIELD_NUMBER: _builtins.int
+    NOTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The key in requests and answers."""
     description: _builtins.str
@@ -176,6 +185,8 @@ class Field(_message.Message):
     """The required input that this one stands in for, where that is absent."""
     when: _builtins.str
     """The option that brings this field into use."""
+    noted: _builtins.bool
+    """Whether an output of words is written in a note on a FHIR result."""
     @_builtins.property
     def quantity(self) -> Global___Quantity:
         """A number."""
@@ -192,6 +203,14 @@ class Field(_message.Message):
     def supported(self) -> Global___Range:
         """Where this version can be trusted, in the quantity's own unit."""
 
+    @_builtins.property
+    def target(self) -> Global___Target:
+        """What an output estimates, if it can be evaluated."""
+
+    @_builtins.property
+    def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a risk: the outputs with the lowest and the highest that missing values could make it."""
+
     def __init__(
         self,
         *,
@@ -205,16 +224,45 @@ class Field(_message.Message):
         otherwise: _builtins.str = ...,
         instead_of: _builtins.str = ...,
         when: _builtins.str = ...,
+        target: Global___Target | None = ...,
+        bounds: _abc.Iterable[_builtins.str] | None = ...,
+        noted: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "kind", b"kind", "quantity", b"quantity", "series", b"series", "supported", b"supported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "kind", b"kind", "quantity", b"quantity", "series", b"series", "supported", b"supported", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "description", b"description", "instead_of", b"instead_of", "kind", b"kind", "name", b"name", "otherwise", b"otherwise", "quantity", b"quantity", "required", b"required", "series", b"series", "supported", b"supported", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "category", b"category", "description", b"description", "instead_of", b"instead_of", "kind", b"kind", "name", b"name", "noted", b"noted", "otherwise", b"otherwise", "quantity", b"quantity", "required", b"required", "series", b"series", "supported", b"supported", "target", b"target", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["quantity", "category", "series"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Field: _TypeAlias = Field  # noqa: Y015
+
+@_typing.final
+class Target(_message.Message):
+    """What an output estimates."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    YEARS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """An event such as "krt" or "death", a measurement such as "mgfr", or a plugin's own."""
+    years: _builtins.float
+    """If above 0, the output is the risk of that event within this many years."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        years: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "years", b"years"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Target: _TypeAlias = Target  # noqa: Y015
 
 @_typing.final
 class Quantity(_message.Message):
@@ -227,10 +275,14 @@ class Quantity(_message.Message):
     PLAUSIBLE_FIELD_NUMBER: _builtins.int
     LOINC_FIELD_NUMBER: _builtins.int
     WHOLE_FIELD_NUMBER: _builtins.int
+    SPECIMEN_FIELD_NUMBER: _builtins.int
+    LAB_FIELD_NUMBER: _builtins.int
     unit: _builtins.str
     """The UCUM unit of outputs and ranges. "1" means none."""
     whole: _builtins.bool
     """Whether it is always a whole number."""
+    specimen: _builtins.str
+    """"blood", "urine" or "any". If empty, blood, unless one of its LOINC codes is for urine."""
     @_builtins.property
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every UCUM unit that is converted."""
@@ -243,6 +295,10 @@ class Quantity(_message.Message):
     def loinc(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """LOINC codes."""
 
+    @_builtins.property
+    def lab(self) -> Global___Lab:
+        """How it is read from lab messages and written to them."""
+
     def __init__(
         self,
         *,
@@ -251,14 +307,67 @@ class Quantity(_message.Message):
         plausible: Global___Range | None = ...,
         loinc: _abc.Iterable[_builtins.str] | None = ...,
         whole: _builtins.bool = ...,
+        specimen: _builtins.str = ...,
+        lab: Global___Lab | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["plausible", b"plausible"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "plausible", b"plausible"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["loinc", b"loinc", "plausible", b"plausible", "unit", b"unit", "units", b"units", "whole", b"whole"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "loinc", b"loinc", "plausible", b"plausible", "specimen", b"specimen", "unit", b"unit", "units", b"units", "whole", b"whole"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Quantity: _TypeAlias = Quantity  # noqa: Y015
+
+@_typing.final
+class Lab(_message.Message):
+    """How a quantity is read from lab messages and written to them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MARKER_FIELD_NUMBER: _builtins.int
+    READ_FROM_FIELD_NUMBER: _builtins.int
+    DECIMALS_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    LOW_BELOW_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
+    marker: _builtins.bool
+    """Whether a specimen is scored for this input's sake. It never comes from another time."""
+    decimals: _builtins.int
+    """If set, the output is written with this many decimals, even if it has no target."""
+    label: _builtins.str
+    """The output's name in a result, in place of its description."""
+    low_below: _builtins.float
+    """A written value below this is flagged as low."""
+    replaces: _builtins.str
+    """Another output, such as this one's unrounded form, that is then not written."""
+    @_builtins.property
+    def read_from(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For an input with no LOINC code of its own: the codes of the results that fill it."""
+
+    def __init__(
+        self,
+        *,
+        marker: _builtins.bool = ...,
+        read_from: _abc.Iterable[_builtins.str] | None = ...,
+        decimals: _builtins.int | None = ...,
+        label: _builtins.str = ...,
+        low_below: _builtins.float | None = ...,
+        replaces: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decimals", b"_decimals", "_low_below", b"_low_below", "decimals", b"decimals", "low_below", b"low_below"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decimals", b"_decimals", "_low_below", b"_low_below", "decimals", b"decimals", "label", b"label", "low_below", b"low_below", "marker", b"marker", "read_from", b"read_from", "replaces", b"replaces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__decimals: _TypeAlias = _typing.Literal["decimals"]  # noqa: Y015
+    _WhichOneofArgType__decimals: _TypeAlias = _typing.Literal["_decimals", b"_decimals"]  # noqa: Y015
+    _WhichOneofReturnType__low_below: _TypeAlias = _typing.Literal["low_below"]  # noqa: Y015
+    _WhichOneofArgType__low_below: _TypeAlias = _typing.Literal["_low_below", b"_low_below"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__decimals) -> _WhichOneofReturnType__decimals | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_below) -> _WhichOneofReturnType__low_below | None: ...
+
+Global___Lab: _TypeAlias = Lab  # noqa: Y015
 
 @_typing.final
 class Category(_message.Message):

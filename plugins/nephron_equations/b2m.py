@@ -1,6 +1,6 @@
 """Residual kidney function on dialysis: scale x b2m_pre^power x male + offset, in mg/L."""
 
-from nephron import Estimator, Field, Parameters, Patients, Quantity, Range, Reason, Spec
+from nephron import Estimator, Field, Lab, Parameters, Patients, Quantity, Range, Reason, Spec
 from nephron.columns import Floats
 from nephron.quantities import EGFR, SEX
 from nephron.residual import B2M_PRE, MEASURED_CLEARANCE, UREA_CLEARANCE
@@ -10,6 +10,7 @@ RESIDUAL_GFR = Quantity(
     "Mean of the kidneys' urea and creatinine clearances; the unit is unverified",
     EGFR.unit,
     Range(0, 40),
+    lab=Lab(decimals=1),
 )
 _GIVES = {kind.name: kind for kind in (RESIDUAL_GFR, UREA_CLEARANCE)}
 _LOWEST = 5  # mg/L; Nephron's own limit

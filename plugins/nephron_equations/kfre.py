@@ -4,6 +4,7 @@ ACR and PCR are in mg/g, albumin in g/dL, phosphate and calcium in mg/dL, bicarb
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nephron.proteinuria import ACR_SOURCE, SUMIDA, acr_from_pcr
 
 _SPELLINGS = {"north america": "north-america", "north_america": "north-america"}
 
+_LOINC = {2: "85624-5", 5: "85625-2"}  # by horizon, in years
 _CENTRES = {
     "age": 7.036,  # in decades
     "sex": 0.5642,  # share of men
@@ -123,6 +125,19 @@ def _region(parameters: Parameters) -> Category:
     return Category("region", "Which calibration to use", regions, spellings)
 
 
+def _risk(parameters: Parameters, years: int) -> Field:
+    """One horizon's output. Its LOINC code names the published equation, and no other numbers."""
+    horizon = f"risk_{years}y"
+    is_published = any(
+        parameters["terms"] == own["terms"]
+        and parameters["survival"][horizon].items() <= own["survival"][horizon].items()
+        for own in PUBLISHED.values()
+    )
+    risk = q.probability(horizon, f"Risk of dialysis or transplant within {years} years")
+    loinc = [_LOINC[years]] if is_published else []
+    return Field(replace(risk, loinc=loinc), target=Target("krt", years))
+
+
 def build(parameters: Parameters) -> Estimator:
     terms, about, region = parameters["terms"], parameters["about"], _region(parameters)
 
@@ -152,13 +167,7 @@ def build(parameters: Parameters) -> Estimator:
             Field(region, stratifies=True),
         ],
         outputs=[
-            *(
-                Field(
-                    q.probability(f"risk_{n}y", f"Risk of dialysis or transplant within {n} years"),
-                    target=Target("krt", years=n),
-                )
-                for n in (2, 5)
-            ),
+            *(_risk(parameters, years) for years in _LOINC),
             Field(ACR_SOURCE, about_inputs=True),
         ],
         example={name: _EXAMPLE[name] for name in terms} | {"region": region.values[0]},

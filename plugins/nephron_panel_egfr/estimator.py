@@ -25,7 +25,9 @@ from nephron_panel_egfr.markers import quantity
 from nephron_panel_egfr.panel import Panel, Sample
 from nephron_panel_egfr.parameters import PanelParameters
 
-_DISCOUNTED = Text("discounted", "The markers that were judged to mislead; empty if none was")
+_DISCOUNTED = Text(
+    "discounted", "The markers that were judged to mislead; empty if none was", noted=True
+)
 _UNMEASURED = Text("unmeasured", "The markers that were not given; empty if all were")
 _DISCORDANT = Refusal(
     "discordant_markers",

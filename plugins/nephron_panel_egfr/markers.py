@@ -1,6 +1,6 @@
 """The paper's eight markers, and any others that a lab names with their units."""
 
-from nephron import InvalidRequestError, Quantity, Range
+from nephron import InvalidRequestError, Lab, Quantity, Range
 from nephron import quantities as q
 from nephron.tables.headers import name_of
 
@@ -8,12 +8,13 @@ LEAST, MOST = 2, 20
 
 MULTIPLES = "{MoM}"
 _POSITIVE = Range(1e-9, 1e12)
+_LAB = {"btp": Lab(marker=True)}  # in whichever unit it comes
 
 
 def _relative(name: str, description: str) -> Quantity:
     """No concentration is known to us for these, so they are relative to the lab's own."""
     words = f"{description}, in multiples of the lab's median in healthy adults"
-    return Quantity(name, words, MULTIPLES, Range(0.01, 300))
+    return Quantity(name, words, MULTIPLES, Range(0.01, 300), lab=_LAB.get(name, Lab()))
 
 
 KNOWN = {
@@ -45,7 +46,14 @@ def quantity(name: str, unit: str, plausible: Range = _POSITIVE) -> Quantity:
         raise _bad(f"give the unit of {name}, as in '{name} [mg/L]', or [1] if it has none")
     if name in KNOWN and KNOWN[name].unit != MULTIPLES:
         raise _bad(f"{name} must be in one of these units: {', '.join(KNOWN[name].units)}")
-    return Quantity(name, "A filtration marker", unit, plausible, unit_implied=unit == "1")
+    return Quantity(
+        name,
+        "A filtration marker",
+        unit,
+        plausible,
+        unit_implied=unit == "1",
+        lab=_LAB.get(name, Lab()),
+    )
 
 
 def read_markers(listed: str) -> list[Quantity]:

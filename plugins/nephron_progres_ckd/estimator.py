@@ -114,12 +114,13 @@ def _spec(fitted: ProgresParameters) -> Spec:
             Field(
                 probability("risk", f"Risk of dialysis or transplant {horizon}"),
                 target=Target("krt", fitted.months / 12),
+                bounds=("risk_low", "risk_high"),
             ),
             Field(probability("risk_low", "The lowest that the missing values could make it")),
             Field(probability("risk_high", "The highest that the missing values could make it")),
             Field(ACR_SOURCE, required=False, about_inputs=True),
             Field(
-                Text("unused", "Known values that this version does not use"),
+                Text("unused", "Known values that this version does not use", noted=True),
                 False,
                 about_inputs=True,
             ),

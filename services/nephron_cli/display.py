@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table
 
-from nephron.description import allowed_values, when_needed
+from nephron.description import allowed_values, target_of, when_needed
 from nephron.rows import plain
 from nephron.v1 import model_pb2, simulation_pb2
 from nephron.wire import read_row
@@ -115,6 +115,6 @@ def field_rows(fields: Iterable[model_pb2.Field], indent: str = "") -> Iterable[
             allowed_values(field),
             units,
             loinc,
-            field.description,
+            field.description + (f" (target: {target_of(field)})" if field.target.name else ""),
         )
         yield from field_rows(field.series.fields, "  ")
