@@ -10,6 +10,7 @@ class Reason(StrEnum):
     MISSING = "missing"
     NOT_A_NUMBER = "not_a_number"
     AMBIGUOUS_NUMBER = "ambiguous_number"
+    NOT_WHOLE = "not_whole"
     CENSORED = "censored"
     MISSING_UNIT = "missing_unit"
     UNKNOWN_UNIT = "unknown_unit"
@@ -97,8 +98,23 @@ def cause_of(error: Exception) -> str:
     return repr(error) if isinstance(error, KeyError) else str(error)
 
 
+# Listed, as a plugin's own subclasses share these statuses. BusyError is told by its reason.
+_BY_STATUS = {
+    kind.status: kind
+    for kind in (
+        InvalidRequestError,
+        NotFoundError,
+        UnauthenticatedError,
+        PermissionDeniedError,
+        TooLargeError,
+        UnusableVersionError,
+        UnavailableError,
+        DeadlineError,
+    )
+}
+
+
 def error_for(status: str, reason: str, message: str, field: str = "") -> NephronError:
     """The error that another process reported."""
-    kinds = {kind.status: kind for kind in NephronError.__subclasses__()}
     busy = reason in ("overloaded", "rate_limited")
-    return (BusyError if busy else kinds.get(status, NephronError))(reason, message, field)
+    return (BusyError if busy else _BY_STATUS.get(status, NephronError))(reason, message, field)

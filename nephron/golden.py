@@ -4,13 +4,15 @@ import json
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypedDict
 
 from nephron.errors import Refusal, UnusableVersionError
 from nephron.rows import Row, plain, row_of
 from nephron.scoring import ENGINE, Scorer
-from nephron.spec import Category, Field, Quantity, Spec
+from nephron.spec import Category, Field, Quantity, Series, Spec
 
 CASES = 40
 SLOW_CASES = 6
@@ -44,6 +46,10 @@ def record_cases(scorer: Scorer) -> list[Case]:
 def replay_cases(scorer: Scorer, cases: Sequence[Case]) -> None:
     if not cases:
         raise UnusableVersionError("golden_mismatch", "it has no golden cases")
+    # Stored cases may hold fractions of whole quantities, as earlier releases took them.
+    scorer, spec = copy(scorer), scorer.spec
+    inputs, outputs, choices = map(_with_fractions, (spec.inputs, spec.outputs, spec.options))
+    scorer.spec = replace(spec, inputs=inputs, outputs=outputs, options=choices)
     for options, group in groupby(sorted(cases, key=_options), _options):
         together = list(group)  # as one call costs what each alone would
         rows = [row_of(case["inputs"]) for case in together]
@@ -53,6 +59,17 @@ def replay_cases(scorer: Scorer, cases: Sequence[Case]) -> None:
                 number = cases.index(case) + 1
                 message = f"the installed plugin no longer gives the answer of golden case {number}"
                 raise UnusableVersionError("golden_mismatch", message)
+
+
+def _with_fractions(fields: Sequence[Field]) -> list[Field]:
+    relaxed = []
+    for field in fields:
+        if isinstance(kind := field.kind, Series):
+            kind = replace(kind, fields=_with_fractions(kind.fields))
+        elif isinstance(kind, Quantity) and kind.whole:
+            kind = replace(kind, whole=False)
+        relaxed.append(replace(field, kind=kind))
+    return relaxed
 
 
 def _options(case: Case) -> str:
@@ -105,7 +122,8 @@ def _vary(fields: Sequence[Field], draws: random.Random) -> dict[str, Any]:
             values[field.name] = kind.values[int(draws.random() * len(kind.values))]
         elif isinstance(kind, Quantity):
             number = _draw(*field.ends, draws.random())
-            values[field.name] = f"{number:.3g}" + ("" if kind.unit == "1" else f" {kind.unit}")
+            text = f"{number:.0f}" if kind.whole else f"{number:.3g}"
+            values[field.name] = text + ("" if kind.unit == "1" else f" {kind.unit}")
     return values
 
 

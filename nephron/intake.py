@@ -15,6 +15,7 @@ from nephron.rows import Row
 from nephron.spec import Category, Field, Quantity, Series
 
 _UNKNOWN = -1  # as a unit's factor, or as a category's position
+_ROUNDING = 1e-12  # how far converting a unit may take a whole number from itself
 
 
 class Shape:
@@ -136,7 +137,8 @@ def _read_quantity(
         # The usual case, in two passes: all there and all in range. A NaN fails both tests.
         converted = values if factor == 1 else values * factor
         low, high = field.ends
-        if low <= converted[converted.argmin()] and converted[converted.argmax()] <= high:
+        inside = low <= converted[converted.argmin()] and converted[converted.argmax()] <= high
+        if inside and not (quantity.whole and np.count_nonzero(converted != np.rint(converted))):
             return Column(converted, unit=quantity.unit), None
 
     absent = np.isnan(values)
@@ -156,7 +158,12 @@ def _read_quantity(
     values = values * factors
     for unit, offset in quantity.offsets.items():
         values += offset * (factors == quantity.conversions[unit])
+    if quantity.whole:
+        nearest = np.rint(values)
+        values = np.where(np.isclose(values, nearest, _ROUNDING, _ROUNDING), nearest, values)
     refusals.add_where(quantity.plausible.excludes(values), field, Reason.IMPLAUSIBLE)
+    if quantity.whole:
+        refusals.add_where(values > np.floor(values), field, Reason.NOT_WHOLE)
     if field.supported:
         refusals.add_where(field.supported.excludes(values), field, Reason.UNSUPPORTED)
     return Column(values, unit=quantity.unit), absent

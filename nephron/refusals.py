@@ -76,6 +76,8 @@ def _explain(field: Field, reason: Reason) -> str:
         Reason.NOT_A_NUMBER: f"{name} must be a number",
         Reason.AMBIGUOUS_NUMBER: f"{name} has a mark that could be decimal or separate thousands; "
         "write it without grouping and with a decimal point (for a file, see --decimal)",
+        Reason.NOT_WHOLE: f"{name} must be a whole number"
+        + {"1": "", "a": " of years"}.get(kind.unit, f" in {kind.unit}"),
         Reason.CENSORED: f"{name} must be a measured value, not a limit with < or >",
         Reason.MISSING_UNIT: f"{name} needs a unit: {units}",
         Reason.UNKNOWN_UNIT: f"{name} must be in one of these units: {units}",
