@@ -3,7 +3,7 @@
 A plausible range holds every real patient. It is there to catch a wrong unit or a slipped column.
 """
 
-from nephron.spec import Category, Field, Lab, Quantity, Range, flag
+from nephron.spec import Category, Field, Lab, Quantity, Range, Text, flag
 
 UMOL_L_PER_MG_DL = 88.4  # of creatinine
 _INDEXED = "mL/min/{1.73_m2}"
@@ -57,6 +57,8 @@ SYSTOLIC_BP = Quantity(
     loinc=("8480-6",),
     specimen="any",
 )
+# In a table, a birth date gives the age on this day.
+INDEX_DATE = Text("index_date", "The day of the forecast, as 2027-01-31")
 DIABETES = flag("diabetes", "Has diabetes")
 HYPERTENSION = flag("hypertension", "Has hypertension")
 

@@ -1,17 +1,15 @@
-"""Writes results as FHIR R4: a GFR or clearance as an Observation, a risk as a RiskAssessment."""
+"""Writes results as FHIR R4: a measurement as an Observation, a risk as a RiskAssessment."""
 
-import calendar
 import json
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from nephron.errors import Refusal
 from nephron.lab.fhir_resources import LOINC_URL, UCUM_URL
-from nephron.lab.findings import LOCAL, Finding, findings
+from nephron.lab.findings import LOCAL, Finding, findings, written
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, PRODUCTION, Code, LabResult, Specimen, Status
@@ -30,7 +28,6 @@ _WITHOUT_VALUE = {  # the status, and why the value is absent
     State.NOT_SCORED: ("registered", "temp-unknown"),
 }
 _TEST_DATA = {"system": f"{_TERMS}/v3-ActReason", "code": "HTEST"}
-_NOTED_OUTPUTS = ("gfr_category", "acr_source", "discounted", "unused")
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,7 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
         status, why = _WITHOUT_VALUE.get(selection.state, ("cancelled", "not-performed"))
         absence = _term("data-absent-reason", why) | {"text": str(outputs)}
         outputs, notes = {}, [str(outputs), *notes]
-    notes += [f"{name}: {outputs[name]}" for name in _NOTED_OUTPUTS if name in outputs]
-    if "risk_low" in outputs:
-        low, high = outputs["risk_low"], outputs["risk_high"]
-        notes.append(f"Missing values could make the risk {low:.2%} to {high:.2%}.")
+    notes += _output_notes(model, outputs)
     given = [f"{name}={v}" for name, v in selection.inputs.items() if not isinstance(v, dict)]
     notes += [f"Inputs: {', '.join(given)}"] if given and outputs else []
 
@@ -82,7 +76,7 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
         return _filled({"resourceType": kind, "id": str(identity), **shared, **own})
 
     found = findings(model, outputs, site)
-    if risks := [finding for finding in found if finding.months]:
+    if risks := [finding for finding in found if finding.horizon]:
         yield resource(
             "RiskAssessment",
             "risk",
@@ -92,7 +86,7 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
             prediction=[_prediction(risk, specimen) for risk in risks if risk.value],
         )
     for finding in found:
-        if not finding.months:
+        if not finding.horizon:
             flag = finding.flag and [_term("v3-ObservationInterpretation", finding.flag)]
             yield resource(
                 "Observation",
@@ -107,12 +101,25 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
             )
 
 
+def _output_notes(model: Model, outputs: Mapping[str, Any]) -> Iterator[str]:
+    """The outputs that are written as notes, and each risk's bounds."""
+    for field in model.outputs:
+        if field.noted and field.name in outputs:
+            yield f"{field.name}: {outputs[field.name]}"
+    risks = [field for field in model.outputs if field.target.years]
+    for risk in risks:
+        if risk.bounds and all(name in outputs for name in risk.bounds):
+            low, high = (written(risk, outputs[name]) for name in risk.bounds)
+            which = risk.name if len(risks) > 1 else "the risk"
+            yield f"Missing values could make {which} {low}% to {high}%."
+
+
 def _prediction(risk: Finding, specimen: Specimen) -> Json:
-    """Without its period it would be a risk for life."""
+    """Builds a risk's prediction. FHIR reads one with no period as a lifetime risk."""
     start = day_of(specimen.collected)
     assert start is not None  # or it would not have been scored
-    year, month = divmod(start.year * 12 + start.month - 1 + risk.months, 12)
-    end = date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
+    assert risk.horizon is not None
+    end = risk.horizon.after(start)
     return {
         "outcome": _concept(risk.codes),
         "probabilityDecimal": float(risk.value),

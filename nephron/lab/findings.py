@@ -1,24 +1,23 @@
 """How a model's outputs are reported to a lab system: code, value, unit and flag."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from nephron.description import target_of
 from nephron.errors import InvalidRequestError
-from nephron.lab.codes import RESULT_LOINC
+from nephron.horizons import Horizon
+from nephron.lab.fit import check_fit
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, Code
 from nephron.v1 import model_pb2
 
 LOCAL = "99NEPHRON"  # HL7 keeps 99zzz for local coding systems
 
-_DECIMALS = {"egfr_reported": 0, "egfr_absolute": 0, "clearance": 0}
-_DECIMALS |= {"residual_gfr": 1, "urea_clearance": 1}
-_RISK = re.compile(r"risk(_\d+y)?")
-_PERIOD = re.compile(r"within (\d+) (year|month)")
-_LOW_EGFR = 60
+_TO_PERCENT = {"1": 100, "%": 1}  # by a risk's unit
+_RISK_DECIMALS = 2
+_SIGNIFICANT_DIGITS = 4  # of a measurement that states no decimals
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,8 @@ class Finding:
     codes: tuple[Code, ...]  # the site's own, if it has one, and then LOINC or Nephron's
     value: str  # a decimal number, or empty if there is none
     unit: str  # UCUM
-    flag: str = ""  # "L" for an eGFR below 60
-    months: int = 0  # the period of a risk, whose value is a percentage
+    flag: str = ""  # "L" for a low value
+    horizon: Horizon | None = None  # of a risk, whose value is a percentage
 
     @property
     def code(self) -> Code:
@@ -38,41 +37,84 @@ class Finding:
 def findings(
     model: model_pb2.Model, outputs: Mapping[str, Any] | None = None, site: SiteMap | None = None
 ) -> list[Finding]:
-    """Without outputs, as for a refusal, the findings have no values."""
-    found, outputs = [], outputs or {}
-    for field in model.outputs:
-        name, number = field.name, outputs.get(field.name)
+    """One for each number that has a target or states its decimals.
+
+    Without outputs, as for a refusal, the findings have no values.
+    """
+    outputs, site = outputs or {}, site or SiteMap()
+    check_fit(model, site)
+    fields, found = _reported(model), []
+    for field in fields:
+        name, number, lab = field.name, outputs.get(field.name), field.quantity.lab
+        horizon = _horizon(model, field)
         if field.when and number is None:
             continue
-        codes = _codes(model, field, site or SiteMap())
-        if name in _DECIMALS:
-            value = _rounded(number, 1, _DECIMALS[name])
-            low = name == "egfr_reported" and value and int(value) < _LOW_EGFR
-            found.append(Finding(name, codes, value, field.quantity.unit, "L" if low else ""))
-        elif _RISK.fullmatch(name) and (period := _PERIOD.search(field.description)):
-            months = int(period[1]) * (12 if period[2] == "year" else 1)
-            found.append(Finding(name, codes, _rounded(number, 100, 2), "%", months=months))
+        codes = _codes(model, field, _label(field, fields), site)
+        value = "" if number is None else written(field, number)
+        is_low = value and lab.HasField("low_below") and float(value) < lab.low_below
+        unit = "%" if horizon else field.quantity.unit
+        found.append(Finding(name, codes, value, unit, "L" if is_low else "", horizon))
     if not found:
-        message = f"{model.name} gives no GFR, clearance or risk, so it has no form as a lab result"
-        raise InvalidRequestError("not_reportable", message)
+        raise _not_reportable(model, "gives no number with a target")
     return found
 
 
-def _rounded(number: float | None, scale: int, decimals: int) -> str:
-    if number is None:
-        return ""
-    return str((Decimal(str(number)) * scale).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP))
+def written(field: model_pb2.Field, number: float) -> str:
+    """An output's value as a result gives it: rounded half up, and a risk as a percentage."""
+    quantity, value = field.quantity, Decimal(str(number))
+    if field.target.years:
+        value, decimals = value * _TO_PERCENT[quantity.unit], _RISK_DECIMALS
+    elif quantity.whole or not value:
+        decimals = 0
+    else:
+        decimals = max(0, _SIGNIFICANT_DIGITS - 1 - value.adjusted())
+    if quantity.lab.HasField("decimals"):
+        decimals = quantity.lab.decimals
+    return f"{value.quantize(Decimal(10) ** -decimals, ROUND_HALF_UP):f}"
 
 
-def _codes(model: model_pb2.Model, field: model_pb2.Field, site: SiteMap) -> tuple[Code, ...]:
-    what = "eGFR" if field.name == "egfr_reported" else field.description
-    text = f"{what} ({model.title})"
-    loinc = next(iter(field.quantity.loinc), RESULT_LOINC.get((model.name, field.name)))
+def _reported(model: model_pb2.Model) -> list[model_pb2.Field]:
+    numbers = [field for field in model.outputs if field.HasField("quantity")]
+    fields = [f for f in numbers if f.HasField("target") or f.quantity.lab.HasField("decimals")]
+    replaced = {field.quantity.lab.replaces for field in fields}
+    return [field for field in fields if field.name not in replaced]
+
+
+def _horizon(model: model_pb2.Model, field: model_pb2.Field) -> Horizon | None:
+    """A risk's horizon, or None for a measurement. Raises for a risk that would be misread."""
+    if not field.target.years:
+        return None
+    unit, most = field.quantity.unit, field.quantity.plausible.at_most
+    if unit not in _TO_PERCENT or most * _TO_PERCENT[unit] > 100:
+        raise _not_reportable(model, f"gives {field.name} as neither a fraction nor a percentage")
+    if (horizon := Horizon.of(field.target.years)).days % 1:
+        raise _not_reportable(model, f"gives {field.name} within {horizon}, and not whole days")
+    return horizon
+
+
+def _label(field: model_pb2.Field, reported: list[model_pb2.Field]) -> str:
+    """An output's name in a result, with its target wherever two could be confused."""
+    labels = {own.name: own.quantity.lab.label or own.description for own in reported}
+    label, events = labels[field.name], {f.target.name for f in reported if f.target.years}
+    if list(labels.values()).count(label) > 1 or (field.target.years and len(events) > 1):
+        return f"{label} [{': '.join(filter(None, (field.name, target_of(field))))}]"
+    return label
+
+
+def _codes(
+    model: model_pb2.Model, field: model_pb2.Field, label: str, site: SiteMap
+) -> tuple[Code, ...]:
+    text = f"{label} ({model.title})"
     # A LOINC code names the published equation, which a refitted version no longer is.
-    if loinc and model.evidence == "published":
-        standard = Code(code=loinc, text=text, system=LOINC)
+    if field.quantity.loinc and model.evidence == "published":
+        standard = Code(code=field.quantity.loinc[0], text=text, system=LOINC)
     else:
         standard = Code(code=f"{model.name}.{field.name}", text=text, system=LOCAL)
     if own := site.results.get(model.name, {}).get(field.name):
         return Code(code=own.code, text=own.text or text, system=own.system), standard
     return (standard,)
+
+
+def _not_reportable(model: model_pb2.Model, cause: str) -> InvalidRequestError:
+    message = f"{model.name} {cause}, so it has no form as a lab result"
+    return InvalidRequestError("not_reportable", message)

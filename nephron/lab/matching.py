@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from nephron.errors import Reason, Refusal
-from nephron.lab import codes
+from nephron.lab import codes, fluids
 from nephron.lab.folding import current, reading, same_test
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
@@ -45,9 +45,9 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     if len(versions) > _MOST_VERSIONS:
         message = f"the specimen has over {_MOST_VERSIONS} results for {name}"
         return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
-    from_blood = name not in codes.NOT_FROM_BLOOD
-    foreign = {r for r in versions if from_blood and _is_other_fluid(r, site)}
-    # What revises another fluid's result leaves that of blood alone.
+    fluid = fluids.needed(field)
+    foreign = {r for r in versions if fluids.is_foreign(r, field, site)}
+    # What revises another fluid's result leaves that of the input's own fluid alone.
     apart = any(r.status is Status.FINAL for r in foreign)
     ignored = {r for r in foreign if apart or r.status is Status.CANCELLED}
     versions = [r for r in versions if r not in ignored]
@@ -57,8 +57,12 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
         if had_value or any(r.status is Status.WITHDRAWN for r in results):
             return without(State.WITHDRAWN, "withdrawn", f"the lab withdrew {name}")
         if not results:
-            message = f"{name} was measured in urine or another fluid, and not in blood"
-            return without(State.NOT_APPLICABLE, "wrong_specimen", message)
+            other = "urine" if fluid == "blood" else "blood"
+            message = f"{name} was measured in {other} or another fluid, and not in {fluid}"
+            # A urine test is often filed under a blood order. Dropping it would change a risk.
+            may_be_own = fluid == "urine" and not field.quantity.lab.marker
+            state = State.REFUSED if may_be_own else State.NOT_APPLICABLE
+            return without(state, "wrong_specimen", message)
         status = results[-1].status
         return without(State.NOT_SCORED, "not_final", f"{name} is not final: it is {status}")
     # One with no status may be a correction, and so must agree.
@@ -70,10 +74,10 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     for result in results:
         if result.obstacle:
             return without(State.REFUSED, "unusable_result", f"{name} {result.obstacle}")
-        if from_blood and result.material and not _is_blood(result, site):
+        if fluids.is_doubtful(result, field, site):
             message = (
                 f"{name} is from a specimen of type {quoted(result.material[0])}; "
-                f'if that is blood, set it to "blood" under [specimens] {IN_MAP}'
+                f'if that is {fluid}, set it to "{fluid}" under [specimens] {IN_MAP}'
             )
             return without(State.REFUSED, "unknown_specimen", message)
     return _read(field, tuple(results), site)
@@ -124,19 +128,3 @@ def _gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
     if mapped := [site.codes[c.code] for c in result.codes if c.code in site.codes]:
         return field.name in mapped
     return any(c.system == LOINC and c.code in codes.loinc_of(field) for c in result.codes)
-
-
-def _is_other_fluid(result: LabResult, site: SiteMap) -> bool:
-    if any(c.system == LOINC and c.code in codes.URINE_LOINC for c in result.codes):
-        return True
-    names = [code.text for code in result.codes]
-    mapped = [site.specimens[text] for text in result.material if text in site.specimens]
-    unmapped = [text for text in result.material if text not in site.specimens]
-    if "other" in mapped or any(map(codes.names_other_fluid, names + unmapped)):
-        return True
-    said_blood = _is_blood(result, site) or any(map(codes.names_blood, names))
-    return codes.names_other_fluid(result.panel) and not said_blood
-
-
-def _is_blood(result: LabResult, site: SiteMap) -> bool:
-    return any(site.specimens.get(t) == "blood" or codes.names_blood(t) for t in result.material)

@@ -7,7 +7,7 @@ from typing import Any
 from nephron.ages import age_at
 from nephron.errors import Reason, Refusal
 from nephron.intake import first_lacking
-from nephron.lab.codes import MARKERS
+from nephron.lab.fit import check_fit
 from nephron.lab.matching import IN_MAP, Match, State, match, quoted
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
@@ -44,9 +44,10 @@ def select(
     `others` are specimens in which the site map may let an input be looked for.
     """
     site, values = site or SiteMap(), values or {}
+    check_fit(model, site)
     fields = {f.name: f for f in model.inputs if not f.HasField("series")}
     matches = {name: match(f, specimen, site) for name, f in fields.items()}
-    leading = [name for name in fields if name in MARKERS] or list(fields)
+    leading = [name for name, own in fields.items() if own.quantity.lab.marker] or list(fields)
     if all(matches[name].state is State.NOT_APPLICABLE for name in leading):
         why = next(filter(None, (matches[name].refusal for name in leading)), None)
         return Selection(State.NOT_APPLICABLE, refusal=why or _no_test(leading, specimen, site))
@@ -138,7 +139,7 @@ def _lacks(name: str, wanted: model_pb2.Field | None) -> Refusal:
         advice = "lab messages cannot give a series"
     elif wanted.HasField("quantity"):
         advice = "no result for it has this collection time"
-        if name not in MARKERS:
+        if not wanted.quantity.lab.marker:
             advice += f"; [look_back_days] {IN_MAP} can allow an earlier one"
     return Refusal(Reason.MISSING.value, name, f"{name} is required: {advice}")
 

@@ -7,7 +7,6 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from nephron.errors import InvalidRequestError, cause_of
-from nephron.lab.codes import MARKERS
 from nephron.strict import Strict
 
 InputName = Annotated[str, Field(pattern=r"^([a-z][a-z0-9_]*)?$")]
@@ -25,7 +24,7 @@ class SiteMap(BaseModel):
     codes: dict[str, InputName] = {}  # "" passes a test over
     units: dict[str, str] = {}
     sex: dict[str, Literal["F", "M", "U"]] = {}
-    specimens: dict[str, Literal["blood", "other"]] = {}
+    specimens: dict[str, Literal["blood", "urine", "other"]] = {}
     # For an input: how many days before the specimen its result may have been collected.
     look_back_days: dict[InputName, Annotated[int, Field(ge=0, le=3660)]] = {}
     results: dict[str, dict[str, ResultCode]] = {}  # by model, then output
@@ -39,13 +38,6 @@ class SiteMap(BaseModel):
         except LookupError:
             raise ValueError("no such encoding") from None
         return encoding
-
-    @field_validator("look_back_days")
-    @classmethod
-    def _spares_markers(cls, days: dict[str, int]) -> dict[str, int]:
-        if markers := sorted(MARKERS & days.keys()):
-            raise ValueError(f"{markers[0]} always comes from the specimen itself")
-        return days
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -14,7 +14,7 @@ from nephron.columns import Column, Floats, Mask
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.intake import admit
 from nephron.notation import is_blank
-from nephron.quantities import AGE
+from nephron.quantities import AGE, INDEX_DATE
 from nephron.spec import Field
 from nephron.tables.dates import days, readings
 from nephron.tables.headers import (
@@ -60,7 +60,7 @@ class BirthDates:
             return None
         checking = "age" in sources or "age" in layout.values
         # A forecast is for the age on its index date.
-        day = next((f for f in model.inputs if f.name == "index_date"), COLLECTION_DATE)
+        day = next((f for f in model.inputs if f.name == INDEX_DATE.name), COLLECTION_DATE)
         day = day if day.name in {*sources, *layout.values} else COLLECTION_DATE
         needed = age.required and not checking
         birth = _find(BIRTH_DATE, headers, layout, checking)

@@ -115,6 +115,8 @@ INPUTS = [
     *(Field(kind, required=False) for name, kind in KINDS.items() if name not in ("age", "egfr")),
     Field(q.PCR, required=False, instead_of="acr"),
     Field(RECORD, required=False),
-    Field(Text("index_date", "The day of the forecast, as 2027-01-31; only with a record"), False),
+    Field(
+        replace(q.INDEX_DATE, description=f"{q.INDEX_DATE.description}; only with a record"), False
+    ),
     Field(flag("codes_complete", "A disease that has no code in the record is absent"), False),
 ]

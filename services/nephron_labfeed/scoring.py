@@ -73,7 +73,7 @@ class Scoring(Worker):
                 model = self._client.when_free(partial(self._client.describe, scored.model))
                 if model.problem:
                     raise UnusableVersionError("unusable", model.problem)
-                findings(model)
+                findings(model, site=self._sender.site)
             models.append((scored, model))
         return models
 

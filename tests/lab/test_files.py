@@ -59,9 +59,7 @@ def test_what_gets_no_row_is_counted(score):
     assert score(admission).exit_code == 2
 
 
-@pytest.mark.parametrize(
-    "text", ["[codes", "[code]", "[look_back_days]\ncreatinine = 9", 'encoding = "x"']
-)
+@pytest.mark.parametrize("text", ["[codes", "[code]", 'encoding = "x"'])
 def test_a_bad_map_stops_the_command(score, tmp_path, text):
     (tmp_path / "site.toml").write_text(text)
     done = score(TEXT, "--map", tmp_path / "site.toml")

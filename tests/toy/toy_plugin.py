@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from toy_outlook import OUTLOOK
 
 from nephron import (
     Category,
@@ -33,6 +34,9 @@ FALLING = Refusal("misfit", "samples", "samples must be in order of time")
 
 
 def build(parameters):
+    if parameters.get("outlook"):
+        return OUTLOOK
+
     def score(patients):
         if CRASHING_WEIGHT in patients["weight"]:
             raise ValueError(f"cannot handle {patients['weight']}")

@@ -1,0 +1,93 @@
+"""Which fluid an input must come from, and which one a result says that it came from."""
+
+from collections.abc import Container
+
+from nephron.lab import codes
+from nephron.lab.site_map import SiteMap
+from nephron.lab.specimens import LOINC, LabResult
+from nephron.v1 import model_pb2
+
+
+def needed(field: model_pb2.Field) -> str:
+    """The input's specimen: `blood`, `urine` or `any`."""
+    is_urine = not codes.URINE_LOINC.isdisjoint(field.quantity.loinc)
+    return field.quantity.specimen or ("urine" if is_urine else "blood")
+
+
+def is_foreign(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+    """Whether the result says that it is from another fluid than the input's."""
+    match needed(field):
+        case "blood":
+            return _denies_blood(result, site)
+        case "urine":
+            # Feeds often file a ratio under the order of the blood tests that go with it.
+            return _denies_urine(result, site) and not (_is_ratio(field) and _named_urine(result))
+    return False
+
+
+def is_doubtful(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+    """Whether the result has a specimen type that is not known to be the input's."""
+    match needed(field):
+        case "blood" if result.material:
+            return not _typed_blood(result, site)
+        case "urine" if result.material and not _is_ratio(field):
+            return not (_typed_urine(result, site) or _named_urine(result))
+    return False
+
+
+def _is_ratio(field: model_pb2.Field) -> bool:
+    return not codes.URINE_RATIOS.isdisjoint(field.quantity.loinc)
+
+
+def _denies_blood(result: LabResult, site: SiteMap) -> bool:
+    mapped, unmapped = _types(result, site)
+    if mapped - {"blood"} or _is_coded(result, codes.URINE_LOINC):
+        return True
+    if any(map(codes.names_other_fluid, _names(result) + unmapped)):
+        return True
+    said_blood = _typed_blood(result, site) or any(map(codes.names_blood, _names(result)))
+    return codes.names_other_fluid(result.panel) and not said_blood
+
+
+def _denies_urine(result: LabResult, site: SiteMap) -> bool:
+    if _is_coded(result, codes.BLOOD_LOINC) or _name_no_urine(_names(result)):
+        return True
+    if _typed_urine(result, site):
+        return False
+    mapped, unmapped = _types(result, site)
+    if "blood" in mapped or _name_no_urine(unmapped):
+        return True
+    return _name_no_urine([result.panel]) and not _named_urine(result)
+
+
+def _name_no_urine(texts: list[str]) -> bool:
+    """Whether they name a fluid, and none of them names urine."""
+    name_one = any(codes.names_blood(text) or codes.names_other_fluid(text) for text in texts)
+    return name_one and not any(map(codes.names_urine, texts))
+
+
+def _typed_blood(result: LabResult, site: SiteMap) -> bool:
+    return any(site.specimens.get(t) == "blood" or codes.names_blood(t) for t in result.material)
+
+
+def _typed_urine(result: LabResult, site: SiteMap) -> bool:
+    mapped, _ = _types(result, site)
+    return "urine" in mapped or any(map(codes.names_urine, result.material))
+
+
+def _named_urine(result: LabResult) -> bool:
+    return _is_coded(result, codes.URINE_LOINC) or any(map(codes.names_urine, _names(result)))
+
+
+def _types(result: LabResult, site: SiteMap) -> tuple[set[str], list[str]]:
+    """What the site map makes of the result's specimen types, and the types that it lacks."""
+    mapped: set[str] = {site.specimens[text] for text in result.material if text in site.specimens}
+    return mapped, [text for text in result.material if text not in site.specimens]
+
+
+def _names(result: LabResult) -> list[str]:
+    return [code.text for code in result.codes]
+
+
+def _is_coded(result: LabResult, loinc: Container[str]) -> bool:
+    return any(code.system == LOINC and code.code in loinc for code in result.codes)
