@@ -16,6 +16,7 @@ from nephron import wire
 from nephron.description import describe
 from nephron.errors import NotFoundError, Refusal
 from nephron.golden import agrees, invent_patients
+from nephron.outcomes import find_outcome
 from nephron.plugin import find_plugin
 from nephron.rows import Row, plain, row_of, stack, unstack
 from nephron.scoring import Scorer
@@ -71,6 +72,16 @@ def complete_spec(version: Version) -> None:
                     max(map(abs, kind.plausible.ends)) < 1e300, f"{name} needs both plausible ends"
                 )
                 _require(field.ends[0] < field.ends[1], f"{name} has an empty supported range")
+    _require(len(set(spec.targets)) == len(spec.targets), "two outputs have one target")
+    for output in (output for output in spec.outputs if output.target):
+        assert output.target is not None
+        find_outcome(output.target)
+        is_number = isinstance(output.kind, Quantity) and output.required and not output.when
+        _require(
+            is_number, f"{output.name} has a target, so it must be a number that is always given"
+        )
+        is_share = output.ends[0] >= 0 and output.ends[1] <= 1
+        _require(is_share or not output.target.years, f"{output.name} must be a risk from 0 to 1")
     describe(Model("checked", "1", version, scorer))
 
 

@@ -1,6 +1,5 @@
 """How long patients were followed, how that ended, and the weights that let every one count."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,6 +7,11 @@ from typing import Self
 import numpy as np
 
 from nephron.columns import Floats, Indices, Labels, Mask
+
+Rows = Mask | Indices | slice
+
+_NEAR = 0.005  # of the horizon, as 730 days are not quite two years
+_CUT_OFF_SHARE = 0.25  # of those who come as far as the horizon
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ class FollowUp:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: Mask | Indices) -> Self:
+    def __getitem__(self, rows: Rows) -> Self:
         ending = replace(self.ending, codes=self.ending.codes[rows])
         return replace(self, time=self.time[rows], ending=ending, strata=self.strata[rows])
 
@@ -49,8 +53,15 @@ class FollowUp:
 
     @cached_property
     def lost(self) -> Mask:
-        """Whose follow-up stopped before the horizon, with no event of any kind."""
-        return (self.ending == "") & (self.time < self.horizon)
+        """Whose follow-up stopped by the horizon, with no event of any kind.
+
+        If many stop just there, the study was cut off at the horizon, and they have reached it.
+        """
+        stopped = self.ending == ""
+        at_horizon = stopped & (abs(self.time - self.horizon) <= _NEAR * self.horizon)
+        if at_horizon.sum() > _CUT_OFF_SHARE * (at_horizon | (self.time > self.horizon)).sum():
+            stopped &= ~at_horizon
+        return stopped & (self.time <= self.horizon)
 
     @cached_property
     def followed(self) -> Mask:
@@ -73,7 +84,7 @@ class FollowUp:
     @property
     def fewest_followed(self) -> float:
         """How many reached the horizon, in the stratum with the fewest, of those that lost any."""
-        counts = (self.followed[rows].sum() for rows in self._strata() if self.lost[rows].any())
+        counts = (self.followed[rows].sum() for rows in self.by_stratum() if self.lost[rows].any())
         return float(min(counts, default=np.inf))
 
     def influence(self, terms: Floats) -> Floats:
@@ -81,18 +92,20 @@ class FollowUp:
 
         It adds what estimating the weights contributes, so its spread gives a standard error.
         """
-        whole = terms - terms.mean()
+        whole: Floats = terms - terms.mean()
         for rows, censoring in self._censoring:
             whole[rows] += censoring.influence(terms[rows])
         return whole
 
-    def _strata(self) -> Iterator[Mask | slice]:
+    def by_stratum(self) -> list[Rows]:
+        """The rows of each stratum."""
         groups = np.flatnonzero(np.bincount(self.strata))
-        yield from (self.strata == group for group in groups) if len(groups) > 1 else [slice(None)]
+        return [self.strata == group for group in groups] if len(groups) > 1 else [slice(None)]
 
     @cached_property
-    def _censoring(self) -> list[tuple[Mask | slice, "_Censoring"]]:
-        return [(rows, _Censoring(self.time[rows], self.lost[rows])) for rows in self._strata()]
+    def _censoring(self) -> list[tuple[Rows, "_Censoring"]]:
+        time = np.where(self.followed, np.inf, self.time)
+        return [(rows, _Censoring(time[rows], self.lost[rows])) for rows in self.by_stratum()]
 
 
 class _Censoring:
@@ -107,7 +120,7 @@ class _Censoring:
     def weights(self) -> Floats:
         staying = np.cumprod(np.append(1, 1 - self._losses / self._at_risk))
         known = ~self._lost
-        return np.divide(1, staying[self._steps], np.zeros(len(known)), where=known)
+        return np.asarray(np.divide(1, staying[self._steps], np.zeros(len(known)), where=known))
 
     def influence(self, terms: Floats) -> Floats:
         later_mean = self._sum_at_risk(terms) / np.maximum(self._at_risk - self._losses, 1)

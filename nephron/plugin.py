@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from nephron.columns import Columns, Mask
 from nephron.errors import Refusal, UnusableVersionError
 from nephron.refusals import Refusals
 from nephron.spec import Field, Spec, Target
+
+if TYPE_CHECKING:
+    from nephron.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ class Patients:
     """
 
     def __init__(self, columns: Columns, size: int, options: Options) -> None:
-        self._columns = columns
+        self.columns = columns
         self.options = options
         self.refusals = Refusals(size)
 
@@ -37,7 +40,7 @@ class Patients:
         return self.refusals.size
 
     def __getitem__(self, name: str) -> Any:
-        return self._columns[name].values
+        return self.columns[name].values
 
     def refuse(self, rows: Mask, refusal: Refusal) -> None:
         """Refuses patients for a cause that the spec cannot state. Their outputs are dropped."""
@@ -112,6 +115,11 @@ class Plugin:
     # For `nephron register`: from the folder and its parameters.json, to the real parameters.
     importer: Callable[[Path, Parameters], Parameters] = lambda _, parameters: parameters
     recalibrator: Recalibrator | None = None
+    # What its targets name, beyond the outcomes that Nephron has.
+    outcomes: Sequence["Outcome[Any]"] = ()
+    # Published models that it bundles, for evaluations to be set beside, the first preferred.
+    # Each has the values to assume where a cohort has no such column.
+    comparators: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 @cache

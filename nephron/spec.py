@@ -141,17 +141,16 @@ class Series:
 
 @dataclass(frozen=True)
 class Target:
-    """What an output estimates: `mgfr`, `urea_clearance`, or `krt` within some years."""
+    """What an output estimates: an outcome's name and, for a risk, the years that it is within.
+
+    Nephron has `mgfr`, `urea_clearance`, `krt` and `death`, and a plugin can add its own.
+    """
 
     name: str
     years: float = 0
 
     def __str__(self) -> str:
-        return {
-            "mgfr": "measured GFR",
-            "krt": f"kidney replacement within {self.years:g} years",
-            "urea_clearance": "measured urea clearance",
-        }[self.name]
+        return f"{self.name}:{self.years:g}" if self.years else self.name
 
 
 @dataclass(frozen=True)
@@ -203,3 +202,17 @@ class Spec:
     ignored: Sequence[str] = ()
     # Whether a patient takes a millisecond or more. Such a model is cached, and runs on a thread.
     slow: bool = False
+
+    @property
+    def targets(self) -> list[Target]:
+        """What its outputs estimate, in their order."""
+        return [output.target for output in self.outputs if output.target]
+
+    def output_for(self, target: Target) -> Field | None:
+        """The output with this target, or else that for the same event at the nearest horizon."""
+        gaps = {
+            position: abs(output.target.years - target.years)
+            for position, output in enumerate(self.outputs)
+            if output.target and output.target.name == target.name
+        }
+        return self.outputs[min(gaps, key=gaps.__getitem__)] if gaps else None

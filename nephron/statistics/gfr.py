@@ -1,11 +1,11 @@
 """Agreement between estimated and measured GFR. An error is the estimate minus the measurement."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from nephron.columns import Floats, Indices, Mask
 from nephron.gfr import category_of
-from nephron.statistics import CONFIDENCE, Figure
+from nephron.statistics import CONFIDENCE, Figure, Figures
 
 MEASURES = ("bias", "iqr", "p10", "p30", "rmse_log", "same_category")
 _PERCENTAGES = ("p10", "p30", "same_category")
@@ -44,13 +44,13 @@ def measures(estimated: Floats, measured: Floats) -> dict[str, float]:
     return dict(zip(MEASURES, values.tolist(), strict=True))
 
 
-def accuracy(measured: Floats, *estimates: Floats) -> list[dict[str, Figure]]:
-    """The measures of each estimate and, for two, of the first minus the second."""
-    parts = [_per_patient(estimated, measured) for estimated in estimates]
+def accuracy(measured: Floats, estimated: Floats, minus: Floats | None = None) -> Figures:
+    """The measures of `estimated`, less those of a second estimate if one is given."""
+    own = _per_patient(estimated, measured)
+    other = None if minus is None else _per_patient(minus, measured)
 
     def statistic(resamples: Indices) -> Floats:
-        own = [_summarise(part, resamples) for part in parts]
-        return np.array([*own, *(own[0] - other for other in own[1:])])
+        return _summarise(own, resamples) - (0 if other is None else _summarise(other, resamples))
 
     size, drawn = len(measured), min(len(measured), MOST_DRAWN)
     value = statistic(np.arange(size))
@@ -61,28 +61,31 @@ def accuracy(measured: Floats, *estimates: Floats) -> list[dict[str, Figure]]:
         ends = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
     else:  # a standard error falls with the root of the number of patients
         error = resampled.std(axis=-1) * np.sqrt(drawn / size)
-        ends = np.array([value + z * error for z in stats.norm.interval(CONFIDENCE)])
+        ends = np.array([value + z * error for z in scipy.stats.norm.interval(CONFIDENCE)])
     figures = np.stack([value, *ends], axis=-1).tolist()
-    found = [{name: Figure(*f) for name, f in zip(MEASURES, each, strict=True)} for each in figures]
-    for own in found[: len(estimates)]:
-        for name in _PERCENTAGES:
-            if own[name].value in (0, 100):  # every resample agrees, which is no certainty
-                own[name] = percentage(np.full(size, own[name].value == 100))
+    found = {name: Figure(*figure) for name, figure in zip(MEASURES, figures, strict=True)}
+    for name in _PERCENTAGES if minus is None else ():
+        if found[name].value in (0, 100):  # every resample agrees, which is no certainty
+            found[name] = percentage(np.full(size, found[name].value == 100))
     return found
 
 
 def wilcoxon(first: Floats, second: Floats) -> float:
     """The two-sided p of the signed-rank test."""
-    return 1.0 if np.array_equal(first, second) else float(stats.wilcoxon(first, second).pvalue)
+    return (
+        1.0 if np.array_equal(first, second) else float(scipy.stats.wilcoxon(first, second).pvalue)
+    )
 
 
 def mcnemar(first: Mask, second: Mask) -> float:
     """The two-sided p of the exact test."""
     only_first, discordant = int((first & ~second).sum()), int((first ^ second).sum())
-    return float(stats.binomtest(only_first, discordant).pvalue) if discordant else 1.0
+    return float(scipy.stats.binomtest(only_first, discordant).pvalue) if discordant else 1.0
 
 
 def percentage(hits: Mask) -> Figure:
     """With Wilson's interval."""
-    low, high = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(CONFIDENCE, "wilson")
+    low, high = scipy.stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(
+        CONFIDENCE, "wilson"
+    )
     return Figure(100 * float(hits.mean()), 100 * float(low), 100 * float(high))

@@ -1,53 +1,37 @@
 """Patients with known outcomes, from a file or a data frame, read through the one intake."""
 
+import copy
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from nephron.columns import Floats, Labels, Mask
+from nephron.columns import Column, Labels, Mask
 from nephron.description import describe_field
-from nephron.errors import InvalidRequestError, Refusal
+from nephron.errors import InvalidRequestError
 from nephron.intake import Shape, admit
-from nephron.quantities import AGE, DEATH, EGFR, FOLLOWUP, KRT, MGFR, SEX, SIMULATED
+from nephron.outcomes import Outcome, find_outcome
+from nephron.quantities import AGE, EGFR, SEX, SIMULATED
 from nephron.refusals import Refusals
-from nephron.residual import PRESERVED, UREA_CLEARANCE
 from nephron.scoring import Batch, Scorer
 from nephron.spec import Field, Target, Text
-from nephron.statistics.risk import kaplan_meier
 from nephron.tables.frames import as_polars
-from nephron.tables.headers import Layout
+from nephron.tables.headers import Layout, name_of
 from nephron.tables.parts import Part, read_parts
 from nephron.tables.reading import open_table
 from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
 
-SHORT_FOLLOWUP = "short_followup"
-_MAX_UNEXPLAINED = 0.05
 _NUMERIC_ID = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 PATIENT_ID = Field(Text("patient_id", "Keeps one patient's rows together"), required=False)
 _SIMULATED = Field(SIMULATED, required=False)
-OUTCOMES = {
-    "mgfr": [Field(MGFR)],
-    "krt": [Field(KRT), Field(FOLLOWUP)],
-    "urea_clearance": [Field(UREA_CLEARANCE)],
-}
-_CONTEXT = {
-    "mgfr": [Field(AGE), Field(SEX)],
-    "krt": [Field(AGE), Field(SEX), Field(EGFR), Field(DEATH)],
-    "urea_clearance": [Field(AGE), Field(SEX)],
-}
-_EVENT_FROM = {"krt": 1, "urea_clearance": PRESERVED}
-
-
-def events_in(target: Target, outcome: Floats) -> Mask | None:
-    """Who had the event, for a target that has one."""
-    return outcome >= _EVENT_FROM[target.name] if target.name in _EVENT_FROM else None
+_ENTRY_HEADERS = ("index_date", "index_year", "collection_date", "year")
 
 
 @dataclass(frozen=True)
@@ -65,12 +49,21 @@ class Cohort:
     sheet: str = ""
 
     def read(
-        self, target: Target, needed: Iterable[Field], wanted: Iterable[Field] = ()
+        self, target: Target, needed: Sequence[Field], wanted: Iterable[Field] = ()
     ) -> "Records":
-        """`wanted` are read if they are there."""
-        extras = [*wanted, *_CONTEXT[target.name], PATIENT_ID, _SIMULATED]
+        """The rows, with one target's outcomes. `wanted` are read if they are there."""
+        return self.open([target], needed, wanted).against(target, needed)
+
+    def open(
+        self, targets: Sequence[Target], needed: Iterable[Field], wanted: Iterable[Field] = ()
+    ) -> "Records":
+        """The rows, ready for `Records.against`. Only the columns of every target must be there."""
+        columns = [find_outcome(target).columns for target in targets]
+        shared = [f for f in columns[0] if all(f in others for others in columns)]
+        context = [Field(AGE), Field(SEX), *(Field(EGFR) for target in targets if target.years)]
+        extras = [*wanted, *context, *chain(*columns), PATIENT_ID, _SIMULATED]
         fields = {f.name: replace(f, required=False, instead_of="") for f in extras}
-        fields |= {f.name: f for f in (*needed, *OUTCOMES[target.name])}
+        fields |= {f.name: f for f in (*needed, *shared)}
         model = model_pb2.Model(name="the model", inputs=map(describe_field, fields.values()))
         layout = Layout(self.columns, self.units, self.values, self.decimal)
         layout = replace(layout, codes=self.codes, date_order=self.date_order, sheet=self.sheet)
@@ -80,7 +73,7 @@ class Cohort:
         else:
             frame = as_polars(self.source, model, layout)
         (part,) = read_parts(model, [frame], layout)
-        records = Records(part, target)
+        records = Records(part)
         Shape(list(fields.values())).check_columns(records.columns)
         return records
 
@@ -88,8 +81,13 @@ class Cohort:
 class Records:
     """Every row of a cohort. Masks and arrays here have one entry for each, usable or not."""
 
-    def __init__(self, part: Part, target: Target) -> None:
-        self.target, self.size, self._differing = target, len(part), part.differing.columns
+    # `against` sets these three.
+    outcome: Outcome[Any]
+    observed: Any  # measurements, or a FollowUp
+    unlabelled: Refusals  # the rows whose outcome is not known
+
+    def __init__(self, part: Part) -> None:
+        self.size, self._differing, self._table = len(part), part.differing.columns, part.patients
         self.columns, self._faults = part.read()
         for refusal, _ in admit([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
@@ -103,7 +101,37 @@ class Records:
         self.patient_ids = ids.tolist()
         # A number for each patient. A row without an identifier is a patient of its own.
         self.patients = np.where(ids == "", len(ids.levels) + np.arange(self.size), ids.codes)
-        self.outcome, self.unlabelled = self._observe()
+
+    def against(self, target: Target, inputs: Sequence[Field] = ()) -> Self:
+        """The same rows with this target's outcomes. Losses are weighed within `inputs`' strata."""
+        outcome, records = find_outcome(target), copy.copy(self)
+        for name in (f.name for f in outcome.columns if f.required and not self.has(f.name)):
+            message = f"there is no column for {name}; name one with --column {name}=HEADER"
+            raise InvalidRequestError("missing_column", message, name)
+        records.outcome = outcome = outcome.as_recorded(self.columns)
+        strata = np.zeros(self.size, np.intp)
+        for chooser in (self.values(f) for f in inputs if f.stratifies):
+            strata = strata * len(chooser.levels) + chooser.codes
+        admitted = self.admit(outcome.columns)
+        records.observed = outcome.observe(admitted.spread(), admitted.refusals, strata)
+        records.unlabelled = admitted.refusals
+        return records
+
+    def strata(self, inputs: Sequence[Field]) -> Iterator[tuple[str, Mask]]:
+        """The rows with each word of each input that picks among a model's calibrations."""
+        for chooser in (f for f in inputs if f.stratifies):
+            words = self.values(chooser)
+            yield from ((f"{chooser.name}={word}", words == word) for word in words.levels if word)
+
+    def entry_years(self, rows: Mask) -> str:
+        """The first and last year in which the patients entered, if a column says so."""
+        headers = {name_of(header): header for header in self._table.columns}
+        for header in (headers[name] for name in _ENTRY_HEADERS if name in headers):
+            texts = self._table[header].filter(rows).cast(pl.String)
+            years = texts.str.extract(r"(?:^|\D)((?:19|20)\d\d)(?:\D|$|[01]\d[0-3]\d$)")
+            if not years.null_count():
+                return " to ".join(dict.fromkeys(map(str, (years.min(), years.max()))))
+        return ""
 
     def has(self, name: str) -> bool:
         return name in self.columns
@@ -116,8 +144,11 @@ class Records:
         """Clean, and missing where refused."""
         return self.admit([field]).spread()[field.name].values
 
-    def score(self, scorer: Scorer) -> Batch:
-        return scorer.score(self.columns, self.size, {}).also(self._refused(scorer.spec.inputs))
+    def score(self, scorer: Scorer, assumed: Mapping[str, str] | None = None) -> Batch:
+        """`assumed` has a word for every row, under the name of each column that is not there."""
+        columns, first = dict(self.columns), np.zeros(self.size, np.intp)
+        columns |= {name: Column(texts=Labels([w], first)) for name, w in (assumed or {}).items()}
+        return scorer.score(columns, self.size, {}).also(self._refused(scorer.spec.inputs))
 
     def _refused(self, fields: Sequence[Field]) -> Refusals:
         """By the table itself: for one of these fields, or for lines that contradict each other."""
@@ -134,9 +165,7 @@ class Records:
 
         Three digits survive a conversion of units or a spreadsheet's rounding, most of the time.
         """
-        used = [
-            f for f in (*inputs, *OUTCOMES[self.target.name]) if not f.when and f.name != without
-        ]
+        used = [f for f in (*inputs, *self.outcome.identifying) if not f.when and f.name != without]
         clean, _ = admit(sorted(used, key=lambda f: f.name), self.columns, self.size)
         return written_rows(clean, digits)
 
@@ -145,40 +174,9 @@ class Records:
 
     def one_each(self, rows: Mask) -> Mask:
         """One of each patient's `rows`, taken blindly. More would pass for more evidence."""
+        if self.count_patients(rows) == rows.sum():
+            return rows
         order = np.random.default_rng(0).permutation(self.size)[::-1]
         order, chosen = order[rows[order]], np.zeros(self.size, bool)
         chosen[order[np.unique(self.patients[order], return_index=True)[1]]] = True
         return chosen
-
-    def kaplan_meier(self, rows: Mask) -> float:
-        """The risk by the horizon among `rows`, those who left early included."""
-        followup, krt = self.values(Field(FOLLOWUP)), self.values(Field(KRT))
-        known = rows & ~np.isnan(followup) & (krt != "")
-        return kaplan_meier((krt == "yes")[known], followup[known], self.target.years)
-
-    def _observe(self) -> tuple[Floats, Refusals]:
-        """The measurement, or 1 and 0 for an event by the horizon and none. NaN where unknown."""
-        admitted = self.admit(OUTCOMES[self.target.name])
-        clean, unknown = admitted.spread(), admitted.refusals
-        if not self.target.years:
-            measured = np.where(unknown.accepted, clean[self.target.name].values, np.nan)
-            if self.target.name == "urea_clearance":
-                _check_anuric(measured)
-            return measured, unknown
-        years, followup = self.target.years, clean["followup"].values
-        event: Mask = (clean["krt"].values == "yes") & (followup <= years)
-        early, died = ~event & (followup < years), self.values(Field(DEATH, False)) == "yes"
-        for rows, how in ((early & died, "in death"), (early, "without an event")):
-            message = f"follow-up ended {how} before {years:g} years"
-            unknown.add(np.flatnonzero(rows), Refusal(SHORT_FOLLOWUP, "followup", message))
-        return np.where(unknown.accepted, event, np.nan), unknown
-
-
-def _check_anuric(clearances: Floats) -> None:
-    """No urine means no test. Leaving those patients out would overstate everyone's function."""
-    if np.isnan(clearances).mean() > _MAX_UNEXPLAINED and not (clearances == 0).any():
-        message = (
-            "urea_clearance is blank or invalid in many rows and 0 in none; give 0 for anuric "
-            "patients, and remove the rows of those who were not measured"
-        )
-        raise InvalidRequestError("unusable_cohort", message, "urea_clearance")

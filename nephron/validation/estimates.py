@@ -1,83 +1,43 @@
-"""What a model says of its target, for each row of a cohort."""
-
-from dataclasses import dataclass, replace
+"""What a model says of an outcome, for each row of a cohort."""
 
 import numpy as np
 
-from nephron.columns import Floats, Indices, Mask
 from nephron.errors import InvalidRequestError
-from nephron.residual import P_PRESERVED
+from nephron.outcomes import Estimates, find_outcome
 from nephron.scoring import Batch
-from nephron.spec import Field, Quantity, Target
-from nephron.validation.cohort import OUTCOMES, Records
+from nephron.spec import Field, Target
+from nephron.validation.cohort import Records
 from nephron.version import Model
 
 _ROUNDING = 0.051
 
 
-@dataclass(frozen=True)
-class Estimates:
-    """NaN where refused, and None for what the model does not give."""
-
-    value: Floats
-    low: Floats | None = None
-    high: Floats | None = None
-    p_preserved: Floats | None = None
-    # False for a value in another unit than the outcome's, which can only rank patients.
-    to_scale: bool = True
-
-    @classmethod
-    def of(cls, answers: Batch, output: Field) -> "Estimates":
-        assert output.target is not None
-        columns, measured = answers.spread(), OUTCOMES[output.target.name][0].kind
-        others = (f"{output.name}_low", f"{output.name}_high", P_PRESERVED.name)
-        low, high, chance = (columns[name].values if name in columns else None for name in others)
-        if output.target.years:  # no interval around a risk can hold an outcome of 0 or 1
-            low = high = None
-        same = not isinstance(measured, Quantity) or measured.unit == columns[output.name].unit
-        return cls(columns[output.name].values, low, high, chance, same)
-
-    @classmethod
-    def joined(cls, size: int, parts: list[tuple[Indices, "Estimates"]]) -> "Estimates":
-        """From estimates for some rows each. The other rows are missing."""
-        whole = {name: np.full(size, np.nan) for name in parts[0][1]._arrays()}
-        for rows, part in parts:
-            for name in whole.keys() & (arrays := part._arrays()):
-                whole[name][rows] = arrays[name]
-        return replace(parts[0][1], **whole)  # type: ignore[arg-type]
-
-    def __getitem__(self, rows: Mask | Indices) -> "Estimates":
-        return replace(self, **{name: each[rows] for name, each in self._arrays().items()})  # type: ignore[arg-type]
-
-    @property
-    def given(self) -> Mask:
-        return ~np.isnan(self.value)
-
-    def covers(self, outcome: Floats) -> Mask | None:
-        if self.low is None or self.high is None:
-            return None
-        return (self.low <= outcome) & (outcome <= self.high)
-
-    def _arrays(self) -> dict[str, Floats]:
-        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+def targets_of(model: Model, years: float | None = None) -> list[Target]:
+    """Every target of the model, or those with this horizon. Raises if there is none."""
+    targets = model.scorer.spec.targets
+    if chosen := [target for target in targets if years in (None, target.years)]:
+        return chosen
+    found = " and ".join(str(find_outcome(t)) for t in targets) or "nothing that can be measured"
+    raise InvalidRequestError("no_target", f"{model.label} estimates {found}", "model")
 
 
 def output_for(model: Model, target: Target) -> Field:
-    for output in model.scorer.spec.outputs:
-        if output.target == target:
-            return output
-    raise InvalidRequestError("no_target", f"{model.label} does not estimate {target}", "model")
+    if not (output := model.scorer.spec.output_for(target)):
+        message = f"{model.label} does not estimate {find_outcome(target)}"
+        raise InvalidRequestError("no_target", message, "model")
+    return output
 
 
 def estimates_of(model: Model, records: Records, answers: Batch) -> Estimates:
-    output = output_for(model, records.target)
-    estimates = Estimates.of(answers, output)
+    outcome = records.outcome
+    output = output_for(model, outcome.target)
+    estimates = outcome.estimates(answers.spread(), output)
     # An output with its target's name comes back as the outcome if a scored file is read.
-    gaps = np.abs(estimates.value - records.outcome)
-    known = gaps[~np.isnan(gaps)]
-    if output.name == records.target.name and len(known) and known.max() < _ROUNDING:
-        message = (
-            f"{output.name} in this file is {model.label}'s own estimate; give the measured one"
-        )
-        raise InvalidRequestError("unusable_cohort", message, output.name)
+    if output.name == outcome.name and not outcome.years:
+        gaps = np.abs(estimates.value - records.observed)
+        if len(known := gaps[~np.isnan(gaps)]) and known.max() < _ROUNDING:
+            message = (
+                f"{output.name} in this file is {model.label}'s own estimate; give the measured one"
+            )
+            raise InvalidRequestError("unusable_cohort", message, output.name)
     return estimates

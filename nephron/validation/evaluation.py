@@ -1,34 +1,42 @@
 """How well a version does on a cohort, alone and beside others on the rows that both score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
-from nephron.errors import InvalidRequestError
-from nephron.quantities import AGE, SEX
+from nephron.columns import Mask
+from nephron.outcomes import Estimates, Outcome
+from nephron.outcomes.outcome import LEAST_TO_EVALUATE, Result
+from nephron.quantities import AGE, EGFR, SEX
 from nephron.spec import Field, Target
-from nephron.statistics import Figure, Figures, gfr
-from nephron.validation.cohort import Records, events_in
-from nephron.validation.estimates import Estimates, estimates_of
-from nephron.validation.figures import LEAST_TO_EVALUATE, brief, computable
+from nephron.statistics import Figures
+from nephron.statistics.tables import FigureTable, Section
+from nephron.validation.baseline import baseline
+from nephron.validation.cohort import Records
+from nephron.validation.comparators import Comparator, best_for
+from nephron.validation.estimates import estimates_of
 from nephron.validation.identities import digest_of
 from nephron.validation.sample import check_enough
-from nephron.validation.targets import yardstick
-from nephron.version import Model
+from nephron.version import Evidence, Model
+
+T = TypeVar("T")
 
 _POOLED = (
     "This cohort mixes populations that the model treats apart. Telling them apart raises the "
     "pooled AUC, so judge it by the subgroups, or evaluate each on its own."
 )
+_SHARE_TO_PLOT = 0.5  # of the patients, that a comparator must score to share their plots
 
 
 @dataclass(frozen=True)
 class Comparison:
     label: str
     digest: str
+    published: bool
     refused: dict[str, int]
     patients: int  # that both scored
     fitted_on: int  # of those; they flatter the comparator
@@ -45,133 +53,180 @@ class Subgroup:
     figures: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Evaluation:
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Result):
+    """One version against one target. What is not in its repr is for plots, and never stored."""
+
     label: str
     digest: str
     target: Target
     data: str  # a digest
+    entered: str  # the years in which the patients did, if the file says
     simulated: bool
     rows: int
     left_out: dict[str, int]
     refused: dict[str, int]
-    patients: int
-    events: int
-    figures: Figures
-    subgroups: list[Subgroup]
+    cautions: list[str]
+    baseline: Section
+    cohort_tables: list[FigureTable]
     comparisons: list[Comparison]
-    # For plots, and never stored: the outcomes, and each model's estimates, NaN where refused.
-    outcome: Floats = field(repr=False)
-    estimates: list[Estimates] = field(repr=False)
-    caveat: str = ""
+    tables: list[FigureTable]
+    strata: dict[str, Result]
+    subgroups: list[Subgroup]
+    outcome: Outcome[Any] = field(repr=False)
+    observed: Any = field(repr=False)  # of the patients that all of `models` scored
+    models: dict[str, Estimates] = field(repr=False)
 
+    def relabelled(self, label: str) -> "Evaluation":
+        def renamed(named: Mapping[str, T]) -> dict[str, T]:
+            return {label if name == self.label else name: each for name, each in named.items()}
 
-def target_of(model: Model, years: float | None = None) -> Target:
-    targets = [output.target for output in model.scorer.spec.outputs if output.target]
-    for target in targets:
-        if years in (None, target.years):
-            return target
-    found = " and ".join(map(str, targets)) or "neither indexed GFR nor a risk, nor urea clearance"
-    raise InvalidRequestError("no_target", f"{model.label} estimates {found}", "model")
+        tables = [replace(table, figures=renamed(table.figures)) for table in self.tables]
+        return replace(self, label=label, tables=tables, models=renamed(self.models))
+
+    def plots(self, prevalences: Sequence[float] = ()) -> dict[str, Any]:
+        """Matplotlib figures, by title."""
+        return self.outcome.plots(self.models, self.observed, prevalences)
 
 
 def evaluate(
     model: Model,
     records: Records,
-    comparators: Sequence[tuple[Model, Mask]] = (),
-    excluded: dict[str, Mask] | None = None,
+    comparators: Sequence[Comparator] = (),
+    excluded: Mapping[str, Mask] | None = None,
+    published: Sequence[Comparator] = (),
 ) -> Evaluation:
-    """Each comparator comes with the rows that it was fitted on. `excluded` is by cause."""
-    target = records.target
-    included, left_out = _choose_rows(records, excluded or {})
-    eligible = included & records.unlabelled.accepted
+    """Measures a model against the outcome that `records` hold, less the rows `excluded` by cause.
+
+    The best of `published` joins the comparators, unless a published one among them does as well.
+    """
+    outcome, observed, inputs = records.outcome, records.observed, model.scorer.spec.inputs
+    eligible, left_out = _choose_rows(records, excluded or {})
     answers = records.score(model.scorer)
     refused, scored = answers.refusals.counts(eligible), eligible & answers.refusals.accepted
     check_enough(records, scored, LEAST_TO_EVALUATE, "to evaluate on", left_out | refused)
-    estimate, outcome = estimates_of(model, records, answers), records.outcome
+    estimates = estimates_of(model, records, answers)
+    published = [each for each in published if each.estimates(outcome.target)]
+
+    def measure(rows: Mask, who: str = "") -> Result:
+        kind = "simulated patients" if records.simulated else "patients"
+        return outcome.result(estimates[rows], observed[rows], kind + who)
 
     def summarise(name: str, rows: Mask) -> Subgroup:
-        return Subgroup(name, int(rows.sum()), brief(target, estimate[rows], outcome[rows]))
+        enough = outcome.computable(own := observed[rows])
+        return Subgroup(name, len(own), outcome.brief(estimates[rows], own) if enough else {})
 
-    figures = yardstick(target).figures(estimate[scored], outcome[scored])
-    if target.years:
-        figures["observed"] = Figure(float(outcome[scored].mean()))
-        figures["kaplan_meier"] = Figure(records.kaplan_meier(included & answers.refusals.accepted))
-    if (covers := estimate.covers(outcome)) is not None:
-        figures["coverage"] = gfr.percentage(covers[scored])
-    groups = ((name, rows & scored) for name, rows in _subgroups(records, model, estimate))
-    comparisons, estimates = [], [estimate[scored]]
-    for other, fitted_on in comparators:
-        theirs = records.score(other.scorer)
-        rival = estimates_of(other, records, theirs)
-        both = scored & theirs.refusals.accepted
-        counts = Comparison(
+    result, comparisons, models = measure(scored), [], {model.label: estimates}
+    for other in _with_published(model, records, scored, comparators, published):
+        theirs = records.score(other.model.scorer, other.assumed)
+        rival, both = estimates_of(other.model, records, theirs), scored & theirs.refusals.accepted
+        comparison = Comparison(
             other.label,
-            other.version.digest,
+            other.model.version.digest,
+            other.is_published,
             theirs.refusals.counts(eligible),
             int(both.sum()),
-            int((both & fitted_on).sum()),
+            0 if other.fitted_on is None else int((both & other.fitted_on).sum()),
         )
-        comparisons.append(_compare(counts, target, estimate[both], rival[both], outcome[both]))
-        estimates.append(rival[scored])
-    identities = records.identities(model.scorer.spec.inputs)
-    events = events_in(target, outcome[scored])
+        if outcome.computable(shared := observed[both]):
+            ours = result if comparison.patients == result.patients else measure(both)
+            difference, p_values = outcome.compare(estimates[both], rival[both], shared)
+            own = outcome.figures(rival[both], shared)
+            comparison = replace(
+                comparison, ours=ours.figures, theirs=own, difference=difference, p_values=p_values
+            )
+            together = _scored_by_all(models, both)
+            if together.sum() >= _SHARE_TO_PLOT * scored.sum() and outcome.computable(
+                observed[together]
+            ):
+                models[other.label] = rival
+        comparisons.append(comparison)
+
+    plotted = _scored_by_all(models, scored)
+    models = {label: each[plotted] for label, each in models.items()}
+    strata = {name: rows & scored for name, rows in records.strata(inputs) if (rows & scored).any()}
+    mixed = {name: rows for name, rows in strata.items() if rows.sum() < result.patients}
+    groups = mixed | {name: rows & scored for name, rows in _subgroups(records, estimates)}
+    cautions = [
+        outcome.caution,
+        _POOLED if mixed else "",
+        _uncompared(model, comparisons, published),
+    ]
     return Evaluation(
-        model.label,
-        model.version.digest,
-        target,
-        digest_of(compress(identities, scored)),
-        records.simulated,
-        records.size,
-        left_out,
-        refused,
-        int(scored.sum()),
-        0 if events is None else int(events.sum()),
-        figures,
-        [summarise(name, rows) for name, rows in groups if rows.any()],
-        comparisons,
-        outcome[scored],
-        estimates,
-        _POOLED if any(_strata(records, model)) else "",
+        **vars(result),
+        label=model.label,
+        digest=model.version.digest,
+        target=outcome.target,
+        data=digest_of(compress(records.identities(inputs), scored)),
+        entered=records.entry_years(scored),
+        simulated=records.simulated,
+        rows=records.size,
+        left_out=left_out,
+        refused=refused,
+        cautions=list(filter(None, cautions)),
+        baseline=baseline(records, inputs, scored),
+        cohort_tables=outcome.describe(observed[scored]),
+        comparisons=comparisons,
+        tables=outcome.tables(models, observed[plotted]),
+        strata={
+            name: measure(rows, f" of {name}") if name in mixed else result
+            for name, rows in strata.items()
+            if outcome.computable(observed[rows])
+        },
+        subgroups=[summarise(name, rows) for name, rows in groups.items() if rows.any()],
+        outcome=outcome,
+        observed=observed[plotted],
+        models=models,
     )
 
 
-def _choose_rows(records: Records, excluded: dict[str, Mask]) -> tuple[Mask, dict[str, int]]:
-    """One row for each patient who is not excluded, and how many others there are, by cause."""
+def _choose_rows(records: Records, excluded: Mapping[str, Mask]) -> tuple[Mask, dict[str, int]]:
+    """One row for each patient who can be evaluated, and how many others there are, by cause."""
     rows, left_out = np.ones(records.size, bool), {}
     for cause, mask in excluded.items():
         left_out[cause], rows = int((rows & mask).sum()), rows & ~mask
     left_out |= records.unlabelled.counts(rows)
-    labelled = rows & records.unlabelled.accepted
-    repeats = labelled & ~records.one_each(labelled)
-    left_out["further rows of one patient"] = int(repeats.sum())
-    return rows & ~repeats, {cause: count for cause, count in left_out.items() if count}
+    chosen = records.one_each(labelled := rows & records.unlabelled.accepted)
+    left_out["further rows of one patient"] = int((labelled & ~chosen).sum())
+    return chosen, {cause: count for cause, count in left_out.items() if count}
 
 
-def _compare(
-    counts: Comparison, target: Target, ours: Estimates, theirs: Estimates, outcome: Floats
-) -> Comparison:
-    if not computable(target, outcome):
-        return counts
-    own, other, difference = yardstick(target).side_by_side(ours, theirs, outcome)
-    tests = yardstick(target).paired_tests(ours, theirs, outcome)
-    return replace(counts, ours=own, theirs=other, difference=difference, p_values=tests)
+def _with_published(
+    model: Model,
+    records: Records,
+    rows: Mask,
+    comparators: Sequence[Comparator],
+    published: Sequence[Comparator],
+) -> list[Comparator]:
+    chosen = [each for each in comparators if each.estimates(records.outcome.target)]
+    offered = [each for each in published if each.model.version.digest != model.version.digest]
+    best = best_for([*(each for each in chosen if each.is_published), *offered], records, rows)
+    is_new = best and best.label not in (each.label for each in chosen)
+    return [*chosen, best] if best and is_new else chosen
 
 
-def _strata(records: Records, model: Model) -> Iterator[tuple[str, Mask]]:
-    """By each input that picks among a model's calibrations, if the cohort mixes them."""
-    for chooser in (f for f in model.scorer.spec.inputs if f.stratifies):
-        words = records.values(chooser)
-        if len(groups := [w for w in words.levels if w and (words == w).any()]) > 1:
-            yield from ((f"{chooser.name} {word}", words == word) for word in groups)
+def _uncompared(model: Model, found: Sequence[Comparison], published: Sequence[Comparator]) -> str:
+    if model.version.evidence is Evidence.PUBLISHED or any(c.published and c.theirs for c in found):
+        return ""
+    if not published:
+        return "No published model of this outcome is installed, so there is none to compare with."
+    needs = (f.name for f in published[0].model.scorer.spec.inputs if f.required and not f.when)
+    return (
+        "No published model could score these patients, so a wrong unit or column would not show. "
+        f"{published[0].model.name} takes {', '.join(needs)}."
+    )
 
 
-def _subgroups(records: Records, model: Model, estimate: Estimates) -> Iterator[tuple[str, Mask]]:
-    yield from _strata(records, model)
-    sex, age = records.values(Field(SEX)), records.values(Field(AGE))
+def _scored_by_all(models: Mapping[str, Estimates], rows: Mask) -> Mask:
+    return reduce(np.logical_and, (estimates.given for estimates in models.values()), rows)
+
+
+def _subgroups(records: Records, estimates: Estimates) -> Iterator[tuple[str, Mask]]:
+    sex, age, egfr = (records.values(Field(kind)) for kind in (SEX, AGE, EGFR))
     yield from (("Women", sex == "F"), ("Men", sex == "M"))
     yield "Age under 18", age < 18
     yield "Age 18 to 39", (age >= 18) & (age < 40)
     yield "Age 40 to 64", (age >= 40) & (age < 65)
-    yield "Age 65 and over", age >= 65
-    yield from yardstick(records.target).bands(records, estimate)
+    yield "Age 65 to 79", (age >= 65) & (age < 80)
+    yield "Age 80 and over", age >= 80
+    yield from records.outcome.subgroups(estimates, records.observed, egfr)

@@ -14,6 +14,7 @@ from nephron.validation.cohort import Records
 from nephron.version import Model
 
 _MAX_CHANCE = 0.1
+_EXPECTED_EARLY = 10  # patients, of whom chance would hardly leave none
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,20 @@ class Marks:
         if strict and rate > chance + (1 - chance) / 4 + 4 * error:
             raise _inseparable("rounded differently or followed for longer")
         return seen
+
+
+def check_remainder(records: Records, seen: Mask) -> None:
+    """Stops if the fit dropped those who left early, as the remaining rows then hold them all."""
+    if not records.outcome.years or seen.all():
+        return
+    early = ~(records.observed.event | records.observed.followed)
+    early &= records.observed.time < 0.9 * records.outcome.years
+    if not early[seen].any() and early[~seen].mean() * seen.sum() > _EXPECTED_EARLY:
+        message = (
+            "the version was fitted on patients in this file, but on none who died or were lost "
+            "early, so the rows that remain would understate the risk; use other patients"
+        )
+        raise InvalidRequestError("overlap", message)
 
 
 def _matches(

@@ -1,115 +1,143 @@
-"""Fits a local intercept and slope to a version, and cross-validates them."""
+"""Fits a version to local patients, by its plugin's method or by a line, and cross-validates it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from nephron.calibration import INTERVAL, Calibration, adjust
-from nephron.columns import Floats, Mask
+from nephron.columns import Floats, Indices, Mask, take
 from nephron.errors import InvalidRequestError, Refusal
-from nephron.golden import invent_patients
-from nephron.refusals import Refusals
-from nephron.rows import plain, row_of
+from nephron.outcomes import Estimates
+from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
 from nephron.scoring import Scorer
+from nephron.spec import Field, Target
 from nephron.validation.cohort import Records
-from nephron.validation.estimates import Estimates, estimates_of, output_for
-from nephron.validation.figures import brief
-from nephron.validation.sample import FITTED_BEFORE, HOLDOUT, draw_sample
-from nephron.validation.support import dense_range
-from nephron.validation.targets import yardstick
-from nephron.validation.training import Fit, describe_fit, evidence_of
-from nephron.version import Model, Version
+from nephron.validation.estimates import estimates_of, output_for
+from nephron.validation.line import LineMethod
+from nephron.validation.sample import FITTED_BEFORE, draw_sample
+from nephron.validation.training import (
+    Fit,
+    describe_fit,
+    evidence_of,
+    in_order,
+    outcomes_to_fit,
+    read_settings,
+)
+from nephron.version import Evidence, Model, Version
 
-FOLDS = 5
-_LEAST = (50, 30)  # patients, and events
+MOST_LEFT_OUT_SINGLY = 500  # patients; beyond that, ten folds say the same far sooner
+_FOLDS = 10
+
+
+class PluginMethod:
+    """A plugin's own recalibration, whose fit is a new set of parameters."""
+
+    def __init__(self, model: Model, recalibrator: Recalibrator) -> None:
+        self.recalibrator, self._plugin = recalibrator, model.version.plugin
+
+    def build(self, fitted: Parameters) -> Estimator:
+        return find_plugin(self._plugin).build(fitted)
+
+    def version(self, fitted: Parameters, evidence: Evidence, provenance: str) -> Version:
+        return Version.create(self._plugin, fitted, evidence, provenance)
+
+
+def method_for(model: Model, target: Target) -> PluginMethod | LineMethod:
+    if model.version.calibration:
+        message = f"{model.label} is recalibrated already; start from the version it was made from"
+        raise InvalidRequestError("recalibrated", message, "model")
+    own = find_plugin(model.version.plugin).recalibrator
+    return PluginMethod(model, own) if own else LineMethod(model, target)
+
+
+def inputs_to_recalibrate(model: Model, target: Target, settings: Mapping[str, Any]) -> list[Field]:
+    own = method_for(model, target).recalibrator
+    chosen = own.inputs(model.version.parameters, read_settings(own.settings, settings))
+    fields = {field.name: field for field in (*model.scorer.spec.inputs, *chosen)}
+    return [field for field in fields.values() if not field.when]
 
 
 def recalibrate(
     model: Model,
     records: Records,
+    settings: Mapping[str, Any] | None = None,
     seed: int = 0,
-    holdout: float = HOLDOUT,
+    holdout: float | None = None,
     origin: str = "",
     parent_fitted_on: Mask | None = None,
 ) -> tuple[Fit, dict[str, dict[str, float]]]:
     """The new version, and figures for the fitted patients before and, cross-validated, after."""
-    check_original(model)
-    name, is_risk = output_for(model, records.target).name, bool(records.target.years)
-    answers = records.score(model.scorer)
-    outputs, line = answers.spread(), yardstick(records.target).line
-    if not (before := estimates_of(model, records, answers)).to_scale:
-        message = f"{name} only ranks patients by {records.target}, so no line can correct it"
-        raise InvalidRequestError("no_target", message, "model")
-    leave_out_fitted(answers.refusals, model, parent_fitted_on)
-    sample = draw_sample(records, model.scorer.spec.inputs, answers.refusals, seed, holdout, _LEAST)
-    rows = np.flatnonzero(sample.fitted)
-    rows = rows[
-        np.lexsort((records.outcome[rows], outputs[name].values[rows]))
-    ]  # in any file order
-    original, outcome = outputs[name].values[rows], records.outcome[rows]
+    base, outcome = model.version, records.outcome
+    method, output = method_for(model, outcome.target), output_for(model, outcome.target)
+    own, inputs = method.recalibrator, inputs_to_recalibrate(model, outcome.target, settings or {})
+    chosen = read_settings(own.settings, settings or {})
+    admitted = records.admit(inputs)
+    clean = admitted.spread()
 
-    intercept, slope = line(original, outcome)
-    if not slope > 0:
-        message = f"the outcome does not rise with {name} in these patients; check the columns"
-        raise InvalidRequestError("unusable_cohort", message)
-    adjusted = adjust(original, intercept, slope, is_risk)
-    calibration = Calibration(
-        output=name,
-        intercept=intercept,
-        slope=slope,
-        covered=dense_range(adjusted),
-        example=_example_within(model.scorer, name, np.quantile(original, [0.1, 0.9]).tolist()),
-    )
-    if not is_risk and set(INTERVAL) <= outputs.keys():
-        residual = np.log(outcome / adjusted)
-        halves = (np.log(outputs[end].values[rows] / original) for end in INTERVAL)
-        calibration["widths"] = [float(np.quantile(residual / half, 0.95)) for half in halves]
+    def fit_on(rows: Indices) -> Parameters:
+        rows, outcomes = outcomes_to_fit(records, rows, own.takes_followup)
+        return own.fit(
+            base.parameters, Patients(take(clean, rows), len(rows), chosen), outcomes, seed
+        )
 
-    fold = ((sample.places[rows] - holdout) / (1 - holdout) * FOLDS).astype(int)
-    predicted = np.empty(len(rows))
-    for inside in (fold == number for number in range(FOLDS)):
-        others = line(original[~inside], outcome[~inside])
-        predicted[inside] = adjust(original[inside], *others, is_risk)
-    after = Estimates.joined(records.size, [(rows, Estimates(predicted))])
-    estimates = {model.label: before, "recalibrated, cross-validated": after}
-    base = model.version
-    provenance = f"{model.label}, recalibrated {describe_fit(records, sample, seed, origin)}."
-    if is_risk:
-        provenance += " The risk is that of a patient who lives, and is followed, to the horizon."
-    version = Version.create(
-        base.plugin, base.parameters, evidence_of(records), provenance, calibration
-    )
-    settings = {"intercept": intercept, "slope": slope, "seed": seed, "holdout": holdout}
-    fit = Fit(version, sample, settings, estimates)
-    return fit, before_and_after(fit, records)
+    def estimate(fitted: Parameters, rows: Indices) -> Estimates:
+        answers = _unbounded(method.build(fitted)).run(take(clean, rows), len(rows), {})
+        return outcome.estimates(answers.spread(), output)
 
-
-def check_original(model: Model) -> None:
-    if model.version.calibration:
-        message = f"{model.label} is recalibrated already; start from the version it was made from"
-        raise InvalidRequestError("recalibrated", message, "model")
-
-
-def leave_out_fitted(refusals: Refusals, model: Model, fitted_on: Mask | None) -> None:
-    if fitted_on is not None:
+    parent = find_plugin(base.plugin).build(base.parameters)
+    # A line is drawn through the parent's answers, so it has nothing for those that it refuses.
+    scorer = model.scorer if isinstance(method, LineMethod) else _unbounded(parent)
+    before = admitted.then(scorer.run(admitted.columns, admitted.size, {}))
+    original = estimates_of(model, records, before)
+    if parent_fitted_on is not None:
         known = Refusal(FITTED_BEFORE, "", f"{model.label} was fitted on them")
-        refusals.add(np.flatnonzero(fitted_on), known)
+        before.refusals.add(np.flatnonzero(parent_fitted_on), known)
+    least = (own.min_patients, own.min_events)
+    sample = draw_sample(records, inputs, before.refusals, seed, holdout, least)
+    rows = _one_each(in_order(records, inputs, sample.fitted), sample.places, seed)
+    singly = len(rows) <= MOST_LEFT_OUT_SINGLY
+    fold = np.arange(len(rows)) % (len(rows) if singly else _FOLDS)
+    with threadpool_limits(1):  # threads would add in another order each time
+        fitted = fit_on(rows)
+        folds = (fold == number for number in range(fold.max() + 1))
+        parts = [(rows[out], estimate(fit_on(rows[~out]), rows[out])) for out in folds]
+    after = f"recalibrated, {'leave-one-out' if singly else 'cross-validated'}"
+    estimates = {model.label: original, after: Estimates.joined(records.size, parts)}
+    how = describe_fit(records, sample, seed, origin)
+    provenance = f"{model.label} ({base.evidence}), recalibrated {how}"
+    version = method.version(fitted, evidence_of(records), provenance)
+    line = {name: v for name, v in (version.calibration or {}).items() if isinstance(v, float)}
+    fit = Fit(
+        version, sample, {**chosen, **line, "seed": seed, "holdout": sample.holdout}, estimates
+    )
+    models, observed = cross_validated(fit, records)
+    enough = outcome.computable(observed)
+    return fit, {n: outcome.brief(each, observed) if enough else {} for n, each in models.items()}
 
 
-def cross_validated(fit: Fit, records: Records) -> tuple[dict[str, Estimates], Floats]:
+def cross_validated(fit: Fit, records: Records) -> tuple[dict[str, Estimates], Any]:
     """The estimates before and after, and the outcomes, once for each patient who has both."""
     rows = records.one_each(np.all([each.given for each in fit.estimates.values()], axis=0))
-    return {label: each[rows] for label, each in fit.estimates.items()}, records.outcome[rows]
+    return {label: each[rows] for label, each in fit.estimates.items()}, records.observed[rows]
 
 
-def before_and_after(fit: Fit, records: Records) -> dict[str, dict[str, float]]:
-    estimates, outcome = cross_validated(fit, records)
-    return {label: brief(records.target, each, outcome) for label, each in estimates.items()}
+def _one_each(rows: Indices, places: Floats, seed: int) -> Indices:
+    """A patient's further rows would pass for more evidence against the parent."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    return shuffled[np.unique(places[shuffled], return_index=True)[1]]
 
 
-def _example_within(scorer: Scorer, name: str, ends: list[float]) -> dict[str, Any]:
-    for inputs, _ in invent_patients(scorer.spec):
-        (outcome,) = scorer.score_rows([row_of(inputs)], {})
-        if not isinstance(outcome, Refusal) and ends[0] < plain(outcome)[name] < ends[1]:
-            return inputs
-    raise InvalidRequestError("unusable_cohort", f"these patients all have nearly the same {name}")
+def _unbounded(estimator: Estimator) -> Scorer:
+    """Gives even the estimates that the model distrusts: they show what most needs correcting."""
+    outputs = [replace(output, supported=None) for output in estimator.spec.outputs]
+
+    def score(patients: Patients) -> Mapping[str, Any]:
+        values = estimator.score(patients)
+        for refusal, rows in patients.refusals.groups():
+            if any(refusal.field == output.name for output in outputs):
+                patients.refusals.codes[rows] = 0
+        return values
+
+    return Scorer(Estimator(replace(estimator.spec, outputs=outputs), score))

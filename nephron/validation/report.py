@@ -1,68 +1,126 @@
-"""Evaluations as one HTML page that needs nothing else."""
+"""Evaluations as one HTML page that needs nothing else, and as JSON."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
+from nephron.plots import as_png
+from nephron.statistics.tables import Section, by_column
 from nephron.validation.cohort import Records
 from nephron.validation.evaluation import Evaluation
-from nephron.validation.figures import computable
-from nephron.validation.plots import draw
 from nephron.validation.recalibrating import cross_validated
-from nephron.validation.summary import Section, by_column, headline, sections
-from nephron.validation.targets import yardstick
+from nephron.validation.summary import INTERVALS, sections
 from nephron.validation.training import Fit
+from nephron.version import Model
+
+_SIMULATED = (
+    "These patients are simulated. This says nothing of real ones, and does not count towards "
+    "promotion."
+)
 
 
 @dataclass(frozen=True)
 class Part:
+    """What the page says of one target."""
+
     title: str
     headline: str
-    simulated: bool
-    sections: Sequence[Section]
-    pictures: Mapping[str, bytes]
-    digest: str
-    data: str
+    cautions: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    note: str = ""
 
 
-def render_report(evaluation: Evaluation | None, pictures: Mapping[str, bytes], *more: Part) -> str:
-    parts = [*([_evaluated(evaluation, pictures)] if evaluation else []), *more]
+@dataclass(frozen=True)
+class Evaluated:
+    """A version's evaluations on one cohort, one for each target that the cohort can show."""
+
+    model: Model = field(repr=False)
+    evaluations: Sequence[Evaluation]
+    skipped: Mapping[str, str]  # the other targets, in words, and why
+    origin: str  # who the patients were, and when
+    unseen: bool  # whether any that it was fitted on could be told, and so were left out
+    day: date = field(default_factory=date.today)
+    report: str = field(default="", repr=False)  # HTML
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """That of the first target."""
+        return self.evaluations[0]
+
+    def of(self, model: Model) -> "Evaluated":
+        """The same, once the version has been registered and has its number."""
+        evaluations = [each.relabelled(model.label) for each in self.evaluations]
+        return replace(self, model=model, evaluations=evaluations)
+
+    def facts(self) -> dict[str, str]:
+        """What was evaluated, on whom and when."""
+        version, spec, first = self.model.version, self.model.scorer.spec, self.evaluation
+        return {
+            "Model": f"{self.model.label}: {spec.title}",
+            "Made from": f"{version.evidence}. {version.provenance}",
+            "Meant for": spec.population,
+            "Cohort": self.origin or "Not stated. Say who, where and when with --origin",
+            "Entered": first.entered or "Not in the file, which has no index_date or index_year",
+            "Evaluated": self.day.isoformat(),
+            "Version": version.digest,
+        }
+
+    def to_json(self) -> str:
+        """Every figure in full, with null for one that has no finite value."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, date):
+                return value.isoformat()
+            return {f.name: getattr(value, f.name) for f in fields(value) if f.repr}
+
+        finite = json.loads(json.dumps(self, default=plain), parse_constant=lambda _: None)
+        return json.dumps({"format": 1, "model": self.model.label} | finite, indent=1)
+
+
+def render_report(title: str, facts: Mapping[str, str], parts: Sequence[Part]) -> str:
     environment = jinja2.Environment(autoescape=True)
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
-    source = Path(__file__).with_name("report.html").read_text()
-    return environment.from_string(source).render(parts=parts) if parts else ""
+    template = environment.from_string(Path(__file__).with_name("report.html").read_text())
+    return template.render(title=title, facts=facts, parts=parts) if parts else ""
+
+
+def part_of(evaluation: Evaluation, prevalences: Sequence[float] = ()) -> Part:
+    plotted = f"The plots have the {len(evaluation.observed):,} patients whom all in them scored."
+    return Part(
+        f"Against {evaluation.outcome}",
+        evaluation.headline,
+        [*([_SIMULATED] if evaluation.simulated else []), *evaluation.cautions],
+        sections(evaluation),
+        _pictures(evaluation.plots(prevalences)),
+        f"{plotted} Data {evaluation.data}",
+    )
 
 
 def cross_validation(fit: Fit, records: Records) -> list[Part]:
     """A part for a recalibration, and none for any other fit."""
     if not fit.estimates:
         return []
-    (estimates, outcome), target = cross_validated(fit, records), records.target
-    if not computable(target, outcome):
+    (estimates, observed), outcome = cross_validated(fit, records), records.outcome
+    if not outcome.computable(observed):
         return []
-    figures = {label: yardstick(target).figures(each, outcome) for label, each in estimates.items()}
+    figures = {label: outcome.figures(each, observed) for label, each in estimates.items()}
     part = Part(
-        f"Before and after recalibration, against {target}",
-        f"On the {len(outcome):,} fitted patients, each estimated by a fit that left them out",
-        records.simulated,
-        [by_column("Accuracy", figures, yardstick(target).NOTE)],
-        draw(target, estimates, outcome),
-        fit.version.digest,
-        fit.sample.digest,
+        f"Before and after recalibration, against {outcome}",
+        f"On the {len(observed):,} fitted patients, each estimated by a fit that left them out",
+        list(filter(None, [_SIMULATED if records.simulated else "", outcome.caution])),
+        [by_column("Accuracy", figures, f"{outcome.note} {INTERVALS}")],
+        _pictures(outcome.plots(estimates, observed)),
+        f"Data {fit.sample.digest}",
     )
     return [part]
 
 
-def _evaluated(evaluation: Evaluation, pictures: Mapping[str, bytes]) -> Part:
-    return Part(
-        f"{evaluation.label} against {evaluation.target}",
-        headline(evaluation),
-        evaluation.simulated,
-        sections(evaluation),
-        pictures,
-        evaluation.digest,
-        evaluation.data,
-    )
+def _pictures(figures: Mapping[str, Any]) -> dict[str, bytes]:
+    return {title: as_png(figure) for title, figure in figures.items()}

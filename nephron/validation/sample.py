@@ -10,31 +10,23 @@ import numpy as np
 from nephron.columns import Floats, Mask
 from nephron.errors import InvalidRequestError, Reason
 from nephron.refusals import Refusals
-from nephron.residual import PRESERVED
 from nephron.spec import Field
-from nephron.validation.cohort import SHORT_FOLLOWUP, Records, events_in
+from nephron.validation.cohort import Records
 from nephron.validation.identities import digest_of
+from nephron.validation.sanity import check_varied
 
 HOLDOUT = 0.2
 WORTH_HOLDING_OUT = (30, 15)  # patients, and events
 MAX_FAULTY_SHARE = 0.02
-MAX_INFLATION = 1.25
 FITTED_BEFORE = "fitted_before"
 # Real files have gaps and patients of other kinds. Any other refusal is a fault in the file.
-_EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, SHORT_FOLLOWUP, FITTED_BEFORE)
-_SIDES = {
-    "krt": ("events", "non-events"),
-    "urea_clearance": (
-        f"patients with {PRESERVED:g} mL/min or more",
-        f"patients under {PRESERVED:g} mL/min",
-    ),
-}
+_EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, FITTED_BEFORE)
 
 
 @dataclass(frozen=True)
 class Sample:
     fitted: Mask
-    held_out: Mask  # with its share of those whose follow-up was too short
+    held_out: Mask  # with its share of those whose outcome is unknown
     # Where each patient stands, from 0 to 1, in an order that the seed and their values decide.
     places: Floats
     left_out: dict[str, int]
@@ -75,7 +67,8 @@ def draw_sample(
         holdout = 0 if small else HOLDOUT
     fitted = usable & (places >= holdout)
     check_enough(records, fitted, least, "to fit on", left_out)
-    _check_outcomes(records, admitted, usable)
+    if not records.outcome.years:
+        check_varied({records.outcome.name: records.observed[usable]})
     digest = digest_of(compress(records.identities(inputs, digits=12), usable))
     return Sample(fitted, admitted & (places < holdout), places, left_out, digest, holdout)
 
@@ -100,28 +93,12 @@ def check_enough(
 
 def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[int, str, int] | None:
     """How many there are of something that `rows` have too few of, and how many it takes."""
-    groups = {"patients": (rows, least[0])}
-    if (events := events_in(records.target, records.outcome)) is not None:
-        sides = zip(_SIDES[records.target.name], (events, ~events), strict=True)
-        groups |= {things: (rows & side, least[1]) for things, side in sides}
-    for things, (members, needed) in groups.items():
-        if (count := records.count_patients(members)) < needed:
+    observed = records.observed[records.one_each(rows)]
+    counts = {"patients": len(observed)} | records.outcome.counts(observed)
+    for things, count in counts.items():
+        if count < (needed := least[things != "patients"]):
             return count, things, needed
     return None
-
-
-def _check_outcomes(records: Records, admitted: Mask, usable: Mask) -> None:
-    outcomes, years = records.outcome[usable], records.target.years
-    if not np.ptp(outcomes):
-        raise _unusable(f"{records.target.name} is the same in every row", {})
-    # Leaving out those who left early keeps all the events, and so overstates the risk.
-    if years and outcomes.mean() > MAX_INFLATION * (risk := records.kaplan_meier(admitted)):
-        problem = (
-            f"too many patients leave before {years:g} years: {outcomes.mean():.1%} of the rest "
-            f"have an event, against {risk:.1%} by Kaplan-Meier; use a shorter horizon, or "
-            "patients who entered earlier"
-        )
-        raise _unusable(problem, {})
 
 
 def _unusable(problem: str, left_out: dict[str, int]) -> InvalidRequestError:

@@ -9,12 +9,12 @@ from threadpoolctl import threadpool_limits
 
 from nephron.columns import Indices, Mask, take
 from nephron.errors import InvalidRequestError
+from nephron.outcomes import Estimates
 from nephron.plugin import Options, Patients, Trainer, find_plugin
 from nephron.rows import plain, row_of
 from nephron.scoring import Batch, read_choices
 from nephron.spec import Field
 from nephron.validation.cohort import Records
-from nephron.validation.estimates import Estimates
 from nephron.validation.sample import HOLDOUT, Sample, draw_sample
 from nephron.version import Evidence, Version
 
@@ -60,10 +60,11 @@ def train(
     sample = draw_sample(records, inputs, admitted.refusals, seed, holdout, least)
 
     order = in_order(records, inputs, sample.fitted)
+    order, outcomes = outcomes_to_fit(records, order, trainer.takes_followup)
     patients = Patients(take(clean, order), len(order), chosen)
     with threadpool_limits(1):  # threads would add in another order each time
-        parameters = trainer.fit(patients, records.outcome[order], seed)
-    provenance = f"Fitted {describe_fit(records, sample, seed, origin)}."
+        parameters = trainer.fit(patients, outcomes, seed)
+    provenance = f"Fitted {describe_fit(records, sample, seed, origin)}"
     version = Version.create(plugin, parameters, evidence_of(records), provenance)
     return Fit(version, sample, {**chosen, "seed": seed, "holdout": holdout})
 
@@ -74,6 +75,14 @@ def in_order(records: Records, inputs: Sequence[Field], rows: Mask) -> Indices:
     return np.array(sorted(np.flatnonzero(rows), key=exact.__getitem__))
 
 
+def outcomes_to_fit(records: Records, rows: Indices, takes_followup: bool) -> tuple[Indices, Any]:
+    """The rows that a plugin's `fit` gets, and their outcomes in the form that it takes."""
+    if takes_followup:
+        return rows, records.observed[rows]
+    outcomes, known = records.outcome.plain(records.observed[rows])
+    return rows[known], outcomes[known]
+
+
 def evidence_of(records: Records) -> Evidence:
     return Evidence.SIMULATED if records.simulated else Evidence.REFIT
 
@@ -82,4 +91,5 @@ def describe_fit(records: Records, sample: Sample, seed: int, origin: str) -> st
     who = "simulated patients" if records.simulated else "patients"
     source = f"; {origin}" if origin else ""
     count = records.count_patients(sample.fitted)
-    return f"on {count:,} {who} (data {sample.digest[:19]}, seed {seed}){source}"
+    data = f"data {sample.digest[:19]}, seed {seed}"
+    return f"on {count:,} {who} ({data}){source}. {records.outcome.caution}".strip()

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from nephron.errors import InvalidRequestError
+from nephron.outcomes.outcome import LEAST_TO_EVALUATE
+from nephron.statistics.tables import Section, by_row, p_value
 from nephron.validation.cohort import Cohort
 from nephron.validation.estimates import estimates_of
-from nephron.validation.figures import LEAST_TO_EVALUATE, brief
 from nephron.validation.overlap import Marks
 from nephron.validation.sample import HOLDOUT, check_enough
-from nephron.validation.summary import TESTS, Section, by_row, p_value
-from nephron.validation.targets import yardstick
+from nephron.validation.summary import TESTS
 from nephron.validation.training import find_trainer, train
 from nephron.version import Model
 
@@ -60,7 +60,7 @@ def compare_variants(
         label: estimates_of(model, tests, tests.score(model.scorer))
         for label, model in zip([*(m.label for m in known), *fits], models, strict=True)
     }
-    rows = ~np.isnan(tests.outcome + sum(each.value for each in estimates.values()))
+    rows = np.all([tests.unlabelled.accepted, *(each.given for each in estimates.values())], axis=0)
     sample = next(iter(fits.values())).sample
     if external:
         fitted = Marks.of(records, models[-1], b"").tally(sample.fitted)
@@ -70,13 +70,13 @@ def compare_variants(
     rows = tests.one_each(rows)
     check_enough(tests, rows, LEAST_TO_EVALUATE, "that every model scores", {})
 
-    outcome, reference = tests.outcome[rows], next(iter(estimates))
+    outcome, observed, reference = tests.outcome, tests.observed[rows], next(iter(estimates))
     figures = {
-        label: brief(target, estimate[rows], outcome) for label, estimate in estimates.items()
+        label: outcome.brief(estimate[rows], observed) for label, estimate in estimates.items()
     }
     table = by_row(f"Variants of {plugin}", "Model", figures)
     tested = [
-        yardstick(target).paired_tests(e[rows], estimates[reference][rows], outcome)
+        outcome.compare(e[rows], estimates[reference][rows], observed)[1]
         for e in estimates.values()
     ]
     note = (
@@ -87,6 +87,7 @@ def compare_variants(
             {f.name for n in skipped for f in inputs[n] if f.required} - {f.name for f in common}
         )
         note += f" {len(skipped)} variants are left out for want of {', '.join(lacking)}."
+    note = f"{note} {outcome.caution}".strip()
     body = [[*row, *map(p_value, p.values())] for row, p in zip(table.rows, tested, strict=True)]
     body[0][len(table.headers) :] = []
     return Section(table.title, [*table.headers, *map(TESTS.__getitem__, tested[0])], body, note)

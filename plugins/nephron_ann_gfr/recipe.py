@@ -5,14 +5,13 @@ Prints the figures that docs/ann-gfr.md gives.
 
 import sys
 
-import numpy as np
-
 from nephron import Version
 from nephron.columns import Mask
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort, Records
+from nephron.validation.comparators import Comparator
 from nephron.validation.evaluation import Evaluation, evaluate
-from nephron.validation.summary import headline, sections
+from nephron.validation.summary import sections
 from nephron.validation.training import train
 from nephron.version import Model, bundled_versions
 from nephron_ann_gfr import plugin
@@ -45,9 +44,7 @@ def main(lyon_path: str, ark_path: str) -> None:
     known = [Model(n, "1", v, v.load()) for n, v in bundled_versions() if n in wanted]
 
     def on(records: Records, **excluded: Mask) -> Evaluation:
-        evaluation = evaluate(
-            model, records, [(m, np.zeros(records.size, bool)) for m in known], excluded
-        )
+        evaluation = evaluate(model, records, [*map(Comparator, known)], excluded)
         for section in sections(evaluation):
             print(
                 section.title,
@@ -59,7 +56,7 @@ def main(lyon_path: str, ark_path: str) -> None:
 
     held_out, external = on(lyon, fitted=~fit.sample.held_out), on(ark)
     provenance = (
-        f"{fit.version.provenance} Held out: {headline(held_out)}. ARK: {headline(external)}."
+        f"{fit.version.provenance} Held out: {held_out.headline}. ARK: {external.headline}."
     )
     version = Version.create(
         "ann-gfr", {**fit.version.parameters, **ABOUT}, fit.version.evidence, provenance

@@ -21,4 +21,11 @@ def build(parameters: Parameters) -> Estimator:
     return estimator
 
 
-plugin = Plugin(build, bundled=Path(__file__).parent / "versions", research=["vilar-2015"])
+_FOR_GFR = ("ckd-epi-2021-cr", "ekfc-cr", "ckd-epi-2012-cys", "ckid-u25-cr", "ckid-u25-cys")
+plugin = Plugin(
+    build,
+    bundled=Path(__file__).parent / "versions",
+    research=["vilar-2015"],
+    comparators={name: {} for name in (*_FOR_GFR, "vilar-2015")}
+    | {name: {"region": "other"} for name in ("kfre-4", "kfre-6", "kfre-8")},
+)

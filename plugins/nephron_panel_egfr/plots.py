@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import polars as pl
 from matplotlib.figure import Figure
 
-from nephron.validation.plots import new_panels
+from nephron.plots import new_panels
 from nephron_panel_egfr.paper_methods import DETECTORS, ESTIMATORS
 
 Plot: TypeAlias = Callable[[pl.DataFrame], Figure]

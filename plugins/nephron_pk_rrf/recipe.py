@@ -8,9 +8,9 @@ import numpy as np
 from nephron import Field, Version
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.simulation import simulate
+from nephron.statistics.tables import shown
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.evaluation import evaluate
-from nephron.validation.summary import headline, shown
 from nephron.validation.training import train
 from nephron.version import Model
 from nephron_pk_rrf import plugin
@@ -34,7 +34,7 @@ def main() -> None:
         model = Model(name, "1", fit, fit.load())
         evaluation = evaluate(model, fresh)
         provenance = (
-            f"{fit.provenance} Fresh: {headline(evaluation)}. No real patient has tested it."
+            f"{fit.provenance} Fresh: {evaluation.headline}. No real patient has tested it."
         )
         version = Version.create("pk-rrf", fit.parameters, fit.evidence, provenance)
         version.write_if_changed(plugin.bundled / f"{name}.json")

@@ -34,9 +34,9 @@ def read(cohort: Cohort) -> tuple[Floats, dict[str, int]]:
     clean, refusals = admitted.spread(), admitted.refusals
     refusals.absorb(records.unlabelled, np.arange(records.size))
     check_faults(records, refusals)
-    table = np.column_stack([records.outcome, *(clean[field.name].values for field in _FIELDS)])
+    table = np.column_stack([records.observed, *(clean[field.name].values for field in _FIELDS)])
     # Their zeros are exact, and would pass for precise measurements.
-    anuric = refusals.accepted & (records.outcome == 0)
+    anuric = refusals.accepted & (records.observed == 0)
     usable = refusals.accepted & ~anuric
     rows = records.one_each(usable)
     more = {"anuric": anuric.sum(), "further rows of one patient": (usable & ~rows).sum()}

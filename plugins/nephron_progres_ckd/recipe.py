@@ -8,11 +8,11 @@ from itertools import product
 
 import numpy as np
 import polars as pl
+from nephron.validation.figures import brief
 
 from nephron import Target, Version
 from nephron.columns import Floats
 from nephron.validation.cohort import Cohort, Records
-from nephron.validation.figures import brief
 from nephron.validation.training import train
 from nephron.version import bundled_versions
 from nephron_progres_ckd import plugin

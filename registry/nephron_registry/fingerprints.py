@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -15,16 +16,24 @@ from nephron.errors import InvalidRequestError
 from nephron.site_secrets import secret_in
 from nephron.validation.cohort import Records
 from nephron.validation.overlap import Marks
-from nephron.version import Model
-from nephron_registry.store import FINGERPRINTS, Store
+from nephron.version import Evidence, Model
+from nephron_registry.registry import Registry
+from nephron_registry.store import FINGERPRINTS
 
 _FILE = "fitted-rows.json"
-_INPUTS = "nephron.inputs"
+_INPUTS, _PARTIAL = "nephron.inputs", "nephron.partial"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    hashes: Counter[str]
+    inputs: Sequence[str]  # that were hashed; none stands for all of the version's
+    whole: bool  # false if it was made from a version whose patients are not known
 
 
 class Fingerprints:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._store = registry, registry.store
 
     @cached_property
     def key(self) -> bytes:
@@ -34,33 +43,42 @@ class Fingerprints:
         return secret_in(settings.state("site_secret")).encode()
 
     def take(
-        self, model: Model, records: Records, fitted: Mask, parent: Model | None
-    ) -> tuple[Counter[str], list[str]]:
-        """The hashes of a new version's patients and its parent's, and the inputs hashed."""
+        self, model: Model, records: Records, fitted: Mask, parent: Model | None = None
+    ) -> Fitted:
+        """The hashes of a new version's patients, and of its parent's."""
         inherited, inputs = Counter[str](), list[str]()
         if parent and (inherited := self.of(parent.version.digest)):
             # The parent's patients are known by the parent's inputs, whatever this version adds.
-            inputs = self._inputs(parent.version.digest)
+            inputs = self._tag(parent, _INPUTS).split()
             inputs = inputs or [f.name for f in parent.scorer.spec.inputs if not f.when]
         hashes = Marks.of(records, model, self.key, inputs).tally(fitted)
         hashes.update(inherited)
-        return hashes, inputs
+        # A bundled version's cohorts are named in its provenance, and are no site's own.
+        bundled = parent and self._registry.is_bundled(parent.name, parent.version.digest)
+        return Fitted(hashes, inputs, whole=not parent or bundled or self.knows(parent))
+
+    def knows(self, model: Model) -> bool:
+        """Whether every real patient that the version was fitted on can be recognised."""
+        if self.of(model.version.digest, strict=False):
+            return not self._tag(model, _PARTIAL)
+        return model.version.evidence in (Evidence.PUBLISHED, Evidence.SIMULATED)
 
     def recognise(self, model: Model, records: Records, strict: bool = True) -> Mask:
         """The rows that the version was fitted on."""
         if not (fitted := self.of(model.version.digest, strict)):
             return np.zeros(records.size, bool)
-        marks = Marks.of(records, model, self.key, self._inputs(model.version.digest))
+        marks = Marks.of(records, model, self.key, self._tag(model, _INPUTS).split())
         return marks.recognise(fitted, strict)
 
-    def save(self, name: str, digest: str, hashes: Counter[str], inputs: Sequence[str]) -> None:
+    def save(self, name: str, digest: str, fitted: Fitted) -> None:
         """Called before the version is registered, so that it never exists without them."""
         if self.of(digest, strict=False):
             return
-        tags = {"nephron.key": self._key_name, _INPUTS: " ".join(inputs)}
+        tags = {"nephron.key": self._key_name, _INPUTS: " ".join(fitted.inputs)}
+        tags |= {} if fitted.whole else {_PARTIAL: "its parent's patients are not known"}
         with self._store.run(FINGERPRINTS, name, tags) as run, self._store.mlflow() as client:
             with tempfile.TemporaryDirectory() as folder:
-                Path(folder, _FILE).write_text(json.dumps(hashes, sort_keys=True))
+                Path(folder, _FILE).write_text(json.dumps(fitted.hashes, sort_keys=True))
                 self._store.put(run.info.run_id, folder)
             client.set_tag(run.info.run_id, "nephron.fitted", digest)
 
@@ -78,10 +96,9 @@ class Fingerprints:
             raise InvalidRequestError("other_site_secret", message)
         return Counter()
 
-    def _inputs(self, digest: str) -> list[str]:
-        """The inputs that were hashed. Empty stands for all of the version's."""
-        runs = self._store.runs(FINGERPRINTS, "nephron.fitted", digest)
-        return next((run.data.tags.get(_INPUTS, "").split() for run in runs), [])
+    def _tag(self, model: Model, name: str) -> str:
+        runs = self._store.runs(FINGERPRINTS, "nephron.fitted", model.version.digest)
+        return next((run.data.tags.get(name, "") for run in runs), "")
 
     @property
     def _key_name(self) -> str:

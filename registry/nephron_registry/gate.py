@@ -1,56 +1,21 @@
 """The promotion gate: what recorded evaluations must show before a version may be champion."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
+from nephron.outcomes import Bar, find_outcome
+from nephron.outcomes.outcome import Result
+from nephron.spec import Range, Target
+from nephron.statistics import Figure, Figures
+from nephron.statistics.tables import shown, title_of
 
-from nephron.residual import PRESERVED
-from nephron.spec import Quantity, Range, Spec
-from nephron.statistics import Figure
-
-
-@dataclass(frozen=True)
-class Bar:
-    """What an evaluation against one target must reach."""
-
-    enough: str  # in words
-    patients: int
-    events: int
-    non_events: int
-    limits: Mapping[str, Range]  # by figure, where the evaluation has it
-
-
-BARS = {
-    "mgfr": Bar("100 patients", 100, 0, 0, {"p30": Range(75)}),
-    "krt": Bar(
-        "100 events", 0, 100, 0, {"auc": Range(0.7), "observed_over_expected": Range(0.5, 2)}
-    ),
-    "urea_clearance": Bar(
-        f"100 patients, with 30 on each side of {PRESERVED:g} mL/min",
-        100,
-        30,
-        30,
-        {
-            "auc": Range(0.7),
-            "observed_over_expected": Range(0.75, 1.5),
-            "mean_error": Range(-0.5, 0.5),
-        },
-    ),
-}
-_TITLES = {
-    "p30": ("P30", "%"),
-    "auc": ("AUC", ""),
-    "brier": ("Brier score", ""),
-    "observed_over_expected": ("observed / expected", ""),
-    "mean_error": ("the mean error", " mL/min"),
-    "mae": ("mean absolute error", " mL/min"),
-}
 MAX_EXTRA_REFUSED = 0.1  # of the patients, beyond what the champion refuses
-MIN_RANGE_SHARE = 0.6  # of the champion's supported range
-SUSPECT_P30, SUSPECT_AUC = 50, 0.55
+SUPERSEDED = "superseded, as its method left out patients who died or were lost"
 OVERRIDES = (
     "few-patients",
+    "unevaluated",
+    "unknown-training",
+    "no-comparator",
     "low-accuracy",
     "worse-than-champion",
     "suspect-cohort",
@@ -60,139 +25,157 @@ OVERRIDES = (
     "no-outcome",
 )
 
+Objections = Iterator[tuple[str, str]]  # each with the override that it needs
+
 
 @dataclass(frozen=True)
 class Rival:
     """How the version did against another, on the patients that both scored."""
 
     refused: int
-    figures: dict[str, Figure]  # the other's own
-    difference: dict[str, Figure]
+    figures: Figures  # the other's own
+    difference: Figures
+    published: bool
 
 
-@dataclass(frozen=True)
-class Recorded:
-    """What the gate needs of an evaluation. It holds no patient that the version was fitted on."""
+@dataclass(frozen=True, kw_only=True)
+class Recorded(Result):
+    """What the gate needs of an evaluation against one target."""
 
-    headline: str
+    target: Target
+    day: str
+    origin: str
     simulated: bool
-    patients: int
-    events: int
+    unseen: bool  # whether the patients that the version was fitted on were known, and left out
     refused: int
-    figures: dict[str, Figure]
     rivals: dict[str, Rival]  # by digest
+    strata: dict[str, Result]  # as under "region=uk"
     withdrawn: bool = False  # its run was deleted in MLflow
-    target: str = ""  # its name. The earliest records lack it, and their figures tell
+    superseded: bool = False  # a risk, measured without those who died or were lost
 
     @property
     def bar(self) -> Bar:
-        return BARS[self.target or ("krt" if "auc" in self.figures else "mgfr")]
+        return find_outcome(self.target).bar
 
     @property
     def is_enough(self) -> bool:
-        bar, others = self.bar, self.patients - self.events
-        return (
-            self.patients >= bar.patients and self.events >= bar.events and others >= bar.non_events
-        )
+        return _is_enough(self, self.bar)
+
+    @property
+    def counts(self) -> bool:
+        return not (self.simulated or self.withdrawn or self.superseded)
+
+    @property
+    def standing(self) -> str:
+        """Whether it counts towards promotion, and if not why."""
+        causes = {
+            f"no: {SUPERSEDED}": self.superseded,
+            "no: withdrawn": self.withdrawn,
+            "no: simulated patients": self.simulated,
+            "only against it: its own patients may be in the cohort": not self.unseen,
+        }
+        return next((cause for cause, holds in causes.items() if holds), "yes")
 
 
-def objections(evaluations: Sequence[Recorded], champion: str | None) -> dict[str, str]:
-    """By the override that each needs. `champion` is the present one's digest.
+def shortcomings(evaluations: Sequence[Recorded], champion: str | None) -> Objections:
+    """What the evaluations show to be wrong. `champion` is the present one's digest.
 
-    Every large enough evaluation counts, so a bad one cannot be buried under a later, kinder one.
+    Every large enough one counts, so a bad one cannot be buried under a later, kinder one.
     """
-    found = {}
-    if withdrawn := [evaluation.headline for evaluation in evaluations if evaluation.withdrawn]:
-        found["withdrawn"] = f"these evaluations were deleted: {'; '.join(withdrawn)}"
-    evaluations = [evaluation for evaluation in evaluations if not evaluation.withdrawn]
+    for evaluation in evaluations:
+        bar, said = evaluation.bar, evaluation.headline
+        for result in {r.headline: r for r in (*evaluation.strata.values(), evaluation)}.values():
+            if shortfall := _outside(
+                result.figures, bar.limits, surely=not _is_enough(result, bar)
+            ):
+                yield "low-accuracy", f"{shortfall}: {result.headline}"
+        compared = [rival for rival in evaluation.rivals.values() if rival.figures]
+        judges = [rival for rival in compared if rival.published] or compared
+        faults = [
+            _outside(r.figures, bar.plausible, surely=not evaluation.is_enough) for r in judges
+        ]
+        if faults and all(faults):
+            advice = "so check the file's units and columns"
+            yield (
+                "suspect-cohort",
+                f"for the model that it was set beside, {faults[0]}, {advice}: {said}",
+            )
+        rival = evaluation.rivals.get(champion or "")
+        if rival and rival.difference and (deficit := _worse(evaluation, rival)):
+            yield "worse-than-champion", f"{deficit}: {said}"
+
+
+def gaps(evaluations: Sequence[Recorded], champion: str | None, comparable: bool) -> Objections:
+    """What one target's evaluations fail to show. It is `comparable` with a published model."""
     if not (counted := [evaluation for evaluation in evaluations if evaluation.is_enough]):
         counted = list(evaluations)
         largest = max(counted, key=lambda evaluation: (evaluation.events, evaluation.patients))
-        found["few-patients"] = (
-            f"it takes {largest.bar.enough}, and its largest evaluation is {largest.headline}"
+        needs = f"it takes {_enough(largest.bar)}, and its largest evaluation is {largest.headline}"
+        yield "few-patients", needs
+    if not any(evaluation.unseen for evaluation in counted):
+        yield (
+            "unknown-training",
+            (
+                "Nephron does not know which patients it was fitted on, so they may be among those "
+                "it was evaluated on; give them to `nephron register --fitted-on` and evaluate it "
+                "again, or say in the reason why they cannot be"
+            ),
         )
-    for evaluation in counted:
-        if shortfall := _under_floor(evaluation):
-            found["low-accuracy"] = f"{shortfall}: {evaluation.headline}"
-        rivals = [rival for rival in evaluation.rivals.values() if rival.figures]
-        if rivals and all(map(_is_implausible, rivals)):
-            found["suspect-cohort"] = (
-                "every model that it was compared with does implausibly badly here, so "
-                f"check the file's units and columns: {evaluation.headline}"
+    rivals = [(d, r) for each in counted for d, r in each.rivals.items() if r.difference]
+    if comparable and not any(rival.published for _, rival in rivals):
+        yield (
+            "no-comparator",
+            (
+                "no evaluation sets it beside a published model, so a wrong unit would not show; "
+                "evaluate it on a file that has such a model's inputs too"
+            ),
+        )
+    if champion and champion not in dict(rivals):
+        yield (
+            "worse-than-champion",
+            (
+                "no evaluation compares it with the present champion; evaluate it on patients that "
+                "both can score"
+            ),
+        )
+
+
+def _is_enough(result: Result, bar: Bar) -> bool:
+    has_events = result.events >= bar.events and result.non_events >= bar.non_events
+    return result.patients >= bar.patients and has_events
+
+
+def _enough(bar: Bar) -> str:
+    needs = {"patients": bar.patients, "events": bar.events, "non-events": bar.non_events}
+    return " and ".join(f"{count} {things}" for things, count in needs.items() if count)
+
+
+def _outside(figures: Figures, limits: Mapping[str, Range], surely: bool) -> str:
+    """The first figure beyond its limits. With few patients, `surely` asks that of its interval."""
+    for name in (name for name in limits if name in figures):
+        figure, (low, high) = figures[name], limits[name].ends
+        least, most = (figure.low, figure.high) if surely else (figure.value, figure.value)
+        if least is not None and most is not None and not (most >= low and least <= high):
+            return (
+                f"{_title(name)} is {shown(name, figure.value)}, not {limits[name].describe('1')}"
             )
-    if champion:
-        compared = [e for e in counted if champion in e.rivals and e.rivals[champion].difference]
-        if not compared:
-            found["worse-than-champion"] = (
-                "no evaluation compares it with the present champion; evaluate it on patients "
-                "that both can score"
-            )
-        for evaluation in compared:
-            if deficit := _worse(evaluation, evaluation.rivals[champion]):
-                found["worse-than-champion"] = f"{deficit}: {evaluation.headline}"
-    return found
-
-
-def changed_fields(new: Spec, old: Spec) -> dict[str, str]:
-    """What would break the champion's callers. One who reads a dropped output may get 0."""
-    inputs, outputs = {f.name for f in new.inputs} | set(new.ignored), {f.name for f in new.outputs}
-    had = {f.name for f in old.inputs if f.required}
-    changes = {
-        "newly needs": [
-            f.name for f in new.inputs if f.required and not f.when and f.name not in had
-        ],
-        "no longer takes": [f.name for f in old.inputs if f.name not in inputs],
-        "no longer gives": [f.name for f in old.outputs if f.name not in outputs],
-    }
-    found = [f"{change} {', '.join(names)}" for change, names in changes.items() if names]
-    return {"other-fields": f"callers must change, as it {' and '.join(found)}"} if found else {}
-
-
-def narrowed_ranges(new: Spec, old: Spec) -> dict[str, str]:
-    """An evaluation on patients like its own cannot show whom else a version would refuse."""
-    before = {field.name: field for field in (*old.inputs, *old.outputs)}
-    found = [
-        f"{field.name} {field.supported.describe(field.kind.unit)}"
-        for field in (*new.inputs, *new.outputs)
-        if isinstance(field.kind, Quantity) and field.supported and field.name in before
-        if _share_covered(field.ends, before[field.name].ends) < MIN_RANGE_SHARE
-    ]
-    message = f"it covers far fewer patients than the champion: only {' and '.join(found)}"
-    return {"narrower": message} if found else {}
-
-
-def _share_covered(new: tuple[float, float], old: tuple[float, float]) -> float:
-    ends = [*old, *np.clip(new, *old)]
-    old_low, old_high, low, high = np.log(ends) if old[0] > 0 else ends
-    return float((high - low) / (old_high - old_low))
-
-
-def _is_implausible(rival: Rival) -> bool:
-    """A wrong unit or column is learnt by the new version, and shows only in the others."""
-    floors = {"p30": SUSPECT_P30, "auc": SUSPECT_AUC}
-    return any(
-        name in rival.figures and rival.figures[name].value < floor
-        for name, floor in floors.items()
-    )
-
-
-def _under_floor(evaluation: Recorded) -> str:
-    for name, limits in evaluation.bar.limits.items():
-        figure, (title, unit) = evaluation.figures.get(name), _TITLES[name]
-        if figure and not limits.ends[0] <= figure.value <= limits.ends[1]:
-            if limits.at_most is None:
-                return f"{title} is under {limits.at_least}{unit}"
-            return f"{title} is {figure.value:.2f}{unit}, not {limits.describe('1')}"
     return ""
 
 
 def _worse(evaluation: Recorded, rival: Rival) -> str:
     """Clearly worse: the whole 95% interval of the difference lies on the wrong side."""
-    for name in ("p30", "auc"):
-        if (gap := rival.difference.get(name)) and (gap.high or 0) < 0:
-            return f"its {_TITLES[name][0]} is {-gap.value:.3g} below the champion's"
-    for name in ("brier", "mae"):
-        if (gap := rival.difference.get(name)) and (gap.low or 0) > 0:
-            return f"its {_TITLES[name][0]} is {gap.value:.2g} above the champion's"
+    bar, none = evaluation.bar, Figure(0)
+    for name in bar.higher_is_better:
+        if ((gap := rival.difference.get(name, none)).high or 0) < 0:
+            return f"its {_title(name)} is {-gap.value:.3g} below the champion's"
+    for name in bar.lower_is_better:
+        if ((gap := rival.difference.get(name, none)).low or 0) > 0:
+            return f"its {_title(name)} is {gap.value:.2g} above the champion's"
     extra = (evaluation.refused - rival.refused) / (evaluation.patients + evaluation.refused)
     return f"it refuses {extra:.0%} more of the patients" if extra > MAX_EXTRA_REFUSED else ""
+
+
+def _title(name: str) -> str:
+    """As it stands in a sentence."""
+    title = title_of(name).removesuffix(", %")
+    return title if title.isupper() or name == "brier" else title.lower()

@@ -12,7 +12,6 @@ from nephron.errors import InvalidRequestError, Refusal, cause_of
 from nephron.plugin import find_plugin
 from nephron.rows import plain, row_of
 from nephron.version import Evidence, Version
-from nephron_registry.registry import Registry
 
 T = TypeVar("T")
 
@@ -32,12 +31,6 @@ class _Manifest(BaseModel):
     plugin: str
     provenance: str
     checks: list[_Check] = []
-
-
-def register_folder(registry: Registry, folder: Path) -> str:
-    name, version = read_folder(folder)
-    registry.register_bundled()
-    return f"{name}@{registry.register(name, version)}"
 
 
 def read_folder(folder: Path) -> tuple[str, Version]:

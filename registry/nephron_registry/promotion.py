@@ -1,18 +1,19 @@
 """Moving a champion forward, through the gate, and back."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from contextlib import suppress
 
 from nephron.conformance import failures
 from nephron.errors import InvalidRequestError, UnusableVersionError
-from nephron.version import Evidence, Model
+from nephron.version import Model
 from nephron_registry import gate
-from nephron_registry.evaluations import recorded
 from nephron_registry.history import Event, predecessors
 from nephron_registry.listing import CHALLENGER, CHAMPION
+from nephron_registry.objections import FINAL, objections
 from nephron_registry.registry import Registry
 
 _MAX_REASON = 1000
+_MAX_OBJECTION = 350  # characters in the history, as an event must fit in one of MLflow's tags
 
 
 def promote(registry: Registry, model: Model, reason: str, overrides: Collection[str]) -> Event:
@@ -30,34 +31,20 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
         champion = next((entry for entry in entries if CHAMPION in entry.aliases), None)
         if champion and champion.number == model.number:
             raise InvalidRequestError("already_champion", f"{model.label} is the champion already")
-        objections = _objections(registry, model, champion.digest if champion else None)
-        with suppress(UnusableVersionError):  # a champion that cannot be served has no callers
-            if champion:
-                old = registry.fetch(champion).load().spec
-                objections |= gate.changed_fields(model.scorer.spec, old)
-                objections |= gate.narrowed_ranges(model.scorer.spec, old)
-        if standing := [name for name in objections if name not in overrides]:
-            raise _refusal(model, [f"{objections[name]} (--override {name})" for name in standing])
-        overridden = [f"{name}: {objection}" for name, objection in objections.items()]
+        found = defaultdict[str, list[str]](list)
+        for name, objection in objections(registry, model, champion):
+            found[name].append(objection)
+        causes = {name: "; and ".join(dict.fromkeys(each)) for name, each in found.items()}
+        if FINAL in causes:
+            raise _refusal(model, [causes[FINAL]])
+        if standing := [name for name in causes if name not in overrides]:
+            raise _refusal(model, [f"{causes[name]} (--override {name})" for name in standing])
+        overridden = [f"{name}: {cause[:_MAX_OBJECTION]}" for name, cause in causes.items()]
         event = Event("promoted", model.number, model.version.digest, reason, overridden)
         registry.crown(model.name, event)
         if any(e.label == model.label and CHALLENGER in e.aliases for e in entries):
             registry.set_alias(model.name, CHALLENGER, None)
     return event
-
-
-def _objections(registry: Registry, model: Model, champion: str | None) -> dict[str, str]:
-    if model.version.evidence is Evidence.PUBLISHED:
-        return {}
-    has_target = any(output.target for output in model.scorer.spec.outputs)
-    if not has_target and model.version.evidence is not Evidence.SIMULATED:
-        objection = "Nephron has no measured outcome to evaluate it against, so check it yourself"
-        return {"no-outcome": objection}
-    real = [e for e in recorded(registry.store, model.version.digest) if not e.simulated]
-    if any(not evaluation.withdrawn for evaluation in real):
-        return gate.objections(real, champion)
-    advice = f"run `nephron evaluate {model.label} FILE`; this cannot be overridden"
-    raise _refusal(model, [f"it has no evaluation on real patients it was not fitted on: {advice}"])
 
 
 def roll_back(registry: Registry, name: str, reason: str) -> Event:

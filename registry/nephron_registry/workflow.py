@@ -5,34 +5,31 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from nephron.columns import Mask
+import numpy as np
+
 from nephron.errors import InvalidRequestError
+from nephron.outcomes.outcome import LEAST_TO_EVALUATE
 from nephron.plugin import find_plugin
 from nephron.settings import Settings
-from nephron.spec import Field, Target
+from nephron.spec import Field
+from nephron.statistics.tables import Section
 from nephron.validation import recalibrating, training
-from nephron.validation.adapting import adapt, inputs_to_adapt
 from nephron.validation.cohort import Cohort, Records
-from nephron.validation.evaluation import Evaluation, evaluate, target_of
-from nephron.validation.plots import plots
-from nephron.validation.report import Part, cross_validation, render_report
-from nephron.validation.sample import HOLDOUT
-from nephron.validation.summary import Section
+from nephron.validation.estimates import targets_of
+from nephron.validation.overlap import check_remainder
+from nephron.validation.report import Evaluated, cross_validation, render_report
+from nephron.validation.sample import HOLDOUT, check_enough, check_faults
 from nephron.validation.variants import compare_variants
-from nephron.version import Evidence, Model
+from nephron.version import Model
 from nephron_registry import promotion
 from nephron_registry.catalog import Catalog
-from nephron_registry.evaluations import record_evaluation, record_training
-from nephron_registry.fingerprints import Fingerprints
+from nephron_registry.evaluating import Evaluator, inputs_of
+from nephron_registry.evaluations import record_training, recorded
+from nephron_registry.fingerprints import Fingerprints, Fitted
+from nephron_registry.gate import Recorded
 from nephron_registry.history import Event
-from nephron_registry.importing import register_folder
+from nephron_registry.importing import read_folder
 from nephron_registry.registry import Registry, check_name
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    evaluation: Evaluation
-    report: str = field(repr=False)  # HTML
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,8 @@ class Workflow:
     def __init__(self, settings: Settings | None = None) -> None:
         self.registry = Registry(settings)
         self._catalog = Catalog(self.registry, "command")
-        self._fingerprints = Fingerprints(self.registry.store)
+        self._fingerprints = Fingerprints(self.registry)
+        self._evaluator = Evaluator(self.registry, self._fingerprints)
 
     def train(
         self,
@@ -67,11 +65,11 @@ class Workflow:
     ) -> Developed:
         check_name(name)
         trainer, chosen = training.find_trainer(plugin, settings or {})
-        target = trainer.target(chosen)
-        champions = self._champion(name, target)
-        records = cohort.read(target, trainer.inputs(chosen), _inputs(champions))
+        target, champions = trainer.target(chosen), self._champion(name)
+        wanted = [*self._evaluator.wanted([target], champions), *_outcome_columns(plugin)]
+        records = cohort.read(target, trainer.inputs(chosen), wanted)
         fit = training.train(plugin, records, settings or {}, seed, holdout, origin)
-        return self._keep(name, fit, records, champions)
+        return self._keep(name, fit, records, champions, origin)
 
     def recalibrate(
         self,
@@ -87,19 +85,21 @@ class Workflow:
         """By the plugin's own method if it has one, and else by an intercept and a slope."""
         parent, settings = self._resolve(reference), settings or {}
         check_name(name := name or parent.name)
-        target = target_of(parent, horizon)
-        rivals = _distinct([parent, *self._champion(name, target)])
-        own = find_plugin(parent.version.plugin).recalibrator
-        training.read_settings(own.settings if own else (), settings)
-        inputs = inputs_to_adapt(parent, own, settings) if own else parent.scorer.spec.inputs
-        records = cohort.read(target, inputs, _inputs(rivals))
-        seen = self._fingerprints.recognise(parent, records)
-        if own:
-            fit, figures = adapt(parent, own, records, settings, seed, holdout, origin, seen)
-        else:
-            share = HOLDOUT if holdout is None else holdout
-            fit, figures = recalibrating.recalibrate(parent, records, seed, share, origin, seen)
-        return replace(self._keep(name, fit, records, rivals, parent), cross_validated=figures)
+        target = targets_of(parent, horizon)[0]
+        rivals = _distinct([parent, *self._champion(name)])
+        wanted = [
+            *self._evaluator.wanted([target], rivals),
+            *_outcome_columns(parent.version.plugin),
+        ]
+        inputs = recalibrating.inputs_to_recalibrate(parent, target, settings)
+        records = cohort.read(target, inputs, wanted)
+        check_remainder(records, seen := self._fingerprints.recognise(parent, records))
+        fit, figures = recalibrating.recalibrate(
+            parent, records, settings, seed, holdout, origin, seen
+        )
+        return replace(
+            self._keep(name, fit, records, rivals, origin, parent), cross_validated=figures
+        )
 
     def evaluate(
         self,
@@ -108,23 +108,31 @@ class Workflow:
         against: Sequence[str] = (),
         horizon: float | None = None,
         prevalences: Sequence[float] = (),
+        origin: str = "",
     ) -> Evaluated:
-        """Records the result. The model's champion is always among the comparators."""
+        """Evaluates every target of a version, or those with one horizon, and records the result.
+
+        The model's champion and a published model join those that it is set `against`. `origin`
+        says who the patients are, and when they were seen.
+        """
         if not all(0 < prevalence < 1 for prevalence in prevalences):
             raise InvalidRequestError("bad_setting", "a prevalence is a fraction between 0 and 1")
         model, named = self._resolve(reference), list(map(self._resolve, against))
-        target = target_of(model, horizon)
-        rivals = _distinct([model, *named, *self._champion(model.name, target)])[1:]
-        records = cohort.read(target, _inputs([model, *named]), _inputs(rivals))
-        cause = f"{model.label} was fitted on them (same patient_id or values)"
-        evaluation = self._evaluate(
-            model, records, rivals, {cause: self._fingerprints.recognise(model, records)}
-        )
-        was_fitted = model.version.evidence in (Evidence.REFIT, Evidence.IMPORTED)
-        if was_fitted and not self._fingerprints.of(model.version.digest):
-            caveat = f"{model.label} was fitted elsewhere, so its own patients cannot be left out."
-            evaluation = replace(evaluation, caveat=f"{evaluation.caveat} {caveat}".strip())
-        return self._record(evaluation, prevalences)
+        targets = targets_of(model, horizon)
+        for other in named:
+            if not any(map(other.scorer.spec.output_for, targets)):
+                message = f"{other.label} does not estimate what {model.label} does"
+                raise InvalidRequestError("no_target", message, "against")
+        rivals = _distinct([model, *named, *self._champion(model.name)])[1:]
+        wanted = self._evaluator.wanted(targets, rivals)
+        rows = cohort.open(targets, inputs_of([*named, model]), wanted)
+        unseen = self._fingerprints.knows(model)
+        evaluated = self._evaluator.evaluate(model, rows, targets, rivals, origin, unseen)
+        return self._evaluator.record(evaluated, prevalences)
+
+    def evaluations(self, reference: str) -> list[Recorded]:
+        """What is recorded of a version, one entry for each target of each evaluation."""
+        return recorded(self.registry.store, self._resolve(reference).version)
 
     def compare(
         self,
@@ -139,8 +147,18 @@ class Workflow:
         known = list(map(self._resolve, against))
         return compare_variants(plugin, cohort, known, external, seed, settings)
 
-    def register(self, folder: Path | str) -> str:
-        return register_folder(self.registry, Path(folder))
+    def register(self, folder: Path | str, fitted_on: Cohort | None = None) -> str:
+        """Registers parameters fitted elsewhere. Evaluations leave out the patients `fitted_on`."""
+        name, version = read_folder(Path(folder))
+        check_name(name)
+        fitted = fitted_on and self._take_fitted(
+            Model(name, "new", version, version.load()), fitted_on
+        )
+        self.registry.register_bundled()
+        with self.registry.changing():
+            if fitted:
+                self._fingerprints.save(name, version.digest, fitted)
+            return f"{name}@{self.registry.register(name, version)}"
 
     def promote(self, reference: str, reason: str, overrides: Collection[str] = ()) -> Event:
         return promotion.promote(self.registry, self._resolve(reference), reason, overrides)
@@ -158,64 +176,65 @@ class Workflow:
         fit: training.Fit,
         records: Records,
         rivals: Sequence[Model],
+        origin: str,
         parent: Model | None = None,
     ) -> Developed:
         """Everything that can fail on the data is done before anything is registered."""
         version, sample = fit.version, fit.sample
         model = Model(name, "new", version, version.load())
-        hashes, hashed = self._fingerprints.take(model, records, sample.fitted, parent)
-        evaluation = None
+        fitted = self._fingerprints.take(model, records, sample.fitted, parent)
+        held_out, parts = None, cross_validation(fit, records)
         if sample.held_out.any():
-            evaluation = self._evaluate(model, records, rivals, {"not held out": ~sample.held_out})
-        parts = cross_validation(fit, records)
+            targets, excluded = targets_of(model), {"not held out": ~sample.held_out}
+            who = f"Held out from {origin or 'the file that it was fitted on'}"
+            held_out = self._evaluator.evaluate(
+                model, records, targets, rivals, who, fitted.whole, excluded
+            )
 
         with self.registry.changing():
-            self._fingerprints.save(name, version.digest, hashes, hashed)
-            label = f"{name}@{self.registry.register(name, version)}"
+            self._fingerprints.save(name, version.digest, fitted)
+            model = replace(model, number=self.registry.register(name, version))
             settings = {**fit.settings, "data": sample.digest}
-            run = record_training(self.registry.store, label, settings)
-        held_out = None
-        if evaluation:
-            held_out = self._record(replace(evaluation, label=label), run=run, more=parts)
-        report = held_out.report if held_out else render_report(None, {}, *parts)
+            run = record_training(self.registry.store, model.label, settings)
+        if held_out:
+            held_out = self._evaluator.record(held_out.of(model), run=run, more=parts)
+        facts = {"Made from": version.provenance, "Version": version.digest}
+        report = held_out.report if held_out else render_report(model.label, facts, parts)
         notes = model.scorer.spec.notes
-        return Developed(label, version.provenance, notes, sample.left_out, held_out, report=report)
+        return Developed(
+            model.label, version.provenance, notes, sample.left_out, held_out, report=report
+        )
 
-    def _evaluate(
-        self, model: Model, records: Records, rivals: Sequence[Model], excluded: dict[str, Mask]
-    ) -> Evaluation:
-        seen = [self._fingerprints.recognise(rival, records, strict=False) for rival in rivals]
-        return evaluate(model, records, list(zip(rivals, seen, strict=True)), excluded)
-
-    def _record(
-        self,
-        evaluation: Evaluation,
-        prevalences: Sequence[float] = (),
-        run: str = "",
-        more: Sequence[Part] = (),
-    ) -> Evaluated:
-        pictures = plots(evaluation, prevalences)
-        report = render_report(evaluation, pictures, *more)
-        with self.registry.changing():
-            record_evaluation(self.registry.store, evaluation, report, pictures, run)
-        return Evaluated(evaluation, report)
+    def _take_fitted(self, model: Model, cohort: Cohort) -> Fitted:
+        """A row that cannot be read would not be recognised later, so few may be."""
+        records = cohort.read(targets_of(model)[0], inputs_of([model]))
+        refusals = records.score(model.scorer).refusals
+        refusals.absorb(records.unlabelled, np.arange(records.size))
+        check_faults(records, refusals)
+        check_enough(
+            records, refusals.accepted, (LEAST_TO_EVALUATE[0], 0), "to recognise", refusals.counts()
+        )
+        fitted = self._fingerprints.take(model, records, np.ones(records.size, bool))
+        if (known := self._fingerprints.of(model.version.digest)) and known != fitted.hashes:
+            message = "this version has other patients already; a new provenance makes a new one"
+            raise InvalidRequestError("other_patients", message, "fitted_on")
+        return fitted
 
     def _resolve(self, reference: str) -> Model:
         return self._catalog.routes_to(reference).resolve(reference)
 
-    def _champion(self, name: str, target: Target) -> list[Model]:
-        """The model's champion, if it has one that estimates the same."""
+    def _champion(self, name: str) -> list[Model]:
+        """The model's champion, if it has one that can be loaded."""
         self.registry.register_bundled()
         if not any(name in entry.references for entry in self.registry.entries()):
             return []
         found = self._catalog.routes_to(name).by_reference.get(name)
-        if isinstance(found, Model) and any(o.target == target for o in found.scorer.spec.outputs):
-            return [found]
-        return []
+        return [found] if isinstance(found, Model) else []
 
 
-def _inputs(models: Sequence[Model]) -> list[Field]:
-    return [field for model in models for field in model.scorer.spec.inputs if not field.when]
+def _outcome_columns(plugin: str) -> list[Field]:
+    """A fit may have targets beyond the one that it is trained on."""
+    return [column for outcome in find_plugin(plugin).outcomes for column in outcome.columns]
 
 
 def _distinct(models: Sequence[Model]) -> list[Model]:

@@ -14,7 +14,7 @@ from nephron.v1 import model_pb2, simulation_pb2
 from nephron.wire import read_row
 
 if TYPE_CHECKING:
-    from nephron.validation.summary import Section
+    from nephron.statistics.tables import Section
 
 FIELD_HEADERS = ("when", "values", "units", "LOINC", "meaning")
 _PIPE_WIDTH = 200

@@ -13,9 +13,8 @@ from prometheus_client.registry import Collector
 
 from nephron.columns import Columns, Floats, Indices, Mask
 from nephron.errors import NephronError, Refusal
-from nephron.gfr import category_of
+from nephron.outcomes import find_outcome
 from nephron.refusals import Refusals
-from nephron.residual import PRESERVED, UREA_CLEARANCE
 from nephron.rows import Row, stack
 from nephron.spec import Field, Quantity
 from nephron.v1.gateway_pb2 import Shadow
@@ -24,7 +23,6 @@ from nephron_registry import Catalog
 
 log = logging.getLogger(__name__)
 
-RISK_BANDS = (0.05, 0.1, 0.2, 0.4)
 _PAUSE_SECONDS = 0.25
 _NOT_SAMPLED = Refusal("not_sampled", "", "")
 
@@ -133,9 +131,7 @@ def _estimates(model: Model, output: Field, columns: Columns, rows: Mask) -> Flo
 
 
 def _band(output: Field, values: Floats) -> Indices:
-    """A number that is no GFR, risk or urea clearance has no categories to change."""
-    if output.target and output.target.years:
-        return np.digitize(values, RISK_BANDS)
-    if output.name == UREA_CLEARANCE.name:
-        return np.digitize(values, [PRESERVED])
-    return category_of(values) if output.name == "egfr" else np.zeros(len(values), int)
+    """Only an estimate of an outcome, in that outcome's unit, has clinical bands."""
+    if output.target and (outcome := find_outcome(output.target)).is_estimated_by(output):
+        return outcome.band(values)
+    return np.zeros(len(values), int)

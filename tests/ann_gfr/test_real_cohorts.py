@@ -35,7 +35,7 @@ def answers(version, frame):
     columns = {name: ours[name].values for name in ("egfr", "egfr_low", "egfr_high")}
     for rival in ("ckd-epi-2021-cr", "ekfc-cr"):
         columns[rival] = records.score(bundled(rival).load()).spread()["egfr"].values
-    return pl.DataFrame(columns | {"mgfr": records.outcome}).drop_nans()
+    return pl.DataFrame(columns | {"mgfr": records.observed}).drop_nans()
 
 
 def p30(table, column):

@@ -126,7 +126,7 @@ def test_data_frames(local):
 def test_a_cohort():
     frame = pl.DataFrame({"dob": ["31/12/1951", "x"], "mgfr [mL/min/1.73m2]": 60})
     records = Cohort(frame, values={"collection_date": "2024-12-30"}).read(Target("mgfr"), [])
-    assert (records.columns["age"].numbers[0], records.outcome.tolist()) == (72, [60, 60])
+    assert (records.columns["age"].numbers[0], records.observed.tolist()) == (72, [60, 60])
 
 
 def test_a_record_is_dated_in_any_spelling(score):

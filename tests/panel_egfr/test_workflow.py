@@ -10,12 +10,12 @@ from benchmarks.panel_peer import invent_panel
 from nephron import InvalidRequestError, conformance
 from nephron.gfr import MEASURED_GFR
 from nephron.settings import Settings
-from nephron.validation.adapting import adapt
 from nephron.validation.cohort import Cohort
+from nephron.validation.recalibrating import recalibrate
 from nephron.validation.training import train
 from nephron.version import Model
 from nephron_panel_egfr import population, real_people, recipe
-from nephron_panel_egfr.trainer import RECALIBRATOR, inputs
+from nephron_panel_egfr.trainer import inputs
 from nephron_registry.workflow import Workflow
 from tests.panel_egfr.test_serving import AT_50, patient
 from tests.support import bundled, score, shared_data
@@ -31,7 +31,7 @@ def fit(frame, **settings):
 def adapted(version, frame):
     parent = Model("parent", "1", version, version.load())
     records = Cohort(frame).read(MEASURED_GFR, parent.scorer.spec.inputs)
-    return adapt(parent, RECALIBRATOR, records, {})[0].version
+    return recalibrate(parent, records)[0].version
 
 
 def answers(version, frame):
@@ -40,7 +40,7 @@ def answers(version, frame):
     outputs = records.score(scorer).spread()
     columns = {name: outputs[name].values for name in ("egfr", "egfr_low", "egfr_high")}
     discounted = outputs["discounted"].values.tolist()
-    return pl.DataFrame(columns | {"mgfr": records.outcome, "discounted": discounted}).drop_nans()
+    return pl.DataFrame(columns | {"mgfr": records.observed, "discounted": discounted}).drop_nans()
 
 
 def simulated(size, seed=0, studies=range(9)):

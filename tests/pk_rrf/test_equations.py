@@ -11,6 +11,7 @@ from nephron import Field, InvalidRequestError, conformance
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.simulation import simulate
 from nephron.validation.cohort import Cohort
+from nephron.validation.comparators import Comparator
 from nephron.validation.evaluation import evaluate
 from nephron.validation.training import train
 from nephron.version import Model
@@ -58,7 +59,7 @@ def test_accuracy_on_fresh_simulated_patients(fresh, source):
         model(bundled(name) if source == "bundled" else trained(cohort, equation=equation))
         for name, equation in MODELS.items()
     )
-    found = evaluate(extended, fresh, [(basic, np.zeros(fresh.size, bool))])
+    found = evaluate(extended, fresh, [Comparator(basic)])
     (other,) = found.comparisons
     for figures in (other.ours, other.theirs):
         assert 0.9 < figures["calibration_slope"].value < 1.1

@@ -5,10 +5,9 @@ import pytest
 
 from nephron import InvalidRequestError, conformance
 from nephron.residual import MEASURED_CLEARANCE
-from nephron.validation.adapting import adapt, inputs_to_adapt
 from nephron.validation.cohort import Cohort
 from nephron.validation.evaluation import evaluate
-from nephron_pk_rrf.recalibrator import RECALIBRATOR
+from nephron.validation.recalibrating import inputs_to_recalibrate, recalibrate
 from tests.cohorts import UREA_CLEARANCE, dialysis_frame
 from tests.pk_rrf.test_equations import SESSION, model
 from tests.support import bundled, score
@@ -20,9 +19,9 @@ LOW_ASSAY = {"pre_error": "-25 %", "post_error": "-25 %"}
 def recalibrated(version, frame, **settings):
     parent = model(version)
     records = Cohort(frame).read(
-        MEASURED_CLEARANCE, inputs_to_adapt(parent, RECALIBRATOR, settings)
+        MEASURED_CLEARANCE, inputs_to_recalibrate(parent, MEASURED_CLEARANCE, settings)
     )
-    fit, figures = adapt(parent, RECALIBRATOR, records, settings, holdout=0)
+    fit, figures = recalibrate(parent, records, settings, holdout=0)
     return fit.version, *figures.values()
 
 

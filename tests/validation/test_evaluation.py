@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from nephron.validation.plots import plots
 
 from nephron import InvalidRequestError, Target
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort
 from nephron.validation.evaluation import evaluate, target_of
 from nephron.validation.overlap import Marks
-from nephron.validation.plots import plots
 from nephron.validation.recalibrating import recalibrate
 from nephron.validation.report import render_report
 from nephron.version import Model

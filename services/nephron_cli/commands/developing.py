@@ -10,7 +10,8 @@ from nephron_cli.commands import arguments
 
 if TYPE_CHECKING:
     from nephron.validation.cohort import Cohort
-    from nephron_registry.workflow import Developed, Evaluated, Workflow
+    from nephron.validation.report import Evaluated
+    from nephron_registry.workflow import Developed, Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _cohort: arguments.Decorator = arguments.together(
@@ -20,17 +21,14 @@ _cohort: arguments.Decorator = arguments.together(
 )
 _seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 _settings = arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting of the plugin's.")
-_fitting: arguments.Decorator = arguments.together(
-    _settings,
-    _seed,
-    click.option(
-        "--origin", default="", help="Who the patients are, for the version's provenance."
-    ),
+_origin = click.option(
+    "--origin", default="", help="Who the patients are, and when they were seen."
 )
+_fitting: arguments.Decorator = arguments.together(_settings, _seed, _origin)
 _against = click.option(
     "--against", multiple=True, metavar="MODEL", help="A model to compare with."
 )
-_horizon = click.option("--horizon", type=float, help="In years, for a model with several risks.")
+_horizon = click.option("--horizon", type=float, help="In years: only this one of a model's risks.")
 _report = click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), help="An HTML file to write."
 )
@@ -76,12 +74,12 @@ def train(report: Path | None, **given: Any) -> None:
 @click.option(
     "--holdout",
     type=float,
-    help="The share not fitted on.  [default: 0.2; by a plugin's own method, 0 for a small cohort]",
+    help="The share not fitted on.  [default: 0.2, or 0 for a small cohort]",
 )
 @_fitting
 @_report
 def recalibrate(report: Path | None, **given: Any) -> None:
-    """Register a version fitted to your patients: by the plugin's own method, or else a line."""
+    """Fit an intercept and slope to your patients, unless the plugin has its own method."""
     arguments.check_output(report, given["file"])
     _show_developed(open_workflow().recalibrate(cohort=_take_cohort(given), **given), report)
 
@@ -98,13 +96,31 @@ def recalibrate(report: Path | None, **given: Any) -> None:
     multiple=True,
     help="Another one for the decision curves.",
 )
+@_origin
+@click.option(
+    "--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True
+)
 @_report
-def evaluate(report: Path | None, **given: Any) -> None:
-    """Measure a version on patients with known outcomes, and record the result."""
+def evaluate(report: Path | None, form: str, **given: Any) -> None:
+    """Measure every output of a version on patients with known outcomes, and record the result."""
     arguments.check_output(report, given["file"])
     evaluated = open_workflow().evaluate(cohort=_take_cohort(given), **given)
-    _show_evaluated(evaluated)
-    _write_report(evaluated.report, report)
+    if form == "json":
+        click.echo(evaluated.to_json())
+    else:
+        _show_evaluated(evaluated)
+    _write_report(evaluated.report, report, quietly=form == "json")
+
+
+@click.command()
+@click.argument("reference", metavar="MODEL")
+def evaluations(reference: str) -> None:
+    """List a version's recorded evaluations, and whether each counts towards promotion."""
+    from nephron_cli.display import console, grid
+
+    found = open_workflow().evaluations(reference)
+    rows = [(each.day, each.origin, each.headline, each.standing) for each in found]
+    console().print(grid(("day", "cohort", "result", "counts"), rows) if rows else "none")
 
 
 @click.command()
@@ -125,16 +141,20 @@ def compare(external: Path | None, **given: Any) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def register(folder: Path) -> None:
+@click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--fitted-on", "file", type=_FILE, help="Its patients, for evaluations to leave out.")
+@arguments.table_layout
+def register(folder: Path, **given: Any) -> None:
     """Register parameters fitted elsewhere, from model.toml and parameters.json."""
-    registry = arguments.open_registry()
-    from nephron_registry.importing import register_folder
-
-    click.echo(f"registered {register_folder(registry, folder)}")
+    if not given["file"] and any(given.values()):
+        raise click.UsageError("values and a table's options are for the file of --fitted-on")
+    fitted_on = _take_cohort(given) if given["file"] else None
+    click.echo(f"registered {open_workflow().register(folder, fitted_on)}")
 
 
 def _show_developed(developed: "Developed", report: Path | None) -> None:
-    from nephron.validation.summary import Section, by_row, counted
+    from nephron.statistics.tables import Section, by_row
+    from nephron.validation.summary import counted
     from nephron_cli.display import show_sections
 
     click.echo("\n".join([f"registered {developed.label}", developed.provenance, *developed.notes]))
@@ -151,19 +171,28 @@ def _show_developed(developed: "Developed", report: Path | None) -> None:
 
 
 def _show_evaluated(evaluated: "Evaluated") -> None:
-    from nephron.validation.summary import headline, sections
-    from nephron_cli.display import show_sections
+    from nephron.validation.summary import sections
+    from nephron_cli.display import console, show_sections
 
-    show_sections(sections(evaluated.evaluation))
-    click.echo(f"\n{evaluated.evaluation.label}: {headline(evaluated.evaluation)}")
+    for evaluation in evaluated.evaluations:
+        console().rule(f"{evaluation.label} against {evaluation.outcome}", align="left")
+        show_sections(sections(evaluation))
+        click.echo()
+    for evaluation in evaluated.evaluations:
+        target = f", for {evaluation.outcome}" if evaluation.target.years else ""
+        click.echo(f"{evaluation.label}{target}: {evaluation.headline}")
+    for target, why in evaluated.skipped.items():
+        click.echo(f"Not evaluated for {target}: {why}")
+    for caution in dict.fromkeys(c for each in evaluated.evaluations for c in each.cautions):
+        click.echo(f"Caution: {caution}")
 
 
-def _write_report(page: str, report: Path | None) -> None:
+def _write_report(page: str, report: Path | None, quietly: bool = False) -> None:
     from nephron.atomic import whole_file
 
     if report and page:
         with whole_file(report.resolve()) as draft:
             draft.write_text(page, "utf-8")
-        click.echo(f"wrote {report}")
+        click.echo(f"wrote {report}", err=quietly)
     elif report:
         click.echo("no report, as no patient was held out")

@@ -1,0 +1,107 @@
+"""An outcome that is one measured number for each patient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nephron.calibration import Line
+from nephron.columns import Columns, Floats, Indices, Mask
+from nephron.errors import InvalidRequestError
+from nephron.outcomes.outcome import Bar, Estimates, Models, Outcome
+from nephron.refusals import Refusals
+from nephron.spec import Field, Quantity, Range
+from nephron.statistics import Figures, measurement
+from nephron.statistics.gfr import percentage
+from nephron.statistics.tables import shown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement(Outcome[Floats]):
+    """The column `quantity`, whose name is the target's. `cuts` start its clinical bands."""
+
+    quantity: Quantity
+    cuts: Sequence[float] = ()
+    bar: Bar = field(default_factory=lambda: Bar({"r2": Range(0.5)}))
+
+    @property
+    def name(self) -> str:
+        return self.quantity.name
+
+    @property
+    def columns(self) -> list[Field]:
+        return [Field(self.quantity)]
+
+    def observe(self, columns: Columns, unknown: Refusals, strata: Indices) -> Floats:
+        return np.where(unknown.accepted, columns[self.name].values, np.nan)
+
+    def is_estimated_by(self, output: Field) -> bool:
+        return isinstance(output.kind, Quantity) and self.quantity.factor(output.kind.unit) == 1
+
+    def estimates(self, outputs: Columns, output: Field) -> Estimates:
+        values, ends = outputs[output.name].values, (f"{output.name}_low", f"{output.name}_high")
+        low, high = (outputs[end].values if end in outputs else None for end in ends)
+        # Ranking patients takes an event to rank them by.
+        if not (to_scale := self.is_estimated_by(output)) and not self.counts(values):
+            message = f"{output.name} must be in {self.quantity.unit}, as its target is"
+            raise InvalidRequestError("no_target", message, "model")
+        return Estimates(values, low, high, to_scale=to_scale)
+
+    def plain(self, observed: Floats) -> tuple[Floats, Mask]:
+        return observed, ~np.isnan(observed)
+
+    def figures(self, estimates: Estimates, observed: Floats) -> Figures:
+        if not estimates.to_scale:
+            return {}
+        return measurement.accuracy(estimates.value, observed) | coverage(estimates, observed)
+
+    def brief(self, estimates: Estimates, observed: Floats) -> dict[str, float]:
+        main = ("auc", "observed_over_expected", "calibration_slope", "mean_error", "rmse", "r2")
+        found = self.figures(estimates, observed)
+        return {name: found[name].value for name in (*main, "coverage") if name in found}
+
+    def compare(
+        self, ours: Estimates, theirs: Estimates, observed: Floats
+    ) -> tuple[Figures, dict[str, float]]:
+        if not (ours.to_scale and theirs.to_scale):
+            return {}, {}
+        return {"mae": measurement.mae_difference(ours.value, theirs.value, observed)}, {}
+
+    def headline(self, figures: Figures, patients: str, events: int) -> str:
+        return f"Mean absolute error {shown('mae', figures['mae'])} on {patients}"
+
+    @property
+    def note(self) -> str:
+        return f"An error is the estimate minus the measurement, in {self.quantity.unit}."
+
+    def plots(
+        self, models: Models, observed: Floats, prevalences: Sequence[float] = ()
+    ) -> dict[str, Any]:
+        from nephron.plots.agreement import measured_against_estimated
+
+        if not (values := {label: each.value for label, each in models.items() if each.to_scale}):
+            return {}
+        plot = measured_against_estimated(values, observed, self.quantity.unit, cuts=self.cuts)
+        return {"Measured against estimated": plot}
+
+    def band(self, values: Floats) -> Indices:
+        return np.digitize(values, self.cuts)
+
+    def line(self, original: Floats, observed: Floats, age: Floats | None) -> Line:
+        """For the log of the mean, as a measurement of 0 has no log of its own."""
+        from sklearn.linear_model import PoissonRegressor
+
+        if original.min() <= 0 or observed.min() < 0:
+            message = f"a line in logs cannot correct {self.name}, which is not always above 0"
+            raise InvalidRequestError("unusable_cohort", message)
+        regression = PoissonRegressor(alpha=0, solver="newton-cholesky")
+        fit = regression.fit(np.log(original)[:, None], observed)
+        return Line(intercept=float(fit.intercept_), slope=float(fit.coef_[0]))
+
+
+def coverage(estimates: Estimates, observed: Floats) -> Figures:
+    """The share of measurements inside the model's prediction interval, if it gives one."""
+    if estimates.low is None or estimates.high is None:
+        return {}
+    return {"coverage": percentage((estimates.low <= observed) & (observed <= estimates.high))}

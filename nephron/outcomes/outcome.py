@@ -1,0 +1,209 @@
+"""What every outcome provides: its columns, figures, plots, clinical bands and bar at the gate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from nephron.calibration import Line
+from nephron.columns import Columns, Floats, Indices, Mask
+from nephron.followup import FollowUp
+from nephron.refusals import Refusals
+from nephron.spec import Field, Range, Target
+from nephron.statistics import Figures
+from nephron.statistics.tables import FigureTable
+
+Observed = TypeVar("Observed", Floats, FollowUp)
+
+LEAST_TO_EVALUATE = (10, 5)  # patients and events, below which there is nothing to compute
+NOT_TO_SCALE = "A model that estimates something else, or at another horizon, only ranks patients."
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What an evaluation must show before a version may be champion. Figures go by their names."""
+
+    limits: Mapping[str, Range]
+    patients: int = 100
+    events: int = 0
+    non_events: int = 0
+    # A published model outside these points to a fault in the cohort, such as a wrong unit.
+    plausible: Mapping[str, Range] = field(default_factory=dict)
+    # Where it must not be clearly worse than the champion.
+    higher_is_better: Sequence[str] = ("p30", "auc")
+    lower_is_better: Sequence[str] = ("brier", "mae")
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What a model says of each patient: NaN where refused, and None for what it does not give."""
+
+    value: Floats
+    low: Floats | None = None
+    high: Floats | None = None
+    probability: Floats | None = None  # of lying on one side of a measurement's threshold
+    to_scale: bool = True  # false for another unit or horizon, which can only rank patients
+
+    @classmethod
+    def joined(cls, size: int, parts: list[tuple[Indices, "Estimates"]]) -> "Estimates":
+        """From estimates for some rows each. The other rows are missing."""
+        whole = {name: np.full(size, np.nan) for name in parts[0][1]._arrays()}
+        for rows, part in parts:
+            for name in whole.keys() & (arrays := part._arrays()):
+                whole[name][rows] = arrays[name]
+        return replace(parts[0][1], **whole)  # type: ignore[arg-type]
+
+    def __getitem__(self, rows: Mask | Indices) -> "Estimates":
+        return replace(self, **{name: each[rows] for name, each in self._arrays().items()})  # type: ignore[arg-type]
+
+    @property
+    def given(self) -> Mask:
+        return ~np.isnan(self.value)
+
+    def _arrays(self) -> dict[str, Floats]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a model did on one group of patients."""
+
+    headline: str
+    patients: int
+    events: int
+    non_events: int
+    figures: Figures
+
+
+Models = Mapping[str, Estimates]  # by label, all on the same patients
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(ABC, Generic[Observed]):
+    """Something that a model can be measured against. `Risk` and `Measurement` are ready to use."""
+
+    title: str  # as in "against measured GFR"
+    bar: Bar
+    years: float = 0  # the horizon, which comes from the target
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def target(self) -> Target:
+        return Target(self.name, self.years)
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What a `Target` calls it."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[Field]:
+        """What is read from a cohort's file."""
+
+    @property
+    def identifying(self) -> list[Field]:
+        """The columns that, with a model's inputs, recognise a row in a later file."""
+        return self.columns
+
+    def as_recorded(self, columns: Container[str]) -> Self:
+        """The outcome that a file with only these columns can show."""
+        return self
+
+    @abstractmethod
+    def observe(self, columns: Columns, unknown: Refusals, strata: Indices) -> Observed:
+        """What happened to each patient. Adds to `unknown` those for whom the file cannot say."""
+
+    def is_estimated_by(self, output: Field) -> bool:
+        """Whether the output is on this outcome's scale. Any other can only rank patients."""
+        return output.target == self.target
+
+    @abstractmethod
+    def estimates(self, outputs: Columns, output: Field) -> Estimates:
+        """Picks out of a model's outputs what it says of this outcome."""
+
+    @abstractmethod
+    def plain(self, observed: Observed) -> tuple[Floats, Mask]:
+        """A number for each patient, for a plugin's `fit`; and who has one."""
+
+    def counts(self, observed: Observed) -> dict[str, int]:
+        """Events and then non-events, each under its description. Empty if it has no events."""
+        return {}
+
+    def computable(self, observed: Observed) -> bool:
+        patients, events = LEAST_TO_EVALUATE
+        return len(observed) >= patients and all(
+            n >= events for n in self.counts(observed).values()
+        )
+
+    def result(self, estimates: Estimates, observed: Observed, who: str = "patients") -> Result:
+        figures, size = self.figures(estimates, observed), len(observed)
+        events, non_events = self.counts(observed).values() or (0, 0)
+        headline = self.headline(figures, f"{size:,} {who}", events)
+        return Result(
+            headline=headline, patients=size, events=events, non_events=non_events, figures=figures
+        )
+
+    @abstractmethod
+    def figures(self, estimates: Estimates, observed: Observed) -> Figures: ...
+
+    @abstractmethod
+    def brief(self, estimates: Estimates, observed: Observed) -> dict[str, float]:
+        """The main figures, without intervals."""
+
+    @abstractmethod
+    def compare(
+        self, ours: Estimates, theirs: Estimates, observed: Observed
+    ) -> tuple[Figures, dict[str, float]]:
+        """Our figures minus theirs, and the p of each paired test."""
+
+    @abstractmethod
+    def headline(self, figures: Figures, patients: str, events: int) -> str: ...
+
+    @property
+    @abstractmethod
+    def note(self) -> str:
+        """How to read the figures."""
+
+    @property
+    def caution(self) -> str:
+        """What the figures, or a fit, cannot show for want of a column."""
+        return ""
+
+    def describe(self, observed: Observed) -> list[FigureTable]:
+        """Tables on the cohort itself."""
+        return []
+
+    def groups(self, observed: Observed) -> dict[str, Mask]:
+        """The baseline table's columns, beside that of all patients."""
+        return {}
+
+    def tables(self, models: Models, observed: Observed) -> list[FigureTable]:
+        """Further tables on the models."""
+        return []
+
+    @abstractmethod
+    def plots(
+        self, models: Models, observed: Observed, prevalences: Sequence[float] = ()
+    ) -> dict[str, Any]:
+        """Matplotlib figures, by title."""
+
+    @abstractmethod
+    def band(self, values: Floats) -> Indices:
+        """The clinical band that each estimate falls in."""
+
+    def subgroups(
+        self, estimates: Estimates, observed: Observed, egfr: Floats
+    ) -> Iterator[tuple[str, Mask]]:
+        """Groups by kidney function. `egfr` is the cohort's own column, or NaN."""
+        yield "eGFR under 30", egfr < 30
+        yield "eGFR 30 to 60", (egfr >= 30) & (egfr <= 60)
+        yield "eGFR over 60", egfr > 60
+
+    @abstractmethod
+    def line(self, original: Floats, observed: Observed, age: Floats | None) -> Line:
+        """The recalibration of these estimates. `age` is there if the model requires it."""

@@ -1,0 +1,244 @@
+"""An outcome that is an event by some horizon, in patients who may first die or be lost."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nephron.calibration import Line
+from nephron.columns import Columns, Floats, Indices, Labels, Mask
+from nephron.errors import InvalidRequestError
+from nephron.followup import FollowUp
+from nephron.outcomes import risk_tables
+from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models, Outcome
+from nephron.outcomes.risk_line import fit_line
+from nephron.quantities import DEATH, FOLLOWUP, KRT
+from nephron.refusals import Refusals
+from nephron.spec import Category, Field, Range
+from nephron.statistics import Figure, Figures, risk
+from nephron.statistics.tables import FigureTable, shown
+
+BAR = Bar(
+    {
+        "auc": Range(0.7),
+        "observed_over_expected": Range(0.7, 1.4),
+        "calibration_slope": Range(0.6, 1.6),
+        "ipa": Range(0),
+    },
+    events=100,
+    non_events=50,
+    plausible={"auc": Range(0.55), "observed_over_expected": Range(0.25, 4)},
+)
+_BANDS = (0.05, 0.1, 0.2, 0.4)  # where a horizon has no thresholds of its own
+_MAX_UNKNOWN = 0.05  # of all rows, and of those with each kind of event
+_MAX_BIAS = 1.1  # in the share with an event, from dropping those who were lost
+
+
+@dataclass(frozen=True, kw_only=True)
+class Risk(Outcome[FollowUp]):
+    """The flag `event`, whose name is the target's, with the column `followup`.
+
+    `competing` are the flags of other events that end follow-up. `thresholds` holds, for each
+    horizon in years, the risks at which clinicians act.
+    """
+
+    event: Category
+    competing: Sequence[Field] = (Field(DEATH, required=False),)
+    thresholds: Mapping[float, Sequence[float]] = field(default_factory=dict)
+    bar: Bar = BAR
+    unrecorded: Sequence[str] = ()  # the competing events for which the cohort has no column
+
+    def __str__(self) -> str:
+        return f"{self.title} within {self._period}"
+
+    @property
+    def name(self) -> str:
+        return self.event.name
+
+    @property
+    def columns(self) -> list[Field]:
+        return [*self._causes, Field(FOLLOWUP)]
+
+    @property
+    def identifying(self) -> list[Field]:
+        return [self._causes[0], Field(FOLLOWUP)]
+
+    def as_recorded(self, columns: Container[str]) -> Self:
+        absent = [cause.name for cause in self.competing if cause.name not in columns]
+        competing = [cause for cause in self.competing if cause.name in columns]
+        return replace(self, competing=competing, unrecorded=absent)
+
+    def observe(self, columns: Columns, unknown: Refusals, strata: Indices) -> FollowUp:
+        names, codes = [cause.name for cause in self._causes], np.zeros(unknown.size, np.intp)
+        for code, cause in enumerate(self._causes, 1):
+            flags = columns[cause.name].values
+            unknown.add_missing((codes == 0) & (flags == ""), cause, [])
+            codes[(codes == 0) & (flags == "yes")] = code
+        for rows in (codes >= 0, *(codes == code for code in range(1, len(names) + 1))):
+            _check_known(unknown, rows)
+        ending = Labels(["", *names], codes)
+        return FollowUp(columns[FOLLOWUP.name].values, ending, self.name, self.years, strata)
+
+    def estimates(self, outputs: Columns, output: Field) -> Estimates:
+        return Estimates(outputs[output.name].values, to_scale=self.is_estimated_by(output))
+
+    def plain(self, observed: FollowUp) -> tuple[Floats, Mask]:
+        """1 for an event and 0 for none. Raises if dropping the lost would overstate the risk."""
+        known = ~observed.lost
+        for rows in observed.by_stratum():
+            share, true = observed.event[rows][known[rows]].mean(), observed[rows].risk
+            if share > _MAX_BIAS * true:
+                message = (
+                    f"too many patients leave before {self._period}: {share:.2%} of the rest have "
+                    f"an event, where the risk is {true:.2%}. This plugin's fit would drop them; "
+                    "give it takes_followup=True, or use a shorter horizon"
+                )
+                raise InvalidRequestError("unusable_cohort", message)
+        return observed.event.astype(float), known
+
+    def counts(self, observed: FollowUp) -> dict[str, int]:
+        others = {
+            "non-events": int((~observed.event & ~observed.lost).sum()),
+            f"patients followed for {self._period}{_in_one(observed)}": observed.fewest_followed,
+        }
+        fewest = min(others, key=others.__getitem__)
+        return {"events": int(observed.event.sum()), fewest: int(others[fewest])}
+
+    def figures(self, estimates: Estimates, observed: FollowUp) -> Figures:
+        found = {"auc": risk.auc(estimates.value, observed)}
+        if estimates.to_scale:
+            found |= risk.calibration(estimates.value, observed)
+            youden = map(Figure, risk.youden(estimates.value, observed))
+            found |= zip(("youden_cut_off", "sensitivity", "specificity"), youden, strict=True)
+        return found
+
+    def brief(self, estimates: Estimates, observed: FollowUp) -> dict[str, float]:
+        risks, events = estimates.value, float(observed.event.sum())
+        found = {"events": events, "auc": risk.auc(risks, observed).value}
+        if not estimates.to_scale:
+            return found
+        return found | {
+            "brier": risk.brier(risks, observed).value,
+            "ipa": risk.ipa(risks, observed).value,
+            "observed": observed.risk,
+            "mean_risk": float(risks.mean()),
+            "observed_over_expected": observed.risk / float(risks.mean()),
+            "calibration_slope": risk.calibration_line(risks, observed)[1].value,
+        }
+
+    def compare(
+        self, ours: Estimates, theirs: Estimates, observed: FollowUp
+    ) -> tuple[Figures, dict[str, float]]:
+        gap, tests = risk.auc_difference(ours.value, theirs.value, observed)
+        if not (ours.to_scale and theirs.to_scale):
+            return {"auc": gap}, tests
+        return {
+            "auc": gap,
+            "brier": risk.brier_difference(ours.value, theirs.value, observed),
+        }, tests
+
+    def headline(self, figures: Figures, patients: str, events: int) -> str:
+        auc, ratio = (shown(name, figures[name]) for name in ("auc", "observed_over_expected"))
+        return f"AUC {auc} and observed / expected {ratio} on {patients} with {events:,} events"
+
+    @property
+    def note(self) -> str:
+        competing = " or ".join(cause.name for cause in self.competing)
+        return (
+            "The observed risk is Aalen-Johansen's. Every patient counts: those lost before the "
+            "horizon pass their weight on to those still followed. "
+            + (competing and f"A patient whose follow-up ended in {competing} had no event. ")
+            + f"Observed / expected under 1 means that the risk is overstated. {NOT_TO_SCALE}"
+        )
+
+    @property
+    def caution(self) -> str:
+        if not self.unrecorded:
+            return ""
+        world = "nobody dies" if list(self.unrecorded) == [DEATH.name] else "that never happens"
+        return (
+            f"The file has no column for {' or '.join(self.unrecorded)}, so this is the risk in a "
+            f"world in which {world}. The real risk is lower, most of all for the old."
+        )
+
+    def describe(self, observed: FollowUp) -> list[FigureTable]:
+        return [risk_tables.follow_up(observed, self._titles, self._period)]
+
+    def groups(self, observed: FollowUp) -> dict[str, Mask]:
+        return risk_tables.endings(observed, self._titles)
+
+    def tables(self, models: Models, observed: FollowUp) -> list[FigureTable]:
+        risks, cuts = _risks(models), self.thresholds.get(self.years, ())
+        found = [risk_tables.at_threshold(risks, observed, threshold) for threshold in cuts]
+        return [*found, risk_tables.referral(risks, observed)] if self.event == KRT else found
+
+    def plots(
+        self, models: Models, observed: FollowUp, prevalences: Sequence[float] = ()
+    ) -> dict[str, Any]:
+        from nephron.plots import risks as plots
+
+        risks, share = _risks(models), observed.risk
+        ranks = risks | {label: estimates.value for label, estimates in models.items()}
+        shares = [share, *(prevalences or [share / 2, min(2 * share, (1 + share) / 2)])]
+        marked = self.thresholds.get(self.years, ())
+        return {
+            "Discrimination and calibration": plots.roc_and_calibration(ranks, risks, observed),
+            "Decision curves": plots.decision_curves(risks, observed, shares, marked),
+            "Events over time": plots.cumulative_incidence(observed, self._titles),
+        }
+
+    def band(self, values: Floats) -> Indices:
+        return np.digitize(values, self.thresholds.get(self.years, _BANDS))
+
+    def line(self, original: Floats, observed: FollowUp, age: Floats | None) -> Line:
+        return fit_line(original, observed, age)
+
+    @property
+    def _causes(self) -> list[Field]:
+        """In the order in which they are believed. Whoever had two of them died last."""
+        return sorted([Field(self.event), *self.competing], key=lambda f: f.name == DEATH.name)
+
+    @property
+    def _titles(self) -> dict[str, str]:
+        others = {f.name: KRT_OUTCOME.title if f.kind == KRT else f.name for f in self.competing}
+        titles = {self.name: self.title} | {n: f"{title} first" for n, title in others.items()}
+        return {name: title[0].upper() + title[1:] for name, title in titles.items()}
+
+    @property
+    def _period(self) -> str:
+        months = round(12 * self.years, 6)
+        if months % 1:
+            return f"{self.years * 365.25:.0f} days"
+        count, unit = (months, "month") if months % 12 else (self.years, "year")
+        return f"{count:g} {unit}{'s' * (count != 1)}"
+
+
+def _risks(models: Models) -> dict[str, Floats]:
+    return {label: estimates.value for label, estimates in models.items() if estimates.to_scale}
+
+
+def _in_one(observed: FollowUp) -> str:
+    return " in one of the model's groups" if len(observed.by_stratum()) > 1 else ""
+
+
+def _check_known(unknown: Refusals, rows: Mask) -> None:
+    """Outcomes are seldom blank by chance: a time is often given only for those with an event."""
+    causes = unknown.counts(rows)
+    if (count := sum(causes.values())) > max(2, _MAX_UNKNOWN * rows.sum()):
+        who = "rows" if rows.all() else "rows with one kind of event"
+        message = (
+            f"the outcome is unknown in {count:,} of {rows.sum():,} {who} ({next(iter(causes))}), "
+            "and leaving those out would bias the risk; give every patient a followup, and yes or "
+            "no for each event"
+        )
+        raise InvalidRequestError("unusable_cohort", message)
+
+
+KRT_OUTCOME = Risk(title="kidney replacement", event=KRT, thresholds={2: (0.1, 0.4), 5: (0.05,)})
+DEATH_OUTCOME = Risk(
+    title="death before kidney replacement",
+    event=DEATH,
+    competing=[Field(KRT)],
+    bar=replace(BAR, limits={**BAR.limits, "auc": Range(0.65)}),
+)

@@ -1,0 +1,56 @@
+"""The baseline table: who the patients were when they entered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nephron.columns import Floats, Mask
+from nephron.quantities import AGE, SEX
+from nephron.spec import Category, Field, Quantity
+from nephron.statistics.tables import Section
+from nephron.validation.cohort import Records
+
+_FEWEST = 10  # in a column or a median, which would otherwise tell of one patient
+_UNITS = {"1": "", "a": ", years", "mL/min/{1.73_m2}": ", mL/min/1.73 m2"}
+
+
+def baseline(records: Records, inputs: Sequence[Field], rows: Mask) -> Section:
+    """Age, sex and each input or measured outcome that the file has, for `rows`."""
+    outcome = records.outcome
+    groups = {"All": np.ones(rows.sum(), bool)} | outcome.groups(records.observed[rows])
+    groups = {title: group for title, group in groups.items() if group.sum() >= _FEWEST}
+    measured = [] if outcome.years else outcome.columns
+    fields = {f.name: f for f in (Field(AGE), Field(SEX), *inputs, *measured) if not f.when}
+    table = [["Patients", *(f"{group.sum():,}" for group in groups.values())]]
+    for name, field in fields.items():
+        if not (records.has(name) and isinstance(kind := field.kind, Quantity | Category)):
+            continue
+        column = records.admit([replace(field, supported=None, instead_of="")]).spread()[name]
+        values = column.take(np.flatnonzero(rows)).values
+        if isinstance(kind, Quantity):
+            title, missing = name + _UNITS.get(kind.unit, f", {kind.unit}"), np.isnan(values)
+            lines = [[title, *(_median(values[g & ~missing]) for g in groups.values())]]
+        else:
+            words, missing = [w for w in kind.values if w != "no"], values == ""
+            lines = [
+                [f"{name} {w}", *_counts(values == w, groups)] for w in words if (values == w).any()
+            ]
+        if not missing.all():
+            table += [
+                *lines,
+                *([[f"{name} missing", *_counts(missing, groups)]] if missing.any() else []),
+            ]
+    note = f"Median (IQR), or patients (share). A group of under {_FEWEST} is not shown."
+    return Section("Baseline", ["", *groups], table, note)
+
+
+def _median(values: Floats) -> str:
+    if len(values) < _FEWEST:
+        return ""
+    quartiles = np.quantile(values, [0.5, 0.25, 0.75])
+    return "{:,g} ({:,g} to {:,g})".format(*(float(f"{each:.3g}") for each in quartiles))
+
+
+def _counts(rows: Mask, groups: Mapping[str, Mask]) -> list[str]:
+    return [f"{rows[group].sum():,} ({rows[group].mean():.0%})" for group in groups.values()]

@@ -1,0 +1,69 @@
+"""The recalibration that any model can have: a line through one of its outputs."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from nephron.calibration import INTERVAL, Calibration, adjust, calibrated
+from nephron.errors import InvalidRequestError, Refusal
+from nephron.golden import invent_patients
+from nephron.outcomes import find_outcome
+from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
+from nephron.rows import row_of
+from nephron.scoring import Scorer
+from nephron.spec import Target
+from nephron.validation.estimates import output_for
+from nephron.validation.support import dense_range
+from nephron.version import Evidence, Model, Version
+
+
+class LineMethod:
+    """Its fit is a `Calibration`, which the new version holds beside its parent's parameters."""
+
+    def __init__(self, model: Model, target: Target) -> None:
+        self._base, self._spec = model.version, model.scorer.spec
+        self._parent = find_plugin(self._base.plugin).build(self._base.parameters)
+        self._outcome, self._output = find_outcome(target), output_for(model, target)
+        self.recalibrator = Recalibrator(self._fit, takes_followup=True)
+
+    def build(self, fitted: Parameters) -> Estimator:
+        return calibrated(self._parent, cast("Calibration", fitted))
+
+    def version(self, fitted: Parameters, evidence: Evidence, provenance: str) -> Version:
+        if not fitted["slope"] > 0:
+            message = f"the outcome does not rise with {self._output.name} here; check the columns"
+            raise InvalidRequestError("unusable_cohort", message)
+        if not (example := next(self._examples(fitted), None)):
+            message = f"these patients all have nearly the same {self._output.name}"
+            raise InvalidRequestError("unusable_cohort", message)
+        calibration = cast("Calibration", {**fitted, "example": example})
+        return Version.create(
+            self._base.plugin, self._base.parameters, evidence, provenance, calibration
+        )
+
+    def _fit(self, _: Parameters, patients: Patients, observed: Any, seed: int) -> Parameters:
+        name, outcome = self._output.name, self._outcome
+        outputs = Scorer(self._parent).run(patients.columns, len(patients), {}).spread()
+        if not outcome.estimates(outputs, self._output).to_scale:
+            message = f"{name} only ranks patients by {outcome}, so no line can correct it"
+            raise InvalidRequestError("no_target", message, "model")
+        original, required = outputs[name].values, [f for f in self._spec.inputs if f.required]
+        age = patients["age"] if any(f.name == "age" and not f.when for f in required) else None
+        line = outcome.line(original, observed, age)
+        adjusted = adjust(original, line, patients, bool(outcome.years))
+        fitted = {"output": name, **line, "covered": dense_range(adjusted), "example": {}}
+        if name == "egfr" and set(INTERVAL) <= outputs.keys():
+            residual = np.log(observed / adjusted)
+            halves = (np.log(outputs[end].values / original) for end in INTERVAL)
+            fitted["widths"] = [float(np.quantile(residual / half, 0.95)) for half in halves]
+        choosers = {f.name: patients[f.name] for f in required if f.stratifies}
+        strata = {n: [w for w in c.levels if w and (c == w).any()] for n, c in choosers.items()}
+        return fitted | ({"strata": strata} if strata else {})
+
+    def _examples(self, fitted: Parameters) -> Iterator[dict[str, Any]]:
+        """Invented patients whom the recalibrated model scores."""
+        scorer = Scorer(self.build(fitted))
+        for inputs, _ in invent_patients(self._spec):
+            if not isinstance(scorer.score_rows([row_of(inputs)], {})[0], Refusal):
+                yield inputs
