@@ -64,8 +64,8 @@ def back_up(store: Store, path: Path) -> Contents:
 
 def read_index(store: Store) -> Index:
     """Nephron's models and runs. The same MLflow may hold others."""
+    models = store.all_models()
     with store.mlflow() as client:
-        models = all_pages(client.search_registered_models)
         versions = [
             v for v in all_pages(client.search_model_versions) if "nephron.digest" in v.tags
         ]

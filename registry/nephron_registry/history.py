@@ -2,13 +2,16 @@
 
 import getpass
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from itertools import accumulate, pairwise
+from typing import Final, Literal
 
-from nephron_registry.store import HISTORY, Store
+from nephron_registry.store import HISTORY, Store, sequence_of
+
+MOVED: Final = "moved in MLflow"
 
 
 @dataclass(frozen=True)
@@ -42,24 +45,61 @@ def record(store: Store, name: str, event: Event) -> None:
 
 
 def events(store: Store) -> defaultdict[str, list[Event]]:
-    """Each model's, oldest first."""
+    """Each model's, in the order that they happened. Only events of format 1 go by their times."""
 
-    def ask() -> list[list[str]]:
-        tags = (run.data.tags for run in store.runs(HISTORY))
-        return [[t["nephron.model"], t["nephron.event"]] for t in tags if "nephron.event" in t]
+    def ask() -> list[tuple[int, str, str]]:
+        runs = ((sequence_of(run), run.data.tags) for run in store.runs(HISTORY))
+        return [
+            (n, t["nephron.model"], t["nephron.event"]) for n, t in runs if "nephron.event" in t
+        ]
 
-    stored = [(name, Event.from_json(text)) for name, text in store.remembered("history", ask)]
+    stored = [
+        (n, name, Event.from_json(text)) for n, name, text in store.remembered("history", ask)
+    ]
     by_model = defaultdict[str, list[Event]](list)
-    for name, event in sorted(stored, key=lambda pair: pair[1].when):
+    for _, name, event in sorted(stored, key=lambda found: (found[0], found[2].when)):
         by_model[name].append(event)
+    for name, unnumbered in Counter(name for n, name, _ in stored if not n).items():
+        _put_back(by_model[name], unnumbered)
     return by_model
 
 
+def _put_back(history: list[Event], unnumbered: int) -> None:
+    """Moves an event of format 1 that was dated by a fast clock to where it belongs.
+
+    While such an event sorted last, each read took the true champion for a move. So the event came
+    before the first one that a move merely repeats, and it is followed by a move that undoes it.
+    """
+    pairs = enumerate(pairwise(history[:unnumbered]))
+    repeated = (
+        i for i, (a, b) in pairs if a.action != MOVED == b.action and a.version == b.version
+    )
+    if (place := next(repeated, None)) is None:
+        return
+    for i in range(place + 2, min(unnumbered, len(history) - 1)):
+        before, event, after = history[i - 1 : i + 2]
+        if event.action != MOVED == after.action and before.version == after.version:
+            history.insert(place, history.pop(i))
+            return
+
+
 def live_during(history: Sequence[Event], start: datetime, end: datetime) -> list[Event]:
-    """The events that were in force at any time from `start` to `end`. Naive times are local."""
+    """The events that were in force at any time from `start` to `end`. Naive times are local.
+
+    Where times run backwards, one clock was wrong and nothing says which. Then every event that
+    may have been in force is given.
+    """
     start, end = start.astimezone(), end.astimezone()
-    before = [event for event in history if event.when <= start]
-    return before[-1:] + [event for event in history if start < event.when <= end]
+    times = [event.when for event in history]
+    earliest_starts = [*accumulate(reversed(times), min)][::-1]
+    latest_ends = [*accumulate(times, max), datetime.max.replace(tzinfo=UTC)][1:]
+    spans = zip(history, earliest_starts, latest_ends, strict=True)
+    return [event for event, since, until in spans if since <= end and start < until]
+
+
+def clocks_disagree(history: Sequence[Event]) -> bool:
+    """Whether any event is dated before the one that it followed."""
+    return any(later.when < earlier.when for earlier, later in pairwise(history))
 
 
 def predecessors(history: Sequence[Event]) -> list[Event]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from nephron.atomic import whole_file
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Memo:

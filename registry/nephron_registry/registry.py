@@ -50,9 +50,13 @@ class Registry:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Holds the lock, and leaves the memo ready, so that a gateway need not load MLflow."""
+        """Keeps out every other writer, of any home. It may be nested.
+
+        It leaves the memo ready, so that a gateway need not load MLflow.
+        """
         with self.store.lock:
-            yield
+            with self.store.changing():
+                yield
             if self.store.lock.lock_counter == 1 and not self.settings.tracking_uri:
                 with suppress(NephronError):  # the change is made, so no failure may say otherwise
                     self.entries()
@@ -99,6 +103,7 @@ class Registry:
                 name, event.version, GATE, seal(name, event.version, event.digest)
             )
             client.set_registered_model_tag(name, _PENDING, event.to_json())
+            self.store.lease.confirm()
             client.set_registered_model_alias(name, CHAMPION, event.version)
             # It is the champion now, so no failure may say otherwise. The tag holds the event.
             with suppress(NephronError), self.store.mlflow():
@@ -114,23 +119,27 @@ class Registry:
 
     def notice_moves(self, names: Collection[str]) -> None:
         """Records where a champion is no longer the one that history last saw."""
-        if not names:
-            return
-        with self.store.lock:
-            champions = {
-                e.name: (e.number, e.digest) for e in self.entries() if CHAMPION in e.aliases
-            }
-            events = history.events(self.store)
-            for name in names:
-                past, live = events[name], champions.get(name, ("", ""))
-                if live != ((past[-1].version, past[-1].digest) if past else ("", "")):
+        if names and self._moves(names):  # a reader with nothing to record writes nothing
+            with self.changing():
+                for name, live in self._moves(names).items():
                     self._record_move(name, *live)
 
+    def _moves(self, names: Collection[str]) -> dict[str, tuple[str, str]]:
+        """The number and digest of each champion that history does not end on. Empty for none."""
+        with self.store.lock:
+            entries, events = self.entries(), history.events(self.store)
+        nobody = dict.fromkeys(names, ("", ""))
+        live = nobody | {e.name: (e.number, e.digest) for e in entries if CHAMPION in e.aliases}
+        known = nobody | {n: (past[-1].version, past[-1].digest) for n, past in events.items()}
+        return {name: live[name] for name in names if live[name] != known[name]}
+
     def _record_move(self, name: str, number: str, digest: str) -> None:
-        event = Event("moved in MLflow", number, digest, "noticed at this time", who="unknown")
+        event = Event(history.MOVED, number, digest, "noticed at this time", who="unknown")
         tags = {model.name: model.tags for model in self.store.models()}.get(name, {})
-        if _PENDING in tags and (pending := Event.from_json(tags[_PENDING])).version == number:
-            event = pending
+        if _PENDING in tags:
+            pending = Event.from_json(tags[_PENDING])
+            if pending.version == number and pending not in history.events(self.store)[name]:
+                event = pending
         history.record(self.store, name, event)
         if _PENDING in tags:  # only now, or a failure in between would lose who and why
             with self.store.mlflow() as client:
@@ -179,7 +188,6 @@ class Registry:
 
         spec, store = version.load().spec, self.store
         tags = {
-            "nephron.format": FORMAT,
             "nephron.digest": version.digest,
             "nephron.plugin": version.plugin,
             "nephron.evidence": version.evidence.value,
@@ -204,8 +212,9 @@ class Registry:
                 client.create_registered_model(name, description=spec.title)
             # Last, and in one step with its tags, so that no reader sees it half made.
             source = f"{run.info.artifact_uri}/model"
+            store.lease.confirm()
             created = client.create_model_version(
-                name, source, run.info.run_id, tags, description=about
+                name, source, run.info.run_id, tags | {"nephron.format": FORMAT}, description=about
             )
             client.update_run(run.info.run_id, name=f"{name}@{created.version}")
         return str(created.version)

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -30,16 +31,16 @@ from nephron_registry.store import EXPERIMENTS, RESTORING, VERSIONS, Store, all_
 
 def restore(store: Store, path: Path, replace: bool, on_saved: Callable[[Path], None]) -> Contents:
     """With `replace`, what is there is backed up first, and `on_saved` is told where."""
-    with tempfile.TemporaryDirectory() as scratch, store.lock:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as later:
         index = _unpack(path, folder := Path(scratch))
-        store.create_database()
+        later.enter_context(store.changing())  # which creates a database that is missing
         present = read_index(store)
         _check_room(store, index, present, folder, replace)
         stamp = f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
         if present["models"] and "partial" not in present:
             back_up(store, saved := store.settings.state(f"{stamp}.zip"))
             on_saved(saved)
-        with store.mlflow() as client:
+        with store.changing(), store.mlflow() as client:
             if "partial" not in present:
                 client.create_registered_model(RESTORING)
             _clear(store, {*present["models"], *index["models"]}, stamp)
@@ -48,6 +49,7 @@ def restore(store: Store, path: Path, replace: bool, on_saved: Callable[[Path], 
             for name, model in index["models"].items():
                 last = max(last_number(index, name), last_number(present, name))
                 _restore_model(store, name, model, runs, last)
+            store.lease.confirm()
             client.delete_registered_model(RESTORING)
         return Contents.of(index, folder)
 
@@ -81,7 +83,7 @@ def _check_room(store: Store, index: Index, present: Index, folder: Path, replac
 
 def _clear(store: Store, names: set[str], stamp: str) -> None:
     with store.mlflow() as client:
-        for name in names & {model.name for model in all_pages(client.search_registered_models)}:
+        for name in names & {model.name for model in store.all_models()}:
             client.delete_registered_model(name)
         # A run cannot be removed, and a deleted one would still count.
         for name in EXPERIMENTS:
@@ -124,7 +126,7 @@ def _restore_model(
     store: Store, name: str, model: dict[str, Any], runs: dict[str, Run], last: int
 ) -> None:
     """MLflow counts for itself, so each number that is gone gets a version that is deleted."""
-    with store.mlflow() as client:
+    with store.changing(), store.mlflow() as client:
         client.create_registered_model(name, model["tags"], model["description"])
         for number in map(str, range(1, last + 1)):
             version = model["versions"].get(number, {})

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import unquote, urlsplit
@@ -18,6 +18,7 @@ from filelock import FileLock
 from nephron.atomic import flush, whole_file
 from nephron.errors import UnavailableError
 from nephron.settings import Settings
+from nephron_registry.lease import CLAIM, WAIT_SECONDS, Lease
 from nephron_registry.memo import Memo
 
 if TYPE_CHECKING:
@@ -30,10 +31,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FORMAT = "1"  # of the tags and artifacts
+FORMAT = "1"  # of the tags on models and their versions
+RUN_FORMAT = "2"  # of runs; those of format 1 have no SEQUENCE
+SEQUENCE = "nephron.sequence"  # a run's place in its experiment
 _ACCOUNT = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
 _INHERITED = tuple(os.environ.get(name, "") for name in _ACCOUNT)
-_LOCK_SECONDS = 300  # or a command that was suspended would stop services from following
 USER = "admin"  # at a server, if a password is set without one
 EXPERIMENTS = ("nephron", "nephron-history", "nephron-fingerprints")
 VERSIONS, HISTORY, FINGERPRINTS = EXPERIMENTS
@@ -46,8 +48,18 @@ class Store:
         self.settings = settings
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
         self.on_server = self.uri.startswith(("http", "databricks"))
-        self.lock = FileLock(settings.state("registry.lock"), _LOCK_SECONDS)
+        self.lock = FileLock(settings.state("registry.lock"), WAIT_SECONDS)
+        self.lease = Lease(self.mlflow, settings.state("registry.claim"))
         self.shown = without_credentials(self.uri)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Keeps other writers out, of this home and of any other. It may be nested.
+
+        A registry in the home folder needs the lease too, as a server may share it with others.
+        """
+        with self.lock, self.lease.held():
+            yield
 
     @property
     def lacks_database(self) -> bool:
@@ -62,10 +74,7 @@ class Store:
         """
         has_files = any(self.settings.state("artifacts").glob("**/version.json"))
         with self.mlflow() as client:
-            return has_files and not (
-                client.search_registered_models(max_results=1)
-                or client.get_experiment_by_name(VERSIONS)
-            )
+            return has_files and not (self.all_models() or client.get_experiment_by_name(VERSIONS))
 
     def copy_of(self, digest: str) -> Path:
         """Where the home folder keeps a version, to be read without MLflow."""
@@ -116,15 +125,21 @@ class Store:
     @contextmanager
     def run(self, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
         """A new run. Its tags appear in one step with it."""
+        from mlflow.entities import ViewType
+
         with self.mlflow() as client:
-            all_tags = {"nephron.format": FORMAT, **tags}
-            run = client.create_run(self.experiment(experiment), run_name=name, tags=all_tags)
+            with self.changing():
+                place, order = self.experiment(experiment), [f"tags.`{SEQUENCE}` DESC"]
+                last = client.search_runs([place], "", ViewType.ALL, 1, order)
+                number = 1 + max(map(sequence_of, last), default=0)
+                # Padded, as MLflow sorts tags as text.
+                own = {"nephron.format": RUN_FORMAT, SEQUENCE: f"{number:010}"}
+                run = client.create_run(place, run_name=name, tags=own | dict(tags))
             yield run
             client.set_terminated(run.info.run_id)
 
     def models(self) -> list[RegisteredModel]:
-        with self.mlflow() as client:
-            models = all_pages(client.search_registered_models)
+        models = self.all_models()
         if any(model.name == RESTORING for model in models):
             message = (
                 "a restore is under way; if it was cut off, or the database was lost, "
@@ -139,8 +154,18 @@ class Store:
             return models
         raise UnavailableError("registry_unavailable", message)
 
+    def all_models(self) -> list[RegisteredModel]:
+        """Every registered model but the lease's claims, even in a registry that is half made."""
+        with self.mlflow() as client:
+            # The largest page, as a claim that comes or goes between two pages shifts the second.
+            models = all_pages(partial(client.search_registered_models, max_results=1000))
+        return [model for model in models if not model.name.startswith(CLAIM)]
+
     def runs(self, experiment: str, tag: str = "", value: str = "") -> list[Run]:
-        """Oldest first. Deleting a run in MLflow does not unsay it, so those are included."""
+        """In the order that they were made. Those of format 1 come first, by their times.
+
+        Deleting a run in MLflow does not unsay it, so deleted ones are included.
+        """
         from mlflow.entities import ViewType
 
         with self.mlflow() as client:
@@ -148,7 +173,7 @@ class Store:
                 return []
             query = tag and f"tags.`{tag}` = '{re.sub(r'[^A-Za-z0-9:._-]', '', value)}'"
             runs = all_pages(client.search_runs, [found.experiment_id], query, ViewType.ALL)
-            return sorted(runs, key=lambda run: run.info.start_time)
+            return sorted(runs, key=lambda run: (sequence_of(run), run.info.start_time))
 
     def read_json(self, run: Run, artifact: str) -> Any:
         with self.mlflow() as client, tempfile.TemporaryDirectory() as folder:
@@ -164,7 +189,7 @@ class Store:
                     flush(written)
 
     def experiment(self, name: str) -> str:
-        with self.lock:
+        with self.changing():
             if experiment := self._client.get_experiment_by_name(name):
                 if experiment.lifecycle_stage == "deleted":  # which would take no more runs
                     self._client.restore_experiment(experiment.experiment_id)
@@ -191,6 +216,11 @@ class Store:
         os.environ.update(zip(_ACCOUNT, account, strict=True))
         if settings.tls_ca and self.uri.startswith("https"):
             os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"] = str(settings.tls_ca)
+
+
+def sequence_of(run: Run) -> int:
+    """A run's place in its experiment, from 1. It is 0 for a run of format 1."""
+    return int(run.data.tags.get(SEQUENCE, 0))
 
 
 def without_credentials(text: str) -> str:

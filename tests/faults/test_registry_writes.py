@@ -13,7 +13,7 @@ from nephron_registry.promotion import roll_back
 from tests.faults.site import disk_full
 from tests.support import SAMPLED, crown, environment, open_registry, score, toy
 
-WRITES = 12  # more than a registration and a promotion take
+WRITES = 16  # more than a registration and a promotion take
 
 
 @pytest.fixture

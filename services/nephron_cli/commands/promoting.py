@@ -56,7 +56,7 @@ def history(model: str, at: str | None) -> None:
     period = _period(at) if at else None
     events = arguments.open_registry().history(model)
     from nephron_cli.display import console, grid
-    from nephron_registry.history import live_during
+    from nephron_registry.history import clocks_disagree, live_during
 
     rows = [
         (
@@ -71,6 +71,9 @@ def history(model: str, at: str | None) -> None:
     console().print(
         grid(("since", "who", "what", "champion", "why"), rows) if rows else "no champion"
     )
+    if clocks_disagree(events):
+        effect = "any version that may have been live is shown" if period else "times run backwards"
+        console().print(f"A machine's clock was wrong, so {effect}.")
 
 
 def _period(text: str) -> tuple[datetime, datetime]:
