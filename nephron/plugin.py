@@ -120,6 +120,10 @@ class Plugin:
     # Published models that it bundles, for evaluations to be set beside, the first preferred.
     # Each has the values to assume where a cohort has no such column.
     comparators: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # By model: what its bundled version changes, for sites whose alias is on an earlier one.
+    changes: Mapping[str, str] = field(default_factory=dict)
+    # Raises for parameters that a new version may not have. A stored version only gets a warning.
+    check: Callable[[Parameters], object] = lambda _: None
 
 
 @cache

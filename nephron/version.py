@@ -58,7 +58,8 @@ class Version:
         """
         with _blaming(plugin):
             stored = json.loads(json.dumps(parameters))
-            golden = record_cases(_build(code or find_plugin(plugin), stored, calibration))
+            (code := code or find_plugin(plugin)).check(stored)
+            golden = record_cases(_build(code, stored, calibration))
             json.dumps(stored, allow_nan=False)
         return cls(plugin, stored, Evidence(evidence), provenance, golden, calibration)
 
@@ -108,6 +109,11 @@ class Version:
         canonical = json.dumps(self._content(), separators=(",", ":"), allow_nan=False)
         return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
 
+    def check(self) -> None:
+        """Raises UnusableVersionError if its plugin would not take the parameters as new."""
+        with _blaming(self.plugin, "does not accept"):
+            find_plugin(self.plugin).check(self.parameters)
+
     def load(self) -> Scorer:
         """Builds the estimator, and proves that it still gives the golden answers."""
         with _blaming(self.plugin):
@@ -133,13 +139,13 @@ def _build(plugin: Plugin, parameters: Parameters, calibration: Calibration | No
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def _blaming(plugin: str, verb: str = "cannot run") -> Iterator[None]:
     try:
         yield
     except UnusableVersionError:
         raise
     except Exception as error:
-        message = f"plugin {plugin} cannot run these parameters: {cause_of(error)}"
+        message = f"plugin {plugin} {verb} these parameters: {cause_of(error)}"
         raise UnusableVersionError("plugin_failed", message) from error
 
 

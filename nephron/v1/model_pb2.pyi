@@ -66,6 +66,8 @@ class Model(_message.Message):
     HELD_BACK_FIELD_NUMBER: _builtins.int
     SLOW_FIELD_NUMBER: _builtins.int
     STATES_LAB_FORM_FIELD_NUMBER: _builtins.int
+    NEWER_VERSION_FIELD_NUMBER: _builtins.int
+    NEWER_CHANGES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The registered name."""
     version: _builtins.str
@@ -94,6 +96,12 @@ class Model(_message.Message):
     """Whether its fields state their target, specimen and lab form. An older gateway's do not,
     and their absence then means nothing.
     """
+    newer_version: _builtins.str
+    """If set, this bundled version has the alias "champion" or "research", and the version of this
+    number is bundled now. An upgrade moves no alias.
+    """
+    newer_changes: _builtins.str
+    """What that version changes, if its plugin says."""
     @_builtins.property
     def aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The aliases that this version answers for."""
@@ -145,10 +153,12 @@ class Model(_message.Message):
         held_back: _builtins.str = ...,
         slow: _builtins.bool = ...,
         states_lab_form: _builtins.bool = ...,
+        newer_version: _builtins.str = ...,
+        newer_changes: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "states_lab_form", b"states_lab_form", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "newer_changes", b"newer_changes", "newer_version", b"newer_version", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "states_lab_form", b"states_lab_form", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

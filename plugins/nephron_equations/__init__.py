@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nephron import Estimator, Parameters, Plugin
 from nephron_equations import b2m, ckd_epi, ckid_u25, cockcroft_gault, ekfc, kfre, power_law
+from nephron_equations.parameters import check
 
 FAMILIES = {
     "b2m": b2m,
@@ -28,4 +29,9 @@ plugin = Plugin(
     research=["vilar-2015"],
     comparators={name: {} for name in (*_FOR_GFR, "vilar-2015")}
     | {name: {"region": "other"} for name in ("kfre-4", "kfre-6", "kfre-8")},
+    changes={
+        "kfre-4": "It adds region=uk, the baseline for UK primary care. "
+        "The other regions get the same risks as before."
+    },
+    check=check,
 )

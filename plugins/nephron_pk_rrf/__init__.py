@@ -14,4 +14,8 @@ plugin = Plugin(
     trainer=TRAINER,
     recalibrator=RECALIBRATOR,
     simulators={"b2m": B2M_SIMULATOR},
+    changes={
+        "pk-rrf": "It asks for b2m_post where b2m_pre is as low as after dialysis. The earlier one "
+        "takes such a sample for good kidney function."
+    },
 )

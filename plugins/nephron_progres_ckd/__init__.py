@@ -3,13 +3,22 @@
 import warnings
 from pathlib import Path
 
-from nephron import Plugin
+from nephron import Parameters, Plugin
 from nephron_progres_ckd.estimator import build
 from nephron_progres_ckd.importer import import_network
+from nephron_progres_ckd.network import ProgresParameters
 from nephron_progres_ckd.trainer import TRAINER
 
 # pgmpy warns, as it loads, of its own use of its own old names.
 warnings.filterwarnings("ignore", category=FutureWarning, module="pgmpy.estimators")
+
+
+def check(parameters: Parameters) -> None:
+    """Refuses a calibration for a variable that its network lacks, which would be ignored."""
+    for network in ProgresParameters.model_validate(parameters).networks.values():
+        if unknown := network.calibration.missing.keys() - network.nodes.keys():
+            raise ValueError(f"the calibration has {min(unknown)!r}, which is not a node")
+
 
 plugin = Plugin(
     build,
@@ -17,4 +26,5 @@ plugin = Plugin(
     research=["progres-ckd-6"],  # fitted on few events
     trainer=TRAINER,
     importer=import_network,
+    check=check,
 )

@@ -13,6 +13,7 @@ from nephron_registry.listing import CHAMPION, Entry
 from nephron_registry.mirror import Mirror
 from nephron_registry.registry import Registry
 from nephron_registry.routes import Loaded, Routes
+from nephron_registry.upgrades import Upgrade, upgrades
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Catalog:
         self._loaded: dict[tuple[str, str], Loaded] = {}
         self._refreshing = threading.Lock()
         self._bundled_registered = False
+        self._listed, self._upgrades = list[Entry](), dict[str, Upgrade]()
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
         self._reported, self._failing = set[str](), set[str]()
         # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
@@ -80,6 +82,8 @@ class Catalog:
                     self._bundled_registered = True
                 entries = self._registry.entries()
             entries = list(filter(self._wanted, entries))
+            if entries != self._listed:
+                self._upgrades, self._listed = upgrades(self._registry, entries), entries
             self._swap(entries, before or self.routes.entries)
             self.refreshed_at = time.time()
             if self._keeps_history:
@@ -138,7 +142,7 @@ class Catalog:
             replace(e, aliases=sorted(aliases[e.label]), held_back=held[e.label]) for e in entries
         ]
         news |= {f"{label} is held back: {why}" for label, why in held.items() if why}
-        self.routes = Routes.of(served, loaded)
+        self.routes = Routes.of(served, loaded, self._upgrades)
         for problem in sorted(news - self._reported):
             log.warning("%s", problem)
         self._reported = news
@@ -151,9 +155,14 @@ class Catalog:
             return known
         try:
             version = self._mirror.version(entry)
-            return Model(entry.name, entry.number, version, version.load())
+            model = Model(entry.name, entry.number, version, version.load())
         except NephronError as error:
             return error_for(error.status, error.reason, f"{entry.label} cannot be served: {error}")
+        try:
+            version.check()
+        except NephronError as error:
+            log.warning("%s still gives its old answers, but %s", entry.label, error)
+        return model
 
     def _unready(self, found: Loaded) -> NephronError | None:
         if not isinstance(found, Model):

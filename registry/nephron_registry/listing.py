@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nephron_registry import history
 from nephron_registry.store import Store, all_pages
 
-CHAMPION, CHALLENGER = "champion", "challenger"
+CHAMPION, CHALLENGER, RESEARCH = "champion", "challenger", "research"
 GATE = "nephron.gate"  # the tag on a version that has passed it
 
 

@@ -14,7 +14,7 @@ from nephron.settings import Settings
 from nephron.version import Evidence, Version, bundled_versions
 from nephron_registry import history
 from nephron_registry.history import Event
-from nephron_registry.listing import CHAMPION, GATE, Entry, list_entries, seal
+from nephron_registry.listing import CHAMPION, GATE, RESEARCH, Entry, list_entries, seal
 from nephron_registry.store import FORMAT, VERSIONS, Store, all_pages
 
 log = logging.getLogger(__name__)
@@ -78,6 +78,7 @@ class Registry:
         if version.evidence is Evidence.PUBLISHED and (name, version) not in bundled_versions():
             message = "only a version that an installed plugin bundles can be 'published'"
             raise InvalidRequestError("bad_evidence", message, "evidence")
+        version.check()
         return self._add(name, version)
 
     def set_alias(self, name: str, alias: str, number: str | None) -> None:
@@ -159,7 +160,7 @@ class Registry:
                     log.error("bundled model %s is left out: %s", name, error)
                     continue
                 is_thin = name in find_plugin(version.plugin).research
-                alias = CHAMPION if version.evidence in _TRUSTED and not is_thin else "research"
+                alias = CHAMPION if version.evidence in _TRUSTED and not is_thin else RESEARCH
                 taken = name in models and alias in models[name].aliases
                 if not taken and not any(tag.startswith(_SEEN) for tag in tags):
                     if alias == CHAMPION:

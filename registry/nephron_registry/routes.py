@@ -9,6 +9,7 @@ from nephron.errors import InvalidRequestError, NephronError, NotFoundError, err
 from nephron.v1 import model_pb2
 from nephron.version import Model
 from nephron_registry.listing import CHALLENGER, Entry
+from nephron_registry.upgrades import Upgrade
 
 Loaded = Model | NephronError  # a version, or why it cannot be served
 
@@ -17,6 +18,7 @@ Loaded = Model | NephronError  # a version, or why it cannot be served
 class Routes:
     entries: list[Entry] = field(default_factory=list)
     by_reference: dict[str, Loaded] = field(default_factory=dict)
+    upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
 
     @cached_property
     def challengers(self) -> dict[Model, Model]:
@@ -28,8 +30,14 @@ class Routes:
         }
 
     @classmethod
-    def of(cls, entries: list[Entry], loaded: dict[str, Loaded]) -> "Routes":
-        return cls(entries, {way: loaded[e.label] for e in entries for way in e.references})
+    def of(
+        cls,
+        entries: list[Entry],
+        loaded: dict[str, Loaded],
+        upgrades: dict[str, Upgrade] | None = None,
+    ) -> "Routes":
+        by_reference = {way: loaded[e.label] for e in entries for way in e.references}
+        return cls(entries, by_reference, upgrades or {})
 
     def resolve(self, reference: str) -> Model:
         found = self.by_reference.get(reference) or _not_found(reference, self.entries)
@@ -39,26 +47,28 @@ class Routes:
 
     def describe(self, reference: str) -> model_pb2.Model:
         model = self.resolve(reference)
-        return _describe(next(e for e in self.entries if e.label == model.label), model)
+        return self._describe(next(e for e in self.entries if e.label == model.label))
 
     def describe_all(self) -> list[model_pb2.Model]:
-        return [_describe(entry, self.by_reference[entry.label]) for entry in self.entries]
+        return list(map(self._describe, self.entries))
 
-
-def _describe(entry: Entry, found: Loaded) -> model_pb2.Model:
-    if isinstance(found, Model):
-        message = describe(found, entry.aliases)
-    else:
-        message = model_pb2.Model(
-            name=entry.name,
-            version=entry.number,
-            digest=entry.digest,
-            plugin=entry.plugin,
-            aliases=entry.aliases,
-            problem=found.message,
-        )
-    message.held_back = entry.held_back
-    return message
+    def _describe(self, entry: Entry) -> model_pb2.Model:
+        if isinstance(found := self.by_reference[entry.label], Model):
+            message = describe(found, entry.aliases)
+        else:
+            message = model_pb2.Model(
+                name=entry.name,
+                version=entry.number,
+                digest=entry.digest,
+                plugin=entry.plugin,
+                aliases=entry.aliases,
+                problem=found.message,
+            )
+        message.held_back = entry.held_back
+        upgrade = self.upgrades.get(entry.label)
+        if upgrade and isinstance(self.by_reference[f"{entry.name}@{upgrade.version}"], Model):
+            message.newer_version, message.newer_changes = upgrade.version, upgrade.changes
+        return message
 
 
 def _not_found(reference: str, entries: list[Entry]) -> NephronError:

@@ -47,6 +47,18 @@ def show_models(models: Sequence[model_pb2.Model]) -> None:
     console().print(grid(("model", "version", "aliases", "evidence", "title"), rows))
     for model in (m for m in models if m.held_back):
         console().print(f"{model.name}@{model.version} is held back: {model.held_back}")
+    show_upgrades(models)
+
+
+def show_upgrades(models: Sequence[model_pb2.Model]) -> None:
+    """Says which aliases are on an earlier bundled version, and how to move them."""
+    moves = {"champion": '--reason "newer bundled version"', "research": "--alias research"}
+    for model in (m for m in models if m.newer_version):
+        newer = f"{model.name}@{model.newer_version}"
+        for alias in (alias for alias in moves if alias in model.aliases):
+            news = f"{model.name}@{alias} is version {model.version}, and {newer} is newer."
+            console().print(f"\n{news} {_shown(model.newer_changes)}".rstrip())
+            console().print(f"  nephron promote {newer} {moves[alias]}", soft_wrap=True)
 
 
 def show_sections(sections: Iterable["Section"]) -> None:

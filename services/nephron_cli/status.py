@@ -16,11 +16,12 @@ from nephron.errors import DeadlineError, NephronError
 from nephron.settings import Settings
 from nephron.tls import backend_access
 from nephron.v1.model_pb2 import Model
-from nephron_cli.display import console, grid
+from nephron_cli.display import console, grid, show_upgrades
 from nephron_cli.processes import GRPC_PROBE, fault_at
 from nephron_cli.running import running_places
 from nephron_registry import Registry
 from nephron_registry.store import without_credentials
+from nephron_registry.upgrades import upgrades
 
 _SECONDS = 3
 
@@ -41,7 +42,11 @@ def show_status(settings: Settings) -> bool:
         for (name, place, _), fault in zip(parts, faults, strict=True)
     ]
     console().print(grid(("part", "at", "health"), rows))
-    return _show_live(models) and not any(faults)
+    is_well = _show_live(models) and not any(faults)
+    if not models and any((part, health) == ("registry", "ok") for part, _, health in rows):
+        models = _superseded(Registry(settings))
+    show_upgrades(models)
+    return is_well
 
 
 def _others(given: Settings, placed: Settings) -> Iterator[tuple[str, str, Callable[[], str]]]:
@@ -85,6 +90,22 @@ def _read_registry(settings: Settings) -> str:
     except NephronError as error:
         return str(error)
     return ""
+
+
+def _superseded(registry: Registry) -> list[Model]:
+    """The versions that have a newer bundled one, for when there is no gateway to say."""
+    found = upgrades(registry, entries := registry.entries())
+    return [
+        Model(
+            name=entry.name,
+            version=entry.number,
+            aliases=entry.aliases,
+            newer_version=upgrade.version,
+            newer_changes=upgrade.changes,
+        )
+        for entry in entries
+        if (upgrade := found.get(entry.label))
+    ]
 
 
 def _ping_redis(url: str) -> str:

@@ -51,7 +51,7 @@ class Caller:
             return routes
         if routes is not self._all:
             entries = [entry for entry in routes.entries if self.grant.allows(entry.name)]
-            self._all, self._own = routes, Routes.of(entries, routes.by_reference)
+            self._all, self._own = routes, Routes.of(entries, routes.by_reference, routes.upgrades)
         return self._own
 
     def check_model(self, reference: str) -> None:
