@@ -10,9 +10,9 @@ monotonic clock, is dead. No two machines' clocks are ever compared.
 
 from __future__ import annotations
 
-import getpass
 import itertools
 import logging
+import os
 import random
 import secrets
 import socket
@@ -135,4 +135,4 @@ class Lease:
 
 
 def _renewal(count: int) -> str:
-    return f"{getpass.getuser()} on {socket.gethostname()} (renewal {count})"
+    return f"process {os.getpid()} on {socket.gethostname()} (renewal {count})"

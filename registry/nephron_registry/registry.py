@@ -8,7 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
+from nephron.errors import (
+    InvalidRequestError,
+    NephronError,
+    NotFoundError,
+    UnavailableError,
+    UnusableVersionError,
+)
 from nephron.plugin import find_plugin
 from nephron.settings import Settings
 from nephron.version import Evidence, Version, bundled_versions
@@ -120,10 +126,15 @@ class Registry:
 
     def notice_moves(self, names: Collection[str]) -> None:
         """Records where a champion is no longer the one that history last saw."""
-        if names and self._moves(names):  # a reader with nothing to record writes nothing
+        if not (names and self._moves(names)):  # a reader with nothing to record writes nothing
+            return
+        try:
             with self.changing():
                 for name, live in self._moves(names).items():
                     self._record_move(name, *live)
+        except UnavailableError:
+            if self._moves(names):  # otherwise a reader saw a promotion that has since finished
+                raise
 
     def _moves(self, names: Collection[str]) -> dict[str, tuple[str, str]]:
         """The number and digest of each champion that history does not end on. Empty for none."""

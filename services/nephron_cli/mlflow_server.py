@@ -145,7 +145,7 @@ async def _flush_upload(
 
 
 def _register_bundled(app: Any, settings: Settings) -> None:
-    """On a private port first. Services that share no lock would each register their own copy."""
+    """On a private port first, as services that only read could not register them."""
     listener, server = listen("127.0.0.1", 0), _server(app)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.getenv('NO_PROXY', ''))}"

@@ -21,7 +21,7 @@ PASSWORD, READERS = "the administrator's", "r" * 32
 
 # Runs each line that it is sent, and prints its value or its error's reason.
 WRITER = f"""
-import sys
+import sys, time
 from nephron import NephronError, Version
 from nephron.version import Model
 from nephron_registry import Registry, lease, promotion, pyfunc, registry as module
@@ -147,6 +147,21 @@ def test_an_account_that_only_reads_is_not_held_up_by_a_writer(site, server, wri
         assert (routes.resolve("read").label, len(reader.history("read"))) == ("read@1", 1)
     finally:
         writers[0].do("held.__exit__(None, None, None)")
+
+
+def test_an_account_that_only_reads_sees_a_promotion_through(site, server, writers, tmp_path):
+    for scale in (1, 2, 1):
+        crown(site, "midway", toy(scale))
+    account = {"tracking_user": "service", "tracking_password": READERS}
+    reader = open_registry(tmp_path, tracking_uri=server, **account)
+    writers[0].hold()
+    mlflow_of(site).set_registered_model_alias("midway", "champion", "2")
+    finish = "registry.crown('midway', Event('promoted', '2', toy(2).digest, 'slow'))"
+    writers[0].start(f"time.sleep(1), {finish}, held.__exit__(None, None, None)")
+    try:
+        assert reader.history("midway")[-1].reason == "slow"
+    finally:
+        writers[0].result()
 
 
 @pytest.fixture
