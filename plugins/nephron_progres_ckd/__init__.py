@@ -27,4 +27,9 @@ plugin = Plugin(
     trainer=TRAINER,
     importer=import_network,
     check=check,
+    changes=dict.fromkeys(
+        ("progres-ckd-24", "progres-ckd-6"),
+        "It gives the risk as it happens, allowing for death. The earlier one overstates it for "
+        "older patients.",
+    ),
 )
