@@ -3,24 +3,28 @@
 import hashlib
 import json
 import logging
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
 from nephron.atomic import whole_file
 from nephron.calibration import Calibration, calibrated
 from nephron.errors import UnusableVersionError, cause_of
-from nephron.golden import Case, agrees, record_cases, replay_cases
+from nephron.golden import Case, record_cases, replay_cases
 from nephron.plugin import Parameters, Plugin, find_plugin, installed_plugins
 from nephron.scoring import Scorer
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+_DATA_DIGEST = re.compile("sha256:[0-9a-f]+")
 
 
 class Evidence(StrEnum):
@@ -95,9 +99,12 @@ class Version:
         with suppress(UnusableVersionError), _blaming(self.plugin):
             old = self.read(path)
             was, now = (version._content() | {"golden": None} for version in (old, self))
-            if agrees(was, now) and agrees(now, was):
+            if _same_but_for_rounding(was, now):
                 plugin = code or find_plugin(self.plugin)
-                for version in (old, self):  # the order of keys may have changed an answer
+                for version in (
+                    old,
+                    self,
+                ):  # a small gap, or the order of keys, may change an answer
                     replay_cases(_build(plugin, version.parameters, self.calibration), old.golden)
                 return False
         self.write(path)
@@ -131,6 +138,24 @@ class Version:
             **({"calibration": self.calibration} if self.calibration else {}),
             "golden": self.golden,
         }
+
+
+def _same_but_for_rounding(one: Any, other: Any) -> bool:
+    """Compares JSON data. Digests in text are ignored, as rounding changes a simulated cohort's.
+
+    The tolerance is wider than for golden cases, as a fit's weights vary more than its answers.
+    """
+    match one, other:
+        case dict(), dict():
+            pairs = ((value, other[key]) for key, value in one.items())
+            return one.keys() == other.keys() and all(starmap(_same_but_for_rounding, pairs))
+        case list(), list():
+            return len(one) == len(other) and all(map(_same_but_for_rounding, one, other))
+        case float(), float():
+            return math.isclose(one, other, rel_tol=1e-7, abs_tol=1e-10)
+        case str(), str():
+            return _DATA_DIGEST.sub("", one) == _DATA_DIGEST.sub("", other)
+    return bool(one == other)
 
 
 def _build(plugin: Plugin, parameters: Parameters, calibration: Calibration | None) -> Scorer:

@@ -78,6 +78,10 @@ def test_only_rounding_leaves_a_bundled_version_as_it_was(tmp_path):
     assert is_written(toy(2.0, slow=False))
     assert is_written(replace(toy(2.0), provenance="another"))
 
+    assert is_written(toy(2.0 + 2e-8))  # which golden cases can tell
+    replace(toy(2.0), provenance="Fitted on data sha256:96c2").write(path)
+    assert not replace(toy(2.0), provenance="Fitted on data sha256:4460").write_if_changed(path)
+
     # The same parameters, where the plugin's code has come to give other answers.
     replace(toy(2.0), golden=toy(3.0).golden).write(path)
     assert toy(2.0).write_if_changed(path)
