@@ -10,7 +10,7 @@ from nephron_cli.mlflow_server import _bar_if_lost
 from nephron_registry import Catalog, promotion, restoring
 from nephron_registry import registry as registry_module
 from nephron_registry.backup import back_up
-from nephron_registry.fingerprints import Fingerprints
+from nephron_registry.fingerprints import Fingerprints, Fitted
 from tests.support import crown, mlflow_of, open_registry, toy
 
 
@@ -44,7 +44,7 @@ def backup(tmp_path_factory):
     for number in "24":
         mlflow_of(registry).delete_model_version("m", number)
     registry.set_alias("m", "research", "1")
-    Fingerprints(registry.store).save("m", toy(3).digest, Counter(a=2), ["weight"])
+    Fingerprints(registry).save("m", toy(3).digest, Fitted(Counter(a=2), ["weight"], True))
     (catalog := Catalog(registry, "test"))._bundled_registered = True
     catalog.refresh()  # which keeps a copy of each version
     for path in home.glob("artifacts/**/version.json"):
@@ -69,7 +69,7 @@ def test_a_backup_restores_to_another_folder(backup, tmp_path):
     restore(registry := open_registry(tmp_path), path)
     assert (listing(registry), registry.history("m")) == (LISTING, history)
     assert registry.fetch(registry.entries()[1]) == toy(3)
-    assert Fingerprints(registry.store).of(toy(3).digest) == {"a": 2}
+    assert Fingerprints(registry).of(toy(3).digest) == {"a": 2}
     assert mlflow.pyfunc.load_model(mlflow_of(registry).get_model_version("m", "3").source)
     assert promotion.roll_back(registry, "m", "a test").version == "1"
     assert registry.register("m", toy(5)) == "5"  # as a deleted number is not given out again
