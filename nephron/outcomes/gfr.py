@@ -13,7 +13,7 @@ from nephron.outcomes.measurement import Measurement, coverage
 from nephron.outcomes.outcome import Bar, Estimates, Models
 from nephron.quantities import MGFR
 from nephron.spec import Range
-from nephron.statistics import Figures, gfr
+from nephron.statistics import Figure, Figures, gfr
 from nephron.statistics.tables import shown
 
 
@@ -22,9 +22,9 @@ class MeasuredGfr(Measurement):
     def figures(self, estimates: Estimates, observed: Floats) -> Figures:
         return gfr.accuracy(observed, estimates.value) | coverage(estimates, observed)
 
-    def brief(self, estimates: Estimates, observed: Floats) -> dict[str, float]:
-        covered = {name: share.value for name, share in coverage(estimates, observed).items()}
-        return gfr.measures(estimates.value, observed) | covered
+    def main_figures(self, estimates: Estimates, observed: Floats) -> Figures:
+        found = {name: Figure(v) for name, v in gfr.measures(estimates.value, observed).items()}
+        return found | coverage(estimates, observed)
 
     def compare(
         self, ours: Estimates, theirs: Estimates, observed: Floats

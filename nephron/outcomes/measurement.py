@@ -56,10 +56,10 @@ class Measurement(Outcome[Floats]):
             return {}
         return measurement.accuracy(estimates.value, observed) | coverage(estimates, observed)
 
-    def brief(self, estimates: Estimates, observed: Floats) -> dict[str, float]:
+    def main_figures(self, estimates: Estimates, observed: Floats) -> Figures:
         main = ("auc", "observed_over_expected", "calibration_slope", "mean_error", "rmse", "r2")
         found = self.figures(estimates, observed)
-        return {name: found[name].value for name in (*main, "coverage") if name in found}
+        return {name: found[name] for name in (*main, "coverage") if name in found}
 
     def compare(
         self, ours: Estimates, theirs: Estimates, observed: Floats

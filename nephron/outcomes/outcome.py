@@ -152,8 +152,13 @@ class Outcome(ABC, Generic[Observed]):
     def figures(self, estimates: Estimates, observed: Observed) -> Figures: ...
 
     @abstractmethod
+    def main_figures(self, estimates: Estimates, observed: Observed) -> Figures:
+        """Those that fit on one line of a table, as for a subgroup."""
+
     def brief(self, estimates: Estimates, observed: Observed) -> dict[str, float]:
-        """The main figures, without intervals."""
+        """The main figures' values. Empty if the patients are too few."""
+        found = self.main_figures(estimates, observed) if self.computable(observed) else {}
+        return {name: figure.value for name, figure in found.items()}
 
     @abstractmethod
     def compare(

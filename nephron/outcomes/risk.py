@@ -99,8 +99,8 @@ class Risk(Outcome[FollowUp]):
 
     def counts(self, observed: FollowUp) -> dict[str, int]:
         others = {
-            "non-events": int((~observed.event & ~observed.lost).sum()),
             f"patients followed for {self._period}{_in_one(observed)}": observed.fewest_followed,
+            "non-events": int((~observed.event & ~observed.lost).sum()),
         }
         fewest = min(others, key=others.__getitem__)
         return {"events": int(observed.event.sum()), fewest: int(others[fewest])}
@@ -113,18 +113,18 @@ class Risk(Outcome[FollowUp]):
             found |= zip(("youden_cut_off", "sensitivity", "specificity"), youden, strict=True)
         return found
 
-    def brief(self, estimates: Estimates, observed: FollowUp) -> dict[str, float]:
-        risks, events = estimates.value, float(observed.event.sum())
-        found = {"events": events, "auc": risk.auc(risks, observed).value}
+    def main_figures(self, estimates: Estimates, observed: FollowUp) -> Figures:
+        risks = estimates.value
+        found = {"events": Figure(int(observed.event.sum())), "auc": risk.auc(risks, observed)}
         if not estimates.to_scale:
             return found
         return found | {
-            "brier": risk.brier(risks, observed).value,
-            "ipa": risk.ipa(risks, observed).value,
-            "observed": observed.risk,
-            "mean_risk": float(risks.mean()),
-            "observed_over_expected": observed.risk / float(risks.mean()),
-            "calibration_slope": risk.calibration_line(risks, observed)[1].value,
+            "brier": Figure(risk.brier(risks, observed).value),
+            "ipa": Figure(risk.ipa(risks, observed).value),
+            "observed": Figure(observed.risk),
+            "mean_risk": Figure(float(risks.mean())),
+            "observed_over_expected": risk.observed_over_expected(risks, observed),
+            "calibration_slope": Figure(risk.calibration_line(risks, observed)[1].value),
         }
 
     def compare(

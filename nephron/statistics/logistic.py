@@ -18,7 +18,8 @@ def fit_logistic(predictors: Floats, followup: FollowUp) -> Floats:
         variance = fitted * (1 - fitted)
         working = followup.weights * (variance * logits + followup.event - fitted)
         information = (predictors * (followup.weights * variance)) @ predictors.T
-        before, coefficients = coefficients, np.linalg.lstsq(information, predictors @ working)[0]
+        before = coefficients
+        coefficients = np.asarray(np.linalg.lstsq(information, predictors @ working)[0], float)
         logits = (coefficients @ predictors).clip(-30, 30)
         if np.allclose(before, coefficients, rtol=1e-7, atol=1e-9):
             break

@@ -79,6 +79,8 @@ def shown(name: str, figure: Figure | float | None) -> str:
     if figure is None:
         return ""
     figure = figure if isinstance(figure, Figure) else Figure(figure)
+    if name.endswith("_p") and figure.value < 0.001:
+        return "< 0.001"
     value, low, high = (
         f"{x or 0:z,.{_format(name)[1]}f}" for x in (figure.value, figure.low, figure.high)
     )

@@ -50,7 +50,7 @@ class Comparison:
 class Subgroup:
     name: str
     patients: int
-    figures: dict[str, float]
+    figures: Figures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +114,9 @@ def evaluate(
 
     def summarise(name: str, rows: Mask) -> Subgroup:
         enough = outcome.computable(own := observed[rows])
-        return Subgroup(name, len(own), outcome.brief(estimates[rows], own) if enough else {})
+        return Subgroup(
+            name, len(own), outcome.main_figures(estimates[rows], own) if enough else {}
+        )
 
     result, comparisons, models = measure(scored), [], {model.label: estimates}
     for other in _with_published(model, records, scored, comparators, published):

@@ -113,8 +113,7 @@ def recalibrate(
         version, sample, {**chosen, **line, "seed": seed, "holdout": sample.holdout}, estimates
     )
     models, observed = cross_validated(fit, records)
-    enough = outcome.computable(observed)
-    return fit, {n: outcome.brief(each, observed) if enough else {} for n, each in models.items()}
+    return fit, {label: outcome.brief(each, observed) for label, each in models.items()}
 
 
 def cross_validated(fit: Fit, records: Records) -> tuple[dict[str, Estimates], Any]:

@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 from nephron.errors import InvalidRequestError
+from nephron.statistics.tables import Section
 from nephron.tables.csv_file import BLOCK_BYTES, encoding_of
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
 from nephron.v1.model_pb2 import Category, Field, Model
 from nephron.validation.report import Part, render_report
-from nephron.validation.summary import Section
 
 VALUES = ("age=50", "creatinine=1.2 mg/dL")
 LIVE = ["=1+1", "=A1", '="a"&B1', "+SUM(A1)", "-2+cmd|' /C x'!A0", "@SUM(A1)", "\t=1", "\r=1"]
@@ -91,6 +91,6 @@ def test_formulas_are_disarmed(score, form, separator):
 
 def test_a_report_escapes_text():
     text = '"><script>'
-    part = Part(text, text, False, [Section(text, [text], [[text]], text)], {text: b""}, text, text)
-    page = render_report(None, {}, part)
-    assert (text in page, page.count("&lt;script&gt;")) == (False, 11)
+    part = Part(text, text, [text], [Section(text, [text], [[text]], text)], {text: b""}, text)
+    page = render_report(text, {text: text}, [part, part])
+    assert (text in page, page.count("&lt;script&gt;")) == (False, 28)

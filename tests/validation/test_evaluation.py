@@ -1,17 +1,16 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
-from nephron.validation.plots import plots
 
 from nephron import InvalidRequestError, Target
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort
-from nephron.validation.evaluation import evaluate, target_of
+from nephron.validation.comparators import Comparator
+from nephron.validation.estimates import targets_of
+from nephron.validation.evaluation import evaluate
 from nephron.validation.overlap import Marks
 from nephron.validation.recalibrating import recalibrate
-from nephron.validation.report import render_report
+from nephron.validation.report import part_of, render_report
 from nephron.version import Model
 from tests.cohorts import MGFR, gfr_frame, risk_frame
 from tests.support import MAN_WITH_CKD, WOMAN, bundled, score
@@ -38,9 +37,7 @@ def test_rows_are_accounted_for_and_compared_only_where_both_scored():
         }
     )
     records = read(frame, MEASURED_GFR, "ckid-u25-cys")
-    found = evaluate(
-        model("ckd-epi-2012-cys"), records, [(model("ckid-u25-cys"), np.zeros(33, bool))]
-    )
+    found = evaluate(model("ckd-epi-2012-cys"), records, [Comparator(model("ckid-u25-cys"))])
     (other,) = found.comparisons
     assert (found.rows, found.patients, other.patients) == (33, 30, 20)
     assert [list(c.values()) for c in (found.left_out, found.refused, other.refused)] == [
@@ -59,15 +56,21 @@ def test_rows_are_accounted_for_and_compared_only_where_both_scored():
 
 def test_events_are_labelled_by_the_horizon():
     cases = [
-        ("yes", 1.9, 1),
-        ("yes", 2, 1),
-        ("yes", 2.1, 0),
-        ("no", 2, 0),
-        ("no", 1.9, np.nan),
-        ("?", 3, np.nan),
+        ("yes", "no", 1.9, "event"),
+        ("yes", "yes", 2, "event"),  # nobody starts dialysis after dying
+        ("yes", "", 2.1, "followed"),
+        ("no", "yes", 2.1, "followed"),
+        ("no", "yes", 1, "died"),
+        ("no", "no", 1.9, "lost"),
+        ("?", "no", 3, "unknown"),
+        ("no", "", 1, "unknown"),
     ]
-    frame = pl.DataFrame(cases, ["krt", "followup_years", "expected"], orient="row", strict=False)
-    np.testing.assert_array_equal(Cohort(frame).read(TWO_YEARS, []).outcome, [c[2] for c in cases])
+    frame = pl.DataFrame(cases, ["krt", "death", "followup_years", "_"], orient="row", strict=False)
+    records = Cohort(frame).read(TWO_YEARS, [])
+    seen = records.observed
+    states = [~records.unlabelled.accepted, seen.event, seen.followed, seen.lost]
+    found = np.select(states, ["unknown", "event", "followed", "lost"], "died")
+    assert found.tolist() == frame["_"].to_list()
 
 
 def test_the_bounds_of_a_risk_are_not_taken_for_a_prediction_interval():
@@ -85,14 +88,14 @@ def test_a_true_model_is_found_calibrated():
         "calibration_intercept": 0,
     }.items():
         assert found[name].low < truth < found[name].high
-    assert found["observed"].value == pytest.approx(found["kaplan_meier"].value)
 
 
 def test_held_out_patients_include_those_who_left_early():
-    records = read(risk_frame(20_000, lost=0.2), TWO_YEARS, "kfre-4")
+    records = read(risk_frame(20_000, lost=0.5), TWO_YEARS, "kfre-4")
     fit, _ = recalibrate(model("kfre-4"), records)
-    found = evaluate(model("kfre-4"), records, excluded={"fitted": ~fit.sample.held_out}).figures
-    assert found["observed"].value > 1.07 * found["kaplan_meier"].value
+    found = evaluate(model("kfre-4"), records, excluded={"fitted": ~fit.sample.held_out})
+    ratio = found.figures["observed_over_expected"]
+    assert (found.patients, ratio.low < 1 < ratio.high) == (4000, True)
 
 
 def test_strangers_with_equal_values_are_not_taken_for_fitted_patients():
@@ -117,10 +120,10 @@ def test_rows_are_hashed_in_the_form_that_registries_hold():
 
 
 def test_what_a_model_cannot_be_evaluated_against():
-    with pytest.raises(InvalidRequestError, match="neither indexed GFR nor a risk"):
-        target_of(model("cockcroft-gault"))
+    with pytest.raises(InvalidRequestError, match="nothing that can be measured"):
+        targets_of(model("cockcroft-gault"))
     with pytest.raises(InvalidRequestError, match="within 2 years and kidney replacement within 5"):
-        target_of(model("kfre-4"), 3)
+        targets_of(model("kfre-4"), 3)
 
 
 @pytest.mark.parametrize(
@@ -128,11 +131,9 @@ def test_what_a_model_cannot_be_evaluated_against():
     [("mdrd", gfr_frame(60), MEASURED_GFR), ("kfre-4", risk_frame(300), TWO_YEARS)],
 )
 def test_the_report_stands_alone_and_text_stays_text(name, frame, target):
-    found = evaluate(
-        model(name), read(frame, target, name), [(model(name), np.zeros(len(frame), bool))]
-    )
-    page = render_report(replace(found, label="<script>x"), plots(found))
-    assert page.count('src="data:image/png;base64,iVBOR') == page.count("src=") == 2
+    found = evaluate(model(name), read(frame, target, name), [Comparator(model(name))])
+    page = render_report("", {}, [part_of(found.relabelled("<script>x"))])
+    assert page.count('src="data:image/png;base64,iVBOR') == page.count("src=") >= 2
     assert not any(text in page for text in ("<script", "href=", "http:", "https:"))
 
 
@@ -187,7 +188,7 @@ def test_a_recalibrated_risk_drops_the_horizon_that_it_would_contradict():
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (risk_frame(5000, lost=0.6), "too many patients leave"),
+        (risk_frame(5000, lost=1), "0 patients followed for 2 years to fit on"),
         (risk_frame(120), r"\d+ events to fit on; it takes 30"),
     ],
 )

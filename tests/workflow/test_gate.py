@@ -111,7 +111,7 @@ def test_simulated_patients_never_count(workflow, train):
 def test_few_patients_and_low_accuracy_each_need_their_own_recorded_override(workflow, name, train):
     label = train(gfr_cohort(300, noise=0.5))
     assert objection(workflow, label).count("--override") == 2
-    assert "P30 is under 75%" in objection(workflow, label, "few-patients")
+    assert "not at least 75" in objection(workflow, label, "few-patients")
     workflow.promote(label, "a pilot", ["few-patients", "low-accuracy", "other-fields"])
     (event,) = workflow.history(name)
     assert [o.partition(":")[0] for o in event.overrides] == ["few-patients", "low-accuracy"]
@@ -119,7 +119,7 @@ def test_few_patients_and_low_accuracy_each_need_their_own_recorded_override(wor
 
 def test_a_risk_needs_a_hundred_events(workflow, name):
     label = workflow.recalibrate("kfre-4", Cohort(risk_frame(1500)), name).label
-    assert "it takes 100 events" in objection(workflow, label)
+    assert "100 events" in objection(workflow, label)
     workflow.evaluate(label, Cohort(risk_frame(1500, 1)))
     workflow.promote(label, "enough events")
     assert champion(workflow, name) == "1"

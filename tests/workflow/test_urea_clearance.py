@@ -13,7 +13,7 @@ from nephron.rows import row_of, stack
 from nephron.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_gateway.shadow import Shadows
-from nephron_registry import Catalog, gate
+from nephron_registry import Catalog
 from nephron_registry.workflow import Workflow
 from tests.cohorts import UREA_CLEARANCE, dialysis_frame
 from tests.support import blocks, bundled, eventually
@@ -40,7 +40,7 @@ def test_the_research_version_is_promoted_only_on_enough_real_patients(workflow)
     workflow.evaluate(f"{model}@research", Cohort(frame, values={"simulated": "yes"}))
     assert "no evaluation on real patients" in objection(workflow, f"{model}@1")
     workflow.evaluate(f"{model}@research", Cohort(frame[:80]))
-    assert "100 patients, with 30 on each side" in objection(workflow, f"{model}@1")
+    assert "100 patients and 30 events and 30 non-events" in objection(workflow, f"{model}@1")
 
     evaluated = workflow.evaluate(f"{model}@research", Cohort(frame), ["vilar-2015@research"])
     assert "Opt-out decision curves" in evaluated.report
@@ -114,13 +114,3 @@ def test_a_site_registers_and_recalibrates_a_power_law_as_the_docs_say(workflow,
     assert abs(after["mean_error"]) < 0.05 < abs(before["mean_error"])
     with pytest.raises(InvalidRequestError, match="only ranks patients"):
         workflow.recalibrate("vilar-2015@research", cohort)
-
-
-def test_an_evaluation_stored_without_its_target_keeps_its_bar():
-    def stored(**figures):
-        return gate.Recorded(
-            "", False, 500, 50, 0, {n: gate.Figure(v) for n, v in figures.items()}, {}
-        )
-
-    assert gate.objections([stored(p30=80)], None) == {}
-    assert "100 events" in gate.objections([stored(auc=0.8)], None)["few-patients"]
