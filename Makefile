@@ -48,7 +48,7 @@ offline: $(UV)
 	.tools/uv/bin/pip wheel --quiet --no-deps --wheel-dir dist/offline -r dist/offline/requirements.txt
 
 # One part alone: make bench PARTS=serving. To try them out: make bench FLAGS=--quick.
-PARTS := serving interfaces commands crowding files simulation progres panel b2m phosphate
+PARTS := serving interfaces commands crowding files simulation evaluation progres panel b2m phosphate
 bench: $(REDIS) .tools/mlserver/.synced stan
 	status=0; for part in $(PARTS); do .venv/bin/python -m benchmarks.$$part $(FLAGS) || status=1; done; \
 		.venv/bin/python -m benchmarks.report && exit $$status

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 _SUMMARY = "evaluation.json"
 _NOTE, _LATEST = "mlflow.note.content", "latest evaluation"
+_OLD_HEADLINE = re.compile(r"AUC \S+ \([^)]*\) on .* events")
 
 
 def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> str:
@@ -84,22 +85,18 @@ def recorded(store: Store, version: Version) -> list[Recorded]:
 
 
 def mark_superseded(store: Store) -> None:
-    """Says so in MLflow's pages, on each risk evaluation that has format 1."""
+    """Says so in MLflow's pages, on each risk evaluation of format 1 and on its version."""
+    old = [run for run in store.runs(VERSIONS) if "kaplan_meier" in run.data.metrics]
     with store.mlflow() as client:
-        for run in store.runs(VERSIONS):
-            tags, metrics = run.data.tags, run.data.metrics
-            if "kaplan_meier" not in metrics or SUPERSEDED in tags.get(_NOTE, ""):
-                continue
+        for run in (run for run in old if SUPERSEDED not in run.data.tags.get(_NOTE, "")):
+            query = f"tags.`nephron.digest` = '{run.data.tags.get('nephron.evaluated')}'"
+            for version in client.search_model_versions(query):
+                if _OLD_HEADLINE.fullmatch(latest := version.tags.get(_LATEST, "")):
+                    marked = f"{SUPERSEDED}: {latest}"
+                    client.set_model_version_tag(version.name, version.version, _LATEST, marked)
             if run.info.lifecycle_stage != "deleted":  # MLflow takes no tag on those
-                note = f"{tags.get(_NOTE, '')}\n\nIts evaluation is {SUPERSEDED}."
+                note = f"{run.data.tags.get(_NOTE, '')}\n\nThis evaluation is {SUPERSEDED}."
                 client.set_tag(run.info.run_id, _NOTE, note)
-            headline = store.read_json(run, _SUMMARY)["headline"]
-            query = f"tags.`nephron.digest` = '{tags.get('nephron.evaluated')}'"
-            for each in client.search_model_versions(query):
-                if each.tags.get(_LATEST) == headline:
-                    client.set_model_version_tag(
-                        each.name, each.version, _LATEST, f"{SUPERSEDED}: {headline}"
-                    )
 
 
 def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:

@@ -1,6 +1,5 @@
 """Moving a champion forward, through the gate, and back."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
 from nephron.conformance import failures
@@ -31,10 +30,10 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
         champion = next((entry for entry in entries if CHAMPION in entry.aliases), None)
         if champion and champion.number == model.number:
             raise InvalidRequestError("already_champion", f"{model.label} is the champion already")
-        found = defaultdict[str, list[str]](list)
+        found: dict[str, list[str]] = {name: [] for name in (FINAL, *gate.OVERRIDES)}
         for name, objection in objections(registry, model, champion):
             found[name].append(objection)
-        causes = {name: "; and ".join(dict.fromkeys(each)) for name, each in found.items()}
+        causes = {name: "; and ".join(dict.fromkeys(each)) for name, each in found.items() if each}
         if FINAL in causes:
             raise _refusal(model, [causes[FINAL]])
         if standing := [name for name in causes if name not in overrides]:

@@ -161,7 +161,10 @@ class Registry:
         """Registers each bundled version once. What a site deleted or moved stays so."""
         if not self._unseen():
             return
+        from nephron_registry.evaluations import mark_superseded  # which serving does not need
+
         with self.changing(), self.store.mlflow() as client:
+            mark_superseded(self.store)  # here, as an upgrade always brings new versions
             models = {model.name: model for model in self.store.models()}
             for name, version, seen in self._unseen():
                 tags = models[name].tags if name in models else {}

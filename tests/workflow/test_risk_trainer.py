@@ -1,5 +1,7 @@
 """A stranger's trainer for a risk, written from the plugin guide."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,8 +11,9 @@ from nephron.plugin import installed_plugins
 from nephron.quantities import EGFR, probability
 from nephron.settings import Settings
 from nephron.validation.cohort import Cohort
+from nephron.validation.training import train
 from nephron_registry.workflow import Workflow
-from tests.cohorts import risk_frame
+from tests.cohorts import followed_frame, risk_frame
 from tests.support import score
 
 TWO_YEARS = Target("krt", 2)
@@ -63,3 +66,22 @@ def test_it_trains_passes_the_gate_and_recalibrates(workflow):
     )
     before, after = (score(version, egfr="25 mL/min/1.73m2") for version in (first, second))
     assert (before["high"], after["risk"] > 0.1, "high" in after) == ("no", True, False)
+
+
+def weighted_fit(patients, followup, seed):
+    under = patients["egfr"] < 20
+    return {"under": followup[under].risk, "over": followup[~under].risk}
+
+
+@pytest.mark.parametrize(
+    ("own", "last_contact"),
+    [({}, (1.9, 6)), ({"fit": weighted_fit, "takes_followup": True}, (0, 3))],
+)
+def test_a_fit_gives_the_risk_as_it_happens(monkeypatch, own, last_contact):
+    """Those who die first have no event, and a fit that takes the weights may lose many."""
+    trainer = replace(Trainer(lambda _: [Field(EGFR)], lambda _: TWO_YEARS, fit), **own)
+    monkeypatch.setitem(installed_plugins(), "steps", Plugin(build, trainer=trainer))
+    frame = followed_frame(30_000, last_contact=last_contact)
+    fitted = train("steps", Cohort(frame).read(TWO_YEARS, [Field(EGFR)]), {}).version.parameters
+    truth = frame.filter(pl.col("egfr [mL/min/1.73m2]") < 20)["true_2y"].mean()
+    assert fitted["under"] == pytest.approx(truth, rel=0.04)
