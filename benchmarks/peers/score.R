@@ -1,6 +1,6 @@
 # riskRegression's AUC and Brier score with intervals: Rscript score.R PATIENTS.csv HORIZON
 # Prints the seconds that Score took, and then each estimate with its standard error.
-suppressMessages({library(riskRegression); library(prodlim)})
+suppressMessages({library(riskRegression); library(prodlim); library(survival)})
 arguments <- commandArgs(trailingOnly = TRUE)
 patients <- as.data.frame(data.table::fread(arguments[1]))
 seconds <- system.time(found <- Score(

@@ -89,6 +89,7 @@ class Records:
     def __init__(self, part: Part) -> None:
         self.size, self._differing, self._table = len(part), part.differing.columns, part.patients
         self.columns, self._faults = part.read()
+        self._identities: dict[tuple[str, int], list[bytes]] = {}
         for refusal, _ in admit([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
         self.simulated = bool((self.values(_SIMULATED) == "yes").any())
@@ -166,8 +167,10 @@ class Records:
         Three digits survive a conversion of units or a spreadsheet's rounding, most of the time.
         """
         used = [f for f in (*inputs, *self.outcome.identifying) if not f.when and f.name != without]
-        clean, _ = admit(sorted(used, key=lambda f: f.name), self.columns, self.size)
-        return written_rows(clean, digits)
+        used.sort(key=lambda f: f.name)
+        if (key := (repr(used), digits)) not in self._identities:
+            self._identities[key] = written_rows(admit(used, self.columns, self.size)[0], digits)
+        return self._identities[key]
 
     def count_patients(self, rows: Mask) -> int:
         return int(np.count_nonzero(np.bincount(self.patients[rows])))

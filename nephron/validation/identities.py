@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Columns, Indices
+from nephron.columns import Column, Columns, Indices, Labels
 from nephron.rows import plain, unstack
 
 
@@ -24,7 +24,8 @@ def _cells(name: str, column: Column, digits: int) -> pl.Series:
     codes: Indices
     if column.numbers is not None:
         bits, codes = np.unique(column.numbers.view(np.int64), return_inverse=True)  # keeps -0.0
-        values = [float(f"{number:.{digits}g}") for number in bits.view(np.float64).tolist()]
+        rounded = Labels.of(list(map(f"%.{digits}g".__mod__, bits.view(np.float64).tolist())))
+        values, codes = list(map(float, rounded.levels)), rounded.codes[codes]
     elif column.texts is not None:
         values, codes = list(column.texts.levels), column.texts.codes
     else:
