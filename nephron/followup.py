@@ -10,6 +10,8 @@ from nephron.columns import Floats, Indices, Labels, Mask
 
 Rows = Mask | Indices | slice
 
+FEWEST_FOLLOWED = 5  # to the horizon, for a stratum that lost patients to have weights
+_SMALL_SIZE, _SMALL_SHARE = 30, 0.05
 _NEAR = 0.005  # of the horizon, as 730 days are not quite two years
 _CUT_OFF_SHARE = 0.25  # of those who come as far as the horizon
 
@@ -98,9 +100,16 @@ class FollowUp:
         return whole
 
     def by_stratum(self) -> list[Rows]:
-        """The rows of each stratum."""
-        groups = np.flatnonzero(np.bincount(self.strata))
-        return [self.strata == group for group in groups] if len(groups) > 1 else [slice(None)]
+        """The rows of each stratum. A small one that few stayed in joins the largest."""
+        sizes = np.bincount(strata := self.strata)
+        if np.count_nonzero(sizes) < 2:
+            return [slice(None)]
+        thin = (np.bincount(strata, self.followed) < FEWEST_FOLLOWED) & (
+            np.bincount(strata, self.lost) > 0
+        )
+        small = sizes <= max(_SMALL_SIZE, _SMALL_SHARE * len(self))
+        strata = np.where((thin & small)[strata], sizes.argmax(), strata)
+        return [strata == group for group in np.flatnonzero(np.bincount(strata))]
 
     @cached_property
     def _censoring(self) -> list[tuple[Rows, "_Censoring"]]:

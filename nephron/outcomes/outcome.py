@@ -35,6 +35,16 @@ class Bar:
     higher_is_better: Sequence[str] = ("p30", "auc")
     lower_is_better: Sequence[str] = ("brier", "mae")
 
+    @property
+    def size(self) -> str:
+        """How large an evaluation must be, in words."""
+        needs = {"patients": self.patients, "events": self.events, "non-events": self.non_events}
+        return " and ".join(f"{count} {things}" for things, count in needs.items() if count)
+
+    def is_large_enough(self, result: "Result") -> bool:
+        has_events = result.events >= self.events and result.non_events >= self.non_events
+        return result.patients >= self.patients and has_events
+
 
 @dataclass(frozen=True)
 class Estimates:

@@ -9,9 +9,10 @@ import numpy as np
 from nephron.calibration import Line
 from nephron.columns import Columns, Floats, Indices, Labels, Mask
 from nephron.errors import InvalidRequestError
-from nephron.followup import FollowUp
+from nephron.followup import FEWEST_FOLLOWED, FollowUp
 from nephron.outcomes import risk_tables
 from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models, Outcome
+from nephron.outcomes.risk_checks import check_known, check_times
 from nephron.outcomes.risk_line import fit_line
 from nephron.quantities import DEATH, FOLLOWUP, KRT
 from nephron.refusals import Refusals
@@ -26,12 +27,12 @@ BAR = Bar(
         "calibration_slope": Range(0.6, 1.6),
         "ipa": Range(0),
     },
+    patients=0,
     events=100,
     non_events=50,
     plausible={"auc": Range(0.55), "observed_over_expected": Range(0.25, 4)},
 )
 _BANDS = (0.05, 0.1, 0.2, 0.4)  # where a horizon has no thresholds of its own
-_MAX_UNKNOWN = 0.05  # of all rows, and of those with each kind of event
 _MAX_BIAS = 1.1  # in the share with an event, from dropping those who were lost
 
 
@@ -71,14 +72,18 @@ class Risk(Outcome[FollowUp]):
 
     def observe(self, columns: Columns, unknown: Refusals, strata: Indices) -> FollowUp:
         names, codes = [cause.name for cause in self._causes], np.zeros(unknown.size, np.intp)
+        possible = {"rows": np.ones(unknown.size, bool)}
         for code, cause in enumerate(self._causes, 1):
-            flags = columns[cause.name].values
-            unknown.add_missing((codes == 0) & (flags == ""), cause, [])
-            codes[(codes == 0) & (flags == "yes")] = code
-        for rows in (codes >= 0, *(codes == code for code in range(1, len(names) + 1))):
-            _check_known(unknown, rows)
-        ending = Labels(["", *names], codes)
-        return FollowUp(columns[FOLLOWUP.name].values, ending, self.name, self.years, strata)
+            flags, open_ = columns[cause.name].values, codes == 0
+            unknown.add_missing(open_ & (flags == ""), cause, [])
+            possible[f"rows where {cause.name} is not no"] = open_ & (flags != "no")
+            codes[open_ & (flags == "yes")] = code
+        for who, rows in possible.items():
+            check_known(unknown, rows, who)
+        ending, time = Labels(["", *names], codes), columns[FOLLOWUP.name].values
+        followup = FollowUp(time, ending, self.name, self.years, strata)
+        check_times(followup[unknown.accepted], self._period)
+        return followup
 
     def estimates(self, outputs: Columns, output: Field) -> Estimates:
         return Estimates(outputs[output.name].values, to_scale=self.is_estimated_by(output))
@@ -98,12 +103,13 @@ class Risk(Outcome[FollowUp]):
         return observed.event.astype(float), known
 
     def counts(self, observed: FollowUp) -> dict[str, int]:
-        others = {
-            f"patients followed for {self._period}{_in_one(observed)}": observed.fewest_followed,
-            "non-events": int((~observed.event & ~observed.lost).sum()),
-        }
-        fewest = min(others, key=others.__getitem__)
-        return {"events": int(observed.event.sum()), fewest: int(others[fewest])}
+        events, followed = int(observed.event.sum()), f"patients followed for {self._period}"
+        if (fewest := observed.fewest_followed) < FEWEST_FOLLOWED:
+            where = " in one stratum" if len(observed.by_stratum()) > 1 else ""
+            return {"events": events, followed + where: int(fewest)}
+        if observed.lost.any():
+            return {"events": events, followed: int(observed.followed.sum())}
+        return {"events": events, "non-events": len(observed) - events}
 
     def figures(self, estimates: Estimates, observed: FollowUp) -> Figures:
         found = {"auc": risk.auc(estimates.value, observed)}
@@ -140,7 +146,8 @@ class Risk(Outcome[FollowUp]):
 
     def headline(self, figures: Figures, patients: str, events: int) -> str:
         auc, ratio = (shown(name, figures[name]) for name in ("auc", "observed_over_expected"))
-        return f"AUC {auc} and observed / expected {ratio} on {patients} with {events:,} events"
+        said = f"AUC {auc} and observed / expected {ratio} on {patients} with {events:,} events"
+        return said + "".join(f", ignoring {name}" for name in self.unrecorded)
 
     @property
     def note(self) -> str:
@@ -158,7 +165,7 @@ class Risk(Outcome[FollowUp]):
             return ""
         world = "nobody dies" if list(self.unrecorded) == [DEATH.name] else "that never happens"
         return (
-            f"The file has no column for {' or '.join(self.unrecorded)}, so this is the risk in a "
+            f"The file records no {' or '.join(self.unrecorded)}, so this is the risk in a "
             f"world in which {world}. The real risk is lower, most of all for the old."
         )
 
@@ -216,23 +223,6 @@ class Risk(Outcome[FollowUp]):
 
 def _risks(models: Models) -> dict[str, Floats]:
     return {label: estimates.value for label, estimates in models.items() if estimates.to_scale}
-
-
-def _in_one(observed: FollowUp) -> str:
-    return " in one of the model's groups" if len(observed.by_stratum()) > 1 else ""
-
-
-def _check_known(unknown: Refusals, rows: Mask) -> None:
-    """Outcomes are seldom blank by chance: a time is often given only for those with an event."""
-    causes = unknown.counts(rows)
-    if (count := sum(causes.values())) > max(2, _MAX_UNKNOWN * rows.sum()):
-        who = "rows" if rows.all() else "rows with one kind of event"
-        message = (
-            f"the outcome is unknown in {count:,} of {rows.sum():,} {who} ({next(iter(causes))}), "
-            "and leaving those out would bias the risk; give every patient a followup, and yes or "
-            "no for each event"
-        )
-        raise InvalidRequestError("unusable_cohort", message)
 
 
 KRT_OUTCOME = Risk(title="kidney replacement", event=KRT, thresholds={2: (0.1, 0.4), 5: (0.05,)})

@@ -41,7 +41,7 @@ def baseline(records: Records, inputs: Sequence[Field], rows: Mask) -> Section:
                 *lines,
                 *([[f"{name} missing", *_counts(missing, groups)]] if missing.any() else []),
             ]
-    note = f"Median (IQR), or patients (share). A group of under {_FEWEST} is not shown."
+    note = f"Median (IQR), or patients (share). A group of under {_FEWEST} has no column."
     return Section("Baseline", ["", *groups], table, note)
 
 

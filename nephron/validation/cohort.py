@@ -12,12 +12,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Labels, Mask
+from nephron.columns import Column, Indices, Labels, Mask
 from nephron.description import describe_field
 from nephron.errors import InvalidRequestError
 from nephron.intake import Shape, admit
 from nephron.outcomes import Outcome, find_outcome
-from nephron.quantities import AGE, EGFR, SEX, SIMULATED
+from nephron.quantities import AGE, DEATH, EGFR, SEX, SIMULATED
 from nephron.refusals import Refusals
 from nephron.scoring import Batch, Scorer
 from nephron.spec import Field, Target, Text
@@ -27,10 +27,13 @@ from nephron.tables.parts import Part, read_parts
 from nephron.tables.reading import open_table
 from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
+from nephron.validation.losses import BANDS, with_bands
 
 _NUMERIC_ID = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 PATIENT_ID = Field(Text("patient_id", "Keeps one patient's rows together"), required=False)
 _SIMULATED = Field(SIMULATED, required=False)
+_DEATH_HEADER = re.compile(r"death|died|(?<![a-z])dead(?![a-z])|deceas|mortal|vital.?status", re.I)
+_MOST_WITHOUT_DEATH = 200  # patients; in more, a column of nothing but no was not filled in
 _ENTRY_HEADERS = ("index_date", "index_year", "collection_date", "year")
 
 
@@ -81,10 +84,11 @@ class Cohort:
 class Records:
     """Every row of a cohort. Masks and arrays here have one entry for each, usable or not."""
 
-    # `against` sets these three.
+    # `against` sets these.
     outcome: Outcome[Any]
     observed: Any  # measurements, or a FollowUp
     unlabelled: Refusals  # the rows whose outcome is not known
+    lost_by: Sequence[str] = ()  # the quantities in whose bands losses are weighed
 
     def __init__(self, part: Part) -> None:
         self.size, self._differing, self._table = len(part), part.differing.columns, part.patients
@@ -109,14 +113,41 @@ class Records:
         for name in (f.name for f in outcome.columns if f.required and not self.has(f.name)):
             message = f"there is no column for {name}; name one with --column {name}=HEADER"
             raise InvalidRequestError("missing_column", message, name)
-        records.outcome = outcome = outcome.as_recorded(self.columns)
+        records.outcome = outcome = outcome.as_recorded(self._recorded(outcome))
         strata = np.zeros(self.size, np.intp)
         for chooser in (self.values(f) for f in inputs if f.stratifies):
             strata = strata * len(chooser.levels) + chooser.codes
-        admitted = self.admit(outcome.columns)
-        records.observed = outcome.observe(admitted.spread(), admitted.refusals, strata)
-        records.unlabelled = admitted.refusals
+        # Each column apart, so that a fault in one does not blank a row's others.
+        columns = {f.name: self.admit([f]).spread()[f.name] for f in outcome.columns}
+        records.unlabelled = self.admit(outcome.columns).refusals
+        records.observed = outcome.observe(columns, records.unlabelled, strata)
+        if outcome.years:
+            records._weigh_by_bands()
         return records
+
+    def _recorded(self, outcome: Outcome[Any]) -> set[str]:
+        """The columns that say anything. Raises if deaths seem to be under another header."""
+        if Field(DEATH, required=False) not in outcome.columns:
+            return set(self.columns)
+        if self.has(DEATH.name):
+            is_unused = (
+                self.size > _MOST_WITHOUT_DEATH and (self.values(Field(DEATH)) == "no").all()
+            )
+            return set(self.columns) - ({DEATH.name} if is_unused else set())
+        for header in filter(_DEATH_HEADER.search, self._table.columns):
+            message = (
+                f"there is no column for death, but there is {header!r}; if that says whether "
+                f'follow-up ended in death, give --column death="{header}", or else add one'
+            )
+            raise InvalidRequestError("missing_column", message, DEATH.name)
+        return set(self.columns)
+
+    def _weigh_by_bands(self) -> None:
+        known, strata = self.unlabelled.accepted, self.observed.strata.copy()
+        values = {kind.name: self.values(Field(kind))[known] for kind, _ in BANDS}
+        split, self.lost_by = with_bands(self.observed[known], values)
+        strata[known] = split.strata
+        self.observed = replace(self.observed, strata=strata)
 
     def strata(self, inputs: Sequence[Field]) -> Iterator[tuple[str, Mask]]:
         """The rows with each word of each input that picks among a model's calibrations."""
@@ -176,10 +207,20 @@ class Records:
         return int(np.count_nonzero(np.bincount(self.patients[rows])))
 
     def one_each(self, rows: Mask) -> Mask:
-        """One of each patient's `rows`, taken blindly. More would pass for more evidence."""
+        """One of each patient's `rows`. More would pass for more evidence."""
         if self.count_patients(rows) == rows.sum():
             return rows
         order = np.random.default_rng(0).permutation(self.size)[::-1]
-        order, chosen = order[rows[order]], np.zeros(self.size, bool)
-        chosen[order[np.unique(self.patients[order], return_index=True)[1]]] = True
+        chosen = np.zeros(self.size, bool)
+        chosen[self.first_of_each(order[rows[order]])] = True
         return chosen
+
+    def first_of_each(self, order: Indices) -> Indices:
+        """Each patient's first row in this order; or, for a risk, their earliest.
+
+        Any later one would overstate the risk, as those with an event have the fewest rows.
+        """
+        places = np.arange(len(order))
+        if self.outcome.years:
+            places = np.argsort(-self.observed.time[order], kind="stable")
+        return order[np.sort(places[np.unique(self.patients[order[places]], return_index=True)[1]])]

@@ -29,6 +29,7 @@ _POOLED = (
     "This cohort mixes populations that the model treats apart. Telling them apart raises the "
     "pooled AUC, so judge it by the subgroups, or evaluate each on its own."
 )
+_LOST_BY = "Who was lost depended on {}, so the weights are estimated within its bands."
 _SHARE_TO_PLOT = 0.5  # of the patients, that a comparator must score to share their plots
 
 
@@ -151,6 +152,7 @@ def evaluate(
     groups = mixed | {name: rows & scored for name, rows in _subgroups(records, estimates)}
     cautions = [
         outcome.caution,
+        *(_LOST_BY.format(name) for name in records.lost_by),
         _POOLED if mixed else "",
         _uncompared(model, comparisons, published),
     ]

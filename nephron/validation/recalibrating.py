@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import Floats, Indices, Mask, take
+from nephron.columns import Indices, Mask, take
 from nephron.errors import InvalidRequestError, Refusal
 from nephron.outcomes import Estimates
 from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
@@ -96,7 +96,8 @@ def recalibrate(
         before.refusals.add(np.flatnonzero(parent_fitted_on), known)
     least = (own.min_patients, own.min_events)
     sample = draw_sample(records, inputs, before.refusals, seed, holdout, least)
-    rows = _one_each(in_order(records, inputs, sample.fitted), sample.places, seed)
+    shuffled = np.random.default_rng(seed).permutation(in_order(records, inputs, sample.fitted))
+    rows = records.first_of_each(shuffled)
     singly = len(rows) <= MOST_LEFT_OUT_SINGLY
     fold = np.arange(len(rows)) % (len(rows) if singly else _FOLDS)
     with threadpool_limits(1):  # threads would add in another order each time
@@ -120,12 +121,6 @@ def cross_validated(fit: Fit, records: Records) -> tuple[dict[str, Estimates], A
     """The estimates before and after, and the outcomes, once for each patient who has both."""
     rows = records.one_each(np.all([each.given for each in fit.estimates.values()], axis=0))
     return {label: each[rows] for label, each in fit.estimates.items()}, records.observed[rows]
-
-
-def _one_each(rows: Indices, places: Floats, seed: int) -> Indices:
-    """A patient's further rows would pass for more evidence against the parent."""
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    return shuffled[np.unique(places[shuffled], return_index=True)[1]]
 
 
 def _unbounded(estimator: Estimator) -> Scorer:

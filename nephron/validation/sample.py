@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
+from nephron.columns import Mask
 from nephron.errors import InvalidRequestError, Reason
 from nephron.refusals import Refusals
 from nephron.spec import Field
@@ -27,8 +27,6 @@ _EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, FITTED_BEFORE)
 class Sample:
     fitted: Mask
     held_out: Mask  # with its share of those whose outcome is unknown
-    # Where each patient stands, from 0 to 1, in an order that the seed and their values decide.
-    places: Floats
     left_out: dict[str, int]
     digest: str
     holdout: float
@@ -60,6 +58,7 @@ def draw_sample(
     ]
     patients, codes = np.unique(np.array(keys, "S32"), return_inverse=True)
     counted = np.bincount(codes[admitted], minlength=len(patients)) > 0
+    # Where each patient stands, from 0 to 1, in an order that the seed and their values decide.
     places = np.where(counted, (counted.cumsum() - 1) / max(counted.sum(), 1), np.nan)[codes]
     if holdout is None:
         sides = ((places < HOLDOUT, WORTH_HOLDING_OUT), (places >= HOLDOUT, least))
@@ -70,7 +69,7 @@ def draw_sample(
     if not records.outcome.years:
         check_varied({records.outcome.name: records.observed[usable]})
     digest = digest_of(compress(records.identities(inputs, digits=12), usable))
-    return Sample(fitted, admitted & (places < holdout), places, left_out, digest, holdout)
+    return Sample(fitted, admitted & (places < holdout), left_out, digest, holdout)
 
 
 def check_faults(records: Records, refusals: Refusals) -> None:

@@ -59,7 +59,7 @@ class Recorded(Result):
 
     @property
     def is_enough(self) -> bool:
-        return _is_enough(self, self.bar)
+        return self.bar.is_large_enough(self)
 
     @property
     def counts(self) -> bool:
@@ -86,7 +86,7 @@ def shortcomings(evaluations: Sequence[Recorded], champion: str | None) -> Objec
         bar, said = evaluation.bar, evaluation.headline
         for result in {r.headline: r for r in (*evaluation.strata.values(), evaluation)}.values():
             if shortfall := _outside(
-                result.figures, bar.limits, surely=not _is_enough(result, bar)
+                result.figures, bar.limits, surely=not bar.is_large_enough(result)
             ):
                 yield "low-accuracy", f"{shortfall}: {result.headline}"
         compared = [rival for rival in evaluation.rivals.values() if rival.figures]
@@ -110,7 +110,7 @@ def gaps(evaluations: Sequence[Recorded], champion: str | None, comparable: bool
     if not (counted := [evaluation for evaluation in evaluations if evaluation.is_enough]):
         counted = list(evaluations)
         largest = max(counted, key=lambda evaluation: (evaluation.events, evaluation.patients))
-        needs = f"it takes {_enough(largest.bar)}, and its largest evaluation is {largest.headline}"
+        needs = f"it takes {largest.bar.size}, and its largest evaluation is {largest.headline}"
         yield "few-patients", needs
     if not any(evaluation.unseen for evaluation in counted):
         yield (
@@ -138,16 +138,6 @@ def gaps(evaluations: Sequence[Recorded], champion: str | None, comparable: bool
                 "both can score"
             ),
         )
-
-
-def _is_enough(result: Result, bar: Bar) -> bool:
-    has_events = result.events >= bar.events and result.non_events >= bar.non_events
-    return result.patients >= bar.patients and has_events
-
-
-def _enough(bar: Bar) -> str:
-    needs = {"patients": bar.patients, "events": bar.events, "non-events": bar.non_events}
-    return " and ".join(f"{count} {things}" for things, count in needs.items() if count)
 
 
 def _outside(figures: Figures, limits: Mapping[str, Range], surely: bool) -> str:

@@ -79,11 +79,19 @@ def _unevaluated(
     scorer: Scorer, target: Target, own: Sequence[Recorded], trusted: Sequence[Scorer]
 ) -> Objections:
     """A target, in each of its strata, needs an evaluation or a trusted model's answers."""
-    seen = {stratum for evaluation in own for stratum in evaluation.strata}
     choosers = [f.kind for f in scorer.spec.inputs if f.stratifies and isinstance(f.kind, Category)]
-    strata = {f" with {c.name}={w}": {c.name: w} for c in choosers for w in c.values}
-    for where, given in (strata if own else {"": {}}).items():
-        if where.removeprefix(" with ") not in seen and not differences.answers_as(
-            scorer, trusted, target, given
-        ):
-            yield "unevaluated", f"no evaluation covers {find_outcome(target)}{where}"
+    strata = {f"{kind.name}={word}": {kind.name: word} for kind in choosers for word in kind.values}
+    outcome = find_outcome(target)
+    for stratum, given in (strata if own else {"": {}}).items():
+        results = [each.strata[stratum] for each in own if stratum in each.strata]
+        # Where no whole evaluation is large enough, that objection stands already.
+        settled = any(map(outcome.bar.is_large_enough, results)) or not any(
+            e.is_enough for e in own
+        )
+        if (results and settled) or differences.answers_as(scorer, trusted, target, given):
+            continue
+        what = f"{outcome} with {stratum}" if stratum else str(outcome)
+        if results:
+            yield "few-patients", f"it takes {outcome.bar.size} for {what} too"
+        else:
+            yield "unevaluated", f"no evaluation covers {what}"

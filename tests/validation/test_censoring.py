@@ -35,7 +35,7 @@ def test_kfre_on_real_cohorts_against_riskregression(row):
     found = evaluate(KFRE, records)
     figures = found.figures | {"aalen_johansen": found.figures["observed"]}
     figures["death_first"] = found.cohort_tables[0].figures["Death first"]["share"]
-    deathless = read(frame.drop("death"), expected["years"], region=expected["region"])
+    deathless = Cohort(frame.select("krt", "followup_years")).read(records.outcome.target, [])
     figures["one_minus_km"] = risk.observed(deathless.observed)
 
     assert found.patients == expected["n"]
@@ -134,8 +134,9 @@ def test_without_deaths_it_says_what_world_the_figures_are_for():
     [
         ("death", ~pl.col("death")),
         ("krt", ~pl.col("krt")),
+        ("krt", pl.col("krt") & (pl.col("age") < 36)),  # under 5% of all rows
         (FOLLOWUP, ~pl.col("krt")),
-        (FOLLOWUP, pl.col("death") & (pl.col("age") < 70)),
+        (FOLLOWUP, pl.col("death") & (pl.col("age") < 65)),
     ],
 )
 def test_outcomes_that_are_blank_for_one_kind_of_patient_stop_it(column, blank):
@@ -163,3 +164,73 @@ def test_kfre_recalibrated_on_salford_is_near_the_observed_risk_for_the_old_too(
     (old,) = (group.figures for group in found.subgroups if group.name == "Age 80 and over")
     assert found.figures["mean_risk"].value == pytest.approx(0.553, abs=0.01)
     assert old["mean_risk"].value == pytest.approx(old["observed"].value, abs=0.04)
+
+
+def ratio(frame, years=2):
+    return evaluate(KFRE, read(frame, years)).figures["observed_over_expected"].value
+
+
+def test_of_a_patients_visits_the_earliest_is_taken():
+    first = followed_frame(6000).with_row_index("patient_id")
+    later = (first.with_columns(pl.col(FOLLOWUP) - half / 2) for half in range(1, 12))
+    visits = (
+        pl.concat([first, *later])
+        .filter(pl.col(FOLLOWUP) > 0)
+        .sample(fraction=1, shuffle=True, seed=0)
+    )
+    assert ratio(visits) == pytest.approx(ratio(first))
+    one, many = (recalibrate(KFRE, read(f, 2), holdout=0)[0].settings for f in (first, visits))
+    assert many == pytest.approx(one)
+
+
+@pytest.mark.parametrize(
+    ("time", "years", "message"),
+    [
+        (pl.col(FOLLOWUP).floor(), 5, "whole years"),
+        (pl.col(FOLLOWUP).round(), 2, "whole years"),
+        (pl.col(FOLLOWUP).clip(0, 2), 2, "exactly 2 years"),
+        (pl.col(FOLLOWUP) * ~(pl.col("krt") & (pl.col("age") < 40)), 2, "followup of 0"),
+    ],
+)
+def test_times_that_cannot_place_the_events_stop_it(time, years, message):
+    with pytest.raises(InvalidRequestError, match=message):
+        read(followed_frame(3000).with_columns(time), years)
+
+
+def test_a_file_that_says_only_whether_the_event_came_by_the_horizon():
+    whole = followed_frame(3000, last_contact=(6, 7))
+    flags = whole.with_columns(
+        pl.col("krt", "death") & (pl.col(FOLLOWUP) <= 2), pl.lit(2).alias(FOLLOWUP)
+    )
+    assert ratio(flags) == pytest.approx(ratio(whole))
+
+
+@pytest.mark.parametrize(
+    "header", ["died", "Dead", "Deceased (y/n)", "death_flag", "date_of_death"]
+)
+def test_deaths_under_another_header_are_not_taken_for_losses(header):
+    with pytest.raises(InvalidRequestError, match="give --column death="):
+        read(followed_frame(300).rename({"death": header}))
+
+
+def test_a_death_column_that_was_never_filled_in_is_as_none():
+    assert "nobody dies" in read(followed_frame(300).with_columns(death=False)).outcome.caution
+
+
+@pytest.mark.parametrize("well", [pl.col("egfr [mL/min/1.73m2]") >= 30, pl.col("acr [mg/g]") < 300])
+def test_a_clinic_that_discharges_the_well_does_not_overstate_the_risk(well):
+    kept, cut = (followed_frame(20_000, last_contact=ends) for ends in ((6, 7), (0, 5.5)))
+    leaves = kept.select(well).to_series()
+    frame = pl.concat([kept.filter(~leaves), cut.filter(leaves)])
+    assert follow(frame).risk / frame["true_5y"].mean() > 1.04
+    assert ratio(frame, 5) == pytest.approx(1, abs=0.02)
+
+
+def test_a_tiny_stratum_does_not_stop_a_large_cohort_but_a_large_one_does():
+    def with_uk(size):
+        uk = followed_frame(size, 1, last_contact=(0, 1)).with_columns(region=pl.lit("uk"))
+        return pl.concat([followed_frame(5000), uk])
+
+    assert ratio(with_uk(3)) == pytest.approx(ratio(followed_frame(5000)), abs=0.005)
+    with pytest.raises(InvalidRequestError, match="0 patients followed for 2 years in one stratum"):
+        ratio(with_uk(2000))

@@ -86,6 +86,13 @@ def test_a_mistyped_baseline_shows_in_whichever_stratum_it_is(workflow, register
     assert "patients of region=north-america" in objections(workflow, label)["low-accuracy"]
 
 
+def test_a_stratum_with_new_answers_needs_enough_events_of_its_own(workflow, register):
+    label, hazard = register(kfre(risk_5y__uk=0.96)), 0.67
+    uk = followed_frame(150, 1, hazard).with_columns(region=pl.lit("uk"))
+    workflow.evaluate(label, Cohort(pl.concat([followed_frame(3000), uk])))
+    assert "5 years with region=uk too" in objections(workflow, label)["few-patients"]
+
+
 def test_a_horizon_that_nobody_reaches_is_skipped_and_named(workflow, register):
     label = register(kfre(risk_5y__other=0.94))
     evaluated = workflow.evaluate(label, Cohort(followed_frame(3000, last_contact=(0, 4))))
