@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nephron.ages import age_at
+from nephron.ages import FUTURE_COLLECTION, PLACEHOLDER_BIRTH, age_at, is_future, is_placeholder
 from nephron.columns import Column, Floats, Mask
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.intake import admit
@@ -99,21 +100,26 @@ class BirthDates:
                 "others; a year alone or a spreadsheet's day number is not read"
             )
             faults[Refusal("not_a_date", "age", message)] = (unread & ~absent).to_numpy()
-        ages = _ages(found[0], found[1], order)
+        born, collected = _days(found[0], found[1], order)
+        ages = age_at(born, collected)
+        faults[PLACEHOLDER_BIRTH] = is_placeholder(born, collected)
+        if COLLECTION_DATE.name in self.dates:  # a forecast may be for a day to come
+            faults[FUTURE_COLLECTION] = is_future(collected)
         unstated = found[0]["unstated"].fill_null(False).to_numpy()
         faults |= {_UNBORN: ages < 0, _NO_CENTURY: unstated & (ages + 100 <= _OLDEST)}
         return ages, faults
 
     def check(self, patients: pl.DataFrame, given: Column, order: str) -> dict[Refusal, Mask]:
-        """Refuses only where no reading of the dates fits. Dates that give no living patient's
-        age, such as a placeholder birth in 1900, say nothing."""
+        """Refuses only where no reading of the dates fits. A placeholder says nothing, and nor do
+        dates that give no living patient's age."""
         stated = np.floor(admit([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
         gaps = [np.full(len(patients), np.nan)]
         for birth, collection in product(*self._readings(patients)):
             alike = all(f["dmy"].equals(f[o]) for f in (birth, collection) for o in DATE_ORDERS)
             older = np.where(birth["unstated"].fill_null(False), 100, np.nan)
             for each in [order or "dmy"] if order or alike else DATE_ORDERS:
-                youngest = np.floor(_ages(birth, collection, each))
+                dates = _days(birth, collection, each)
+                youngest = np.where(is_placeholder(*dates), np.nan, np.floor(age_at(*dates)))
                 for ages in (youngest, youngest + older):
                     gaps += [np.where((ages >= 0) & (ages <= _OLDEST), abs(stated - ages), np.nan)]
         return {_DISAGREES: np.fmin.reduce(gaps) > 1}
@@ -132,9 +138,9 @@ class BirthDates:
         ]
 
 
-def _ages(birth: pl.DataFrame, collection: pl.DataFrame, order: str) -> Floats:
+def _days(birth: pl.DataFrame, collection: pl.DataFrame, order: str) -> tuple[Any, Any]:
     collected = days(collection, order)
-    return age_at(days(birth, order, collected).to_numpy(), collected.to_numpy())
+    return days(birth, order, collected).to_numpy(), collected.to_numpy()
 
 
 def _find(

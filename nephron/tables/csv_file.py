@@ -1,7 +1,6 @@
 """A CSV file as people save it: finds its header, and stops where rows may have slipped."""
 
 import csv
-import json
 import re
 import threading
 import weakref
@@ -9,15 +8,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from nephron.errors import InvalidRequestError
 from nephron.files import unreadable
 from nephron.tables.header_rows import TITLE_ROWS, HeaderRows
 from nephron.tables.headers import unique_headers
+from nephron.text import Decoded, decode
 
 _SEPARATORS = ",;\t|"
 BLOCK_BYTES = 2**20
@@ -31,7 +32,8 @@ class CsvFile:
         path = finder.path
         self._path, self._finder, self._encoding = path, finder, encoding
         if "\0" in text:
-            raise unreadable(path, f"holds a NUL character, so it {_UNKNOWN}")
+            advice = "for UTF-16 with no byte-order mark, give --encoding utf-16-le"
+            raise unreadable(path, f"holds a NUL character, so it {_UNKNOWN}; {advice}")
         lines = re.split(r"\r\n?|\n", text)
         self._skipped, self.separator, self._written = self._find_header(lines[:TITLE_ROWS])
         if not self._written:
@@ -102,7 +104,7 @@ class CsvFile:
                     f"header of {len(headers)}; a cell that holds {self.separator!r} needs quotes"
                 )
             elif isinstance(error, UnicodeError) or "UTF8" in str(error):
-                fault = f"is not all {self._encoding} text; name its encoding with --encoding"
+                raise not_text(self._path, self._encoding) from None
             elif "Empty CSV" in str(error):
                 return
             else:
@@ -129,13 +131,33 @@ def _has_line_break(cells: Any) -> bool:
     return b"\n" in text or b"\r" in text
 
 
-def encoding_of(path: Path) -> str:
-    """By the first block that is not ASCII. Any UTF-8 in it decides, as a wrong Windows-1252
-    would garble names in silence, whereas a wrong UTF-8 stops the file."""
+def first_block(path: Path, encoding: str | None) -> Decoded:
+    """The start of a file that may be too large to read whole, and its encoding.
+
+    ASCII fits several encodings, so the first block that holds anything else is decoded with it.
+    """
     with path.open("rb") as file:
-        if (wide := json.detect_encoding(file.read(4))).startswith("utf-16"):
-            return wide
-        file.seek(0)
-        blocks = iter(partial(file.read, BLOCK_BYTES), b"")
-        block = next((block for block in blocks if not block.isascii()), b"") + file.read(3)
-    return "cp1252" if block and block.decode("utf-8", "ignore").isascii() else "utf-8"
+        blocks = iter(partial(_read_block, file), b"")
+        start = next(blocks, b"")
+        later = (block for block in blocks if not block.isascii())
+        telling = next(later, b"") if start.isascii() and not encoding else b""
+    try:
+        text, encoding = decode(start + telling, encoding)
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except LookupError:
+        raise unreadable(path, f"cannot be read: there is no encoding {encoding}") from None
+    return Decoded(text[: len(start)], encoding)
+
+
+def not_text(path: Path, encoding: str | None) -> InvalidRequestError:
+    fault = f"is not all {encoding} text" if encoding else f"{_UNKNOWN} in a usual encoding"
+    return unreadable(path, f"{fault}; name its encoding with --encoding")
+
+
+def _read_block(file: IO[bytes]) -> bytes:
+    """Reads on to two ASCII bytes, so that no character is cut in half."""
+    block = bytearray(file.read(BLOCK_BYTES))
+    while not block[-2:].isascii() and (more := file.read(2)):
+        block += more
+    return bytes(block)

@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from nephron.files import json_documents, unreadable
+from nephron.tables.csv_file import not_text
 from nephron.tables.header_rows import HeaderRows
 from nephron.tables.mixed import TAG, narrowed
+from nephron.text import decode
 
 MAX_BYTES = 2**28  # of a file that is read whole
 
@@ -50,7 +52,7 @@ def read_json(finder: HeaderRows, encoding: str) -> pl.DataFrame:
         advice = "save it as CSV, or as JSON Lines in UTF-8 with one type for each key"
         raise unreadable(path, f"is over {MAX_BYTES >> 20} MB; {advice}")
     try:
-        documents = list(_documents(path.read_text(encoding).lstrip("\ufeff"), path))
+        documents = list(_documents(decode(path.read_bytes(), encoding).text, path))
         rows = _rows_in(documents[0], finder) if len(documents) == 1 else documents
         if not all(isinstance(row, dict) for row in rows):
             raise unreadable(path, "must hold one object for each row")
@@ -58,9 +60,8 @@ def read_json(finder: HeaderRows, encoding: str) -> pl.DataFrame:
             raise unreadable(path, "is empty")
     except json.JSONDecodeError as error:
         raise unreadable(path, f"is not JSON at line {error.lineno}: {error.msg}") from None
-    except (UnicodeError, LookupError):
-        fault = f"is not all {encoding} text; name its encoding with --encoding"
-        raise unreadable(path, fault) from None
+    except UnicodeError:
+        raise not_text(path, encoding) from None
     except RecursionError:
         raise unreadable(path, "is nested too deeply") from None
     return pl.DataFrame({column.name: column for column in columns})

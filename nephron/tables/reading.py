@@ -15,7 +15,7 @@ import pyarrow.parquet
 
 from nephron.errors import InvalidRequestError
 from nephron.files import unreadable
-from nephron.tables.csv_file import BLOCK_BYTES, CsvFile, encoding_of
+from nephron.tables.csv_file import CsvFile, first_block
 from nephron.tables.header_rows import HeaderRows
 from nephron.tables.headers import Layout
 from nephron.tables.scoring import CHUNK_ROWS
@@ -25,6 +25,7 @@ _PARQUET = (".parquet", ".pq")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(r'\s*(?:\[\s*(?:[{\[]|]\s*$)|\{\s*["}])')
+_SIGNATURE_BYTES = 512
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -54,7 +55,7 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
     """By what it holds, as exports are often misnamed."""
     path, layout = finder.path, finder.layout
     with path.open("rb") as file:
-        start = file.read(BLOCK_BYTES)
+        start = file.read(_SIGNATURE_BYTES)
     if start.startswith(_WORKBOOKS):
         from nephron.tables.workbook import read_workbook
 
@@ -63,11 +64,7 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
         raise unreadable(path, "is not a workbook, so it has no sheets")
     if start.startswith(b"PAR1\x15") or path.suffix.lower() in _PARQUET:
         return _typed(*_open_parquet(path), layout)
-    encoding = encoding or encoding_of(path)
-    try:
-        text = start.decode(encoding, "replace").lstrip("\ufeff")
-    except LookupError:
-        raise unreadable(path, f"cannot be read: there is no encoding {encoding}") from None
+    text, encoding = first_block(path, encoding)
     if _JSON.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
         from nephron.tables.json_file import read_json, stream_lines
 

@@ -1,6 +1,6 @@
 """Birth dates in place of age. A man with 1.3 mg/dL has an eGFR of 58.37 at 72, and 62.89 at 60."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import polars as pl
@@ -74,6 +74,22 @@ def test_dates_that_give_no_sure_age_refuse_their_row(score):
     result = score("in.csv", *MAN, content=table(*(f"{birth};2024-12-30" for birth in births)))
     reasons = ["ambiguous_date", "not_a_date", "not_a_date", "missing", "implausible"]
     assert result.outcomes == reasons + ["not_a_date"] * 2
+
+
+@pytest.mark.parametrize(
+    "birth", ["1900-01-01", "01/01/1900", "30-Dec-1899", "19010101", "11.11.1911", "1910-01-01"]
+)
+def test_a_placeholder_birth_date_gives_no_age(score, birth):
+    result = score("in.csv", *MAN, content=table(f"{birth};2017-03-20", "1945-01-01;2017-03-20"))
+    assert result.outcomes == ["implausible", 58.37]
+    assert "unknown" in result.stderr
+    assert score("in.csv", *MAN, "age=72").outcomes == [58.37] * 2
+
+
+def test_a_sample_is_not_from_the_future(score):
+    today = date.today()
+    rows = (f"{today - timedelta(26_400)};{today + timedelta(ahead)}" for ahead in (0, 1, 3))
+    assert score("in.csv", *MAN, content=table(*rows)).outcomes == [58.37, 58.37, "implausible"]
 
 
 def test_today_is_never_assumed(score):

@@ -8,9 +8,10 @@ import pytest
 
 from nephron.errors import InvalidRequestError
 from nephron.statistics.tables import Section
-from nephron.tables.csv_file import BLOCK_BYTES, encoding_of
+from nephron.tables.csv_file import BLOCK_BYTES, first_block
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
+from nephron.text import decode
 from nephron.v1.model_pb2 import Category, Field, Model
 from nephron.validation.report import Part, render_report
 
@@ -44,18 +45,36 @@ def test_m_beside_a_spanish_word_for_man_is_never_assumed_male(score, man, codes
     assert score("in.csv", *VALUES, "--code", f"sex={man}:M,M:F").outcomes == [73.67, 55.15]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("before", [0, BLOCK_BYTES - 1, BLOCK_BYTES + 1])
 @pytest.mark.parametrize("text", ["É", "TÉST,106 µmol/L"])
 def test_an_encoding_is_recognised_wherever_it_first_shows(tmp_path, encoding, before, text):
     content = "a," + "x" * max(0, before - 2) + text
     (path := tmp_path / "in.csv").write_text(content, encoding)
-    assert path.read_text(encoding_of(path))[-20:] == content[-20:]
+    assert path.read_text(first_block(path, None).encoding)[-20:] == content[-20:]
 
 
-def test_a_stray_byte_does_not_garble_utf_8(score):
-    content = "name,sex\nÉ,F\n".encode() + b"\xe9,M\n"
-    assert "--encoding" in score("in.csv", *VALUES, content=content).stderr
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["", "É", "a,b\n" + "1,Ñ\n" * 300, "MSH|^~\\&|HÔPITAL|||||\rOBX|||||106|µmol/L", "€;ß"]
+)
+def test_bytes_become_the_text_that_was_written(text, encoding):
+    assert decode(text.encode(encoding)).text == text
+
+
+def test_a_stated_encoding_wins():
+    assert decode("Šárka".encode("cp1250"), "cp1250").text == "Šárka"
+    assert decode(b"\xc3\xa9", "latin-1").text == "Ã©"
+    with pytest.raises(UnicodeError):
+        decode(b"\xe9,", "utf-8")
+    with pytest.raises(UnicodeError):
+        decode(b"\x81\xe9,")
+
+
+def test_utf_16_with_no_mark_must_be_named(score):
+    content = "sex\nF\n".encode("utf-16-le")
+    assert "--encoding utf-16-le" in score("in.csv", *VALUES, content=content).stderr
+    assert score("in.csv", *VALUES, "--encoding", "utf-16-le").outcomes == [55.15]
 
 
 @pytest.mark.parametrize(("last", "expected"), [("1,234", 1.234), ("1.234", "1,234")])
