@@ -51,6 +51,7 @@ def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
         obstacle = "has a focus, and so may be about someone else"
     elif any(sample.status in ("unsatisfactory", "entered-in-error") for sample in samples):
         obstacle = "is from a specimen that is unsatisfactory or entered in error"
+    notes = [*observation.note, *(note for sample in samples for note in sample.note)]
     shared = LabResult(
         codes=(),
         status=_STATUS.get(observation.status, Status.UNKNOWN),
@@ -61,6 +62,7 @@ def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
         issued=(instant(observation.meta.last_updated or observation.issued),),
         message=str(place),
         obstacle=obstacle,
+        notes=tuple(note.text for note in notes if note.text),
     )
     times = [
         *(s.collection.collected_date_time or s.collection.collected_period.start for s in samples),

@@ -72,7 +72,12 @@ class Meta(_Element):
     last_updated: str = ""
 
 
+class Annotation(_Element):
+    text: str = ""
+
+
 class Observation(Measurement):
+    note: list[Annotation] = []
     status: str = ""
     subject: Reference = Reference()
     specimen: Reference = Reference()
@@ -97,6 +102,7 @@ class Collection(_Element):
 
 
 class Sample(_Element):
+    note: list[Annotation] = []
     status: str = ""
     type: Concept = Concept()
     collection: Collection = Collection()

@@ -30,7 +30,7 @@ class LabFile:
     passed_over: Counter[str] = field(default_factory=Counter)
 
 
-def read_lab_file(path: Path, encoding: str | None, usual: str = "utf-8") -> LabFile:
+def read_lab_file(path: Path, encoding: str | None, usual: str | None = None) -> LabFile:
     """`encoding` overrules what messages say of themselves. `usual` is for the silent ones."""
     if path.stat().st_size > MAX_BYTES:
         raise unreadable(path, f"is over {MAX_BYTES // 10**6} MB; split it by patient")
@@ -50,7 +50,9 @@ def read_lab_file(path: Path, encoding: str | None, usual: str = "utf-8") -> Lab
     return file
 
 
-def _read_messages(data: bytes, file: LabFile, decoded: bool, usual: str) -> Iterator[Specimen]:
+def _read_messages(
+    data: bytes, file: LabFile, decoded: bool, usual: str | None
+) -> Iterator[Specimen]:
     data = _BATCH_LINE.sub(b"", data)
     starts = [header.start() for header in re.finditer(HEADER.encode(), data)]
     for start, end in pairwise([0, *starts, len(data)]):
@@ -64,7 +66,7 @@ def _read_messages(data: bytes, file: LabFile, decoded: bool, usual: str) -> Ite
         if specimens := message.specimens():
             yield from specimens
         else:
-            why = "has no OBX segment" if message.is_result else "is not an ORU^R01"
+            why = "has no OBX segment" if message.is_result else "is not a result, by MSH-9"
             file.passed_over[f"a message {why}"] += 1
 
 

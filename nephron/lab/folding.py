@@ -1,10 +1,19 @@
-"""How later results add to, replace and withdraw earlier ones, in whatever order they come."""
+"""How later results add to, replace and withdraw earlier ones.
 
+A specimen keeps its results in the order in which they came. A revision replaces another only if
+that order and their time stamps agree. If they do not, either a message was delayed or a clock
+went back, and nothing tells which, so both stand and `is_out_of_order` says so.
+"""
+
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
+from operator import itemgetter
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
+from nephron.lab.times import instant
 from nephron.notation import read_result
 from nephron.units import unit_key
 
@@ -28,20 +37,31 @@ def fold(first: Specimen, *rest: Specimen) -> Specimen:
                 born, sex = patient.birth_date or later.patient.birth_date, patient.sex
                 patient = replace(patient, birth_date=born, sex=sex or later.patient.sex)
         results |= dict.fromkeys(later.results)
+        results |= dict.fromkeys(_confirmed([*results]))
+        if later.is_zone_implied and first.collected == first.moment:
+            first = later
     return replace(first, patient=patient, disputed=disputed, results=tuple(results))
 
 
 def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
     """Folds together those with one key, and keeps the order in which they first came."""
-    versions, linked = defaultdict(list), defaultdict(list)
-    for specimen in specimens:
-        versions[specimen.key].append(specimen)
-    folded = {key: fold(*own) for key, own in versions.items()}
+    versions: dict[str, list[tuple[int, Specimen]]] = defaultdict(list)
+    arrivals: dict[object, int] = {}
+    for place, specimen in enumerate(specimens):
+        versions[specimen.key].append((place, specimen))
+        for result in specimen.results[:1]:
+            arrivals.setdefault((result.issued, result.message), place)
+    folded = {key: fold(*(specimen for _, specimen in own)) for key, own in versions.items()}
+    linked = defaultdict(list)
     for specimen in folded.values():
         for link in specimen.links:
             linked[link].append(specimen)
     for withdrawal in (own for group in linked.values() for own in left_behind(group)):
-        folded[withdrawal.key] = fold(folded[withdrawal.key], withdrawal)
+        # It takes the place of the revision that implies it, as it does in the listener.
+        own, (gone,) = versions[withdrawal.key], withdrawal.results
+        place = max(own[0][0], arrivals.get((gone.issued, gone.message), 0))
+        insort(own, (place, replace(own[0][1], results=(gone,))), key=itemgetter(0))
+        folded[withdrawal.key] = fold(*(specimen for _, specimen in own))
     return list(folded.values())
 
 
@@ -61,25 +81,30 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
         revised = linked[here]
         # One time of a series may be cancelled, and a result withdrawn from the wrong patient.
         cancels_a_time = revision.status is Status.CANCELLED and revised.collected
-        if len(finals) > 1 or len(together) > 1 or cancels_a_time:
+        if len(finals) > 1 or len(together) > 1:
             continue
         gone = replace(revision, status=Status.WITHDRAWN, value="", is_implied=True)
         for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
+            if cancels_a_time and instant(other.collected) != instant(revised.collected):
+                continue
             if other.patient_key == revised.patient_key or revision.status is Status.CORRECTED:
                 yield replace(other, results=(gone,))
 
 
 def current(results: Sequence[LabResult]) -> list[LabResult]:
     """Those that no revision has overtaken. They may still disagree."""
-    revisions = [(at, result) for at, result in enumerate(results) if result.revises]
-    return [
-        result
-        for place, result in enumerate(results)
-        if not any(
-            same_test(result, revision) and _overtakes(results, at, place)
-            for at, revision in revisions
-        )
-    ]
+    return [result for result, _ in _standing(results)]
+
+
+def is_out_of_order(results: Sequence[LabResult]) -> bool:
+    """Whether a revision came after a result that it contradicts, but is stamped before it."""
+    firsts = sorted({first for _, first in _standing(results)})
+    return any(
+        _came_late(results, late, early)
+        and same_test(results[late], results[early])
+        and _contradicts(results[late], results[early])
+        for early, late in combinations(firsts, 2)
+    )
 
 
 def reading(result: LabResult) -> tuple[object, ...]:
@@ -98,11 +123,90 @@ def same_test(one: LabResult, other: LabResult) -> bool:
     return any(a.code == b.code for a in one.codes for b in other.codes)
 
 
+def _standing(results: Sequence[LabResult]) -> list[tuple[LabResult, int]]:
+    """The current results, each with the place of its first copy, by which a resend is judged."""
+    if not any(result.revises for result in results):
+        return [(result, at) for at, result in enumerate(results)]
+    firsts: list[int] = []
+    for at in range(len(results)):
+        firsts.append(next((first for first in firsts if _is_resent(results, at, first)), at))
+    revisions = {first for first in firsts if results[first].revises}
+    return [
+        (result, first)
+        for result, first in zip(results, firsts, strict=True)
+        if not any(
+            same_test(result, results[at]) and _overtakes(results, at, first) for at in revisions
+        )
+    ]
+
+
+def _is_resent(results: Sequence[LabResult], at: int, first_at: int) -> bool:
+    """Whether it repeats the other, under a control id or time that no other version has."""
+    result, first = results[at], results[first_at]
+    if not (_says(result) == _says(first) and result.codes == first.codes):
+        return False
+    others = [own for own in results if same_test(own, first) and _says(own) != _says(first)]
+    shared = (_marks(result) & _marks(first)).difference(*map(_marks, others))
+    return bool(shared) and same_test(result, first)
+
+
+def _says(result: LabResult) -> tuple[object, ...]:
+    return result.status, result.service, result.is_implied, reading(result)
+
+
+def _marks(result: LabResult) -> set[tuple[int, str]]:
+    return {(at, mark) for at, mark in enumerate((result.message, *result.issued)) if mark}
+
+
+def _came_late(results: Sequence[LabResult], at: int, other_at: int) -> bool:
+    """Whether it may revise the other, which came before it and yet has the later stamp."""
+    result, other = results[at], results[other_at]
+    # A FHIR server stamps each version itself, and lists them in any order.
+    if at < other_at or result.reference or _lead(result, other) >= 0:
+        return False
+    # A final result is taken for the delayed original, unless that has come already.
+    finals = [own for own in results[:at] if own.status is Status.FINAL and same_test(own, result)]
+    is_new = bool(finals) and all(reading(own) != reading(result) for own in finals)
+    return result.revises or (result.status is Status.FINAL and is_new)
+
+
+def _contradicts(late: LabResult, early: LabResult) -> bool:
+    if late.is_valid and early.is_valid:
+        return reading(late) != reading(early)
+    if Status.CANCELLED in (late.status, early.status) and _disagree((late.service, early.service)):
+        return False
+    return (late.is_valid and early.revises) or early.is_valid
+
+
+def _confirmed(results: Sequence[LabResult]) -> Iterator[LabResult]:
+    """Final copies of the preliminary results that were made final without being sent again."""
+    for at, notice in enumerate(results):
+        if not notice.confirms or notice.value:
+            continue
+        own = [result for result in current(results) if same_test(result, notice)]
+        if any(result.is_valid and not result.confirms for result in own):
+            continue
+        drafts = [r for r in own if r.status is Status.PRELIMINARY and r.value]
+        drafts = [r for r in drafts if r in results[:at] or _lead(r, notice) <= 0]
+        for place, draft in enumerate(drafts, 1):
+            if all(_lead(r, draft) < 0 or _one_message(r, draft) for r in drafts[place:]):
+                yield replace(
+                    draft,
+                    status=Status.FINAL,
+                    confirms=True,
+                    issued=notice.issued,
+                    message=notice.message,
+                    notes=tuple(dict.fromkeys(draft.notes + notice.notes)),
+                )
+
+
 def _overtakes(results: Sequence[LabResult], revision_at: int, result_at: int) -> bool:
     revision, result = results[revision_at], results[result_at]
     cancels, lead = revision.status is Status.CANCELLED, _lead(result, revision)
     if cancels and _disagree((result.service, revision.service)):
         return False  # as when a test was ordered twice, in two panels
+    if _came_late(results, result_at, revision_at):
+        return False
     if not lead and (cancels or result.revises):  # one message does not correct itself
         return result_at < revision_at and not _one_message(result, revision)
     if lead <= 0:

@@ -1,4 +1,4 @@
-"""Reads the specimens in an HL7 v2 ORU^R01 message."""
+"""Reads the specimens in an HL7 v2 result message."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,9 +15,17 @@ from nephron.lab.specimens import (
     Specimen,
     Status,
 )
-from nephron.lab.times import day_of, from_hl7, instant
+from nephron.lab.times import day_of, from_hl7, in_zone, instant, zone_of
 
 APPLICATION = "NEPHRON"  # marks its own results, which a lab system may send back
+
+RESULT_EVENTS = {  # by message type, in MSH-9
+    "ORU": ("R01", "R30", "R31", "R32"),
+    "OUL": ("R21", "R22", "R23", "R24"),
+    "OPU": ("R25",),
+    "ORF": ("R04",),
+}
+_ORC_AFTER_OBR = ("R22", "R23", "R24", "R25")
 
 _RESULT_STATUS = {  # OBX-11
     **dict.fromkeys("FBV", Status.FINAL),
@@ -46,29 +54,39 @@ class Order:
     obr: Segment = ABSENT
     observations: list[Segment] = field(default_factory=list)
     samples: list[Segment] = field(default_factory=list)
+    # From NTE, by the number of observations before them. Those at 0 are on the whole order.
+    notes: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.orc.text(1).upper() in _ORDER_CANCELLED
 
     def specimens(self) -> list[Specimen]:
         """One for each collection time."""
         header, shared = self.header, _shared(self)
         status = _ORDER_STATUS.get(self.obr.text(25).upper(), Status.UNKNOWN)
-        if self.orc.text(1) in _ORDER_CANCELLED:
+        if self.is_cancelled:
             status = Status.CANCELLED
         stated = [*(spm.text(17) for spm in self.samples), self.obr.text(7)]
         collected = from_hl7(next(filter(None, stated), ""))
         results: dict[str, list[LabResult]] = {}
-        for obx in self.observations:
-            results.setdefault(_time(obx, collected), []).append(_result(obx, status, shared))
+        for place, obx in enumerate(self.observations, 1):
+            notes = (" ".join(self.notes[at]) for at in (place, 0) if self.notes.get(at))
+            result = _result(obx, status, shared | {"notes": tuple(notes)})
+            results.setdefault(_time(obx, collected), []).append(result)
         if status in (Status.CANCELLED, Status.WITHDRAWN):  # which need not list its tests
             whole = LabResult(codes=(), status=status, is_whole_order=True, **shared)
             results.setdefault(collected or next(iter(results), ""), []).append(whole)
         sender, mode = header.text(4) or header.text(4, 2) or header.text(3), header.text(11)
+        zone = _zone(header)
         return [
             Specimen(
                 patient=_patient(self.pid),
-                collected=time,
+                collected=in_zone(time, zone),
                 sender=sender,
                 mode=mode.upper() or PRODUCTION,
                 results=tuple(own),
+                is_zone_implied=in_zone(time, zone) != time,
             )
             for time, own in results.items()
         ]
@@ -84,40 +102,78 @@ class Message:
 
     def orders(self) -> list[Order]:
         """Any other kind of message has none."""
-        header, orc = self.segments[0], ABSENT
-        orders = [Order(header)]
-        for segment in self.segments if self.is_result else ():
-            match segment.name:
-                case "PID":
-                    orders.append(Order(header, segment))
-                    orc = ABSENT
-                case "PV1":
-                    orders[-1].pv1 = segment
-                case "ORC":
-                    orc = segment
-                case "OBR":
-                    orders.append(Order(header, orders[-1].pid, orders[-1].pv1, orc, segment))
-                    orc = ABSENT
-                case "OBX" if segment.text(15) != APPLICATION:
-                    orders[-1].observations.append(segment)
-                case "SPM":
-                    orders[-1].samples.append(segment)
-        return [order for order in orders if order.observations or order.obr is not ABSENT]
+        orders = _orders(self.segments) if self.is_result else []
+        return [o for o in orders if o.observations or o.obr is not ABSENT or o.is_cancelled]
 
     def specimens(self) -> list[Specimen]:
         return [specimen for order in self.orders() for specimen in order.specimens()]
 
 
 def is_result(kind: str, event: str) -> bool:
-    return kind == "ORU" and event in ("R01", "")
+    """Whether a message with this type and event, from MSH-9, holds lab results."""
+    events = RESULT_EVENTS.get(kind.upper())
+    return events is not None and event.upper() in ("", *events)
 
 
-def read_message(data: bytes | str, encoding: str = "utf-8") -> Message:
+def read_message(data: bytes | str, encoding: str | None = None) -> Message:
     """Raises InvalidRequestError, which quotes nothing from the message, if it is not HL7."""
     segments = read_segments(data, encoding)
     if not segments[0].text(9):
         raise broken("it has no type in MSH-9")
     return Message(segments)
+
+
+def _orders(segments: list[Segment]) -> list[Order]:
+    """Groups the segments. SPM and ORC come before or after their OBR, by the message's type."""
+    header, names = segments[0], [segment.name for segment in segments]
+    is_spm_first = "SPM" in names[: names.index("OBR")] if "OBR" in names else False
+    is_orc_after = header.text(9, 2).upper() in _ORC_AFTER_OBR
+    orders, notes = [Order(header)], list[str]()
+
+    def start(samples: list[Segment]) -> None:
+        last = orders[-1]
+        orders.append(Order(header, last.pid, last.pv1, samples=samples if is_spm_first else []))
+
+    for segment in segments:
+        order = orders[-1]
+        match segment.name:
+            case "PID":
+                orders.append(Order(header, segment))
+            case "PV1":
+                order.pv1 = segment
+            case "SPM" if is_spm_first:
+                start([segment])
+            case "SPM":
+                order.samples.append(segment)
+            case "ORC":
+                if not (is_orc_after and _awaits_orc(order, segment)):
+                    start(order.samples)
+                orders[-1].orc = segment
+            case "OBR":
+                if order.obr is not ABSENT or order.orc is ABSENT:
+                    start(order.samples)
+                orders[-1].obr = segment
+            case "OBX" if segment.text(15) == APPLICATION:
+                notes = []
+            case "OBX":
+                order.observations.append(segment)
+                notes = order.notes.setdefault(len(order.observations), [])
+            case "NTE":
+                notes += filter(None, _lines(segment, 3))
+        if segment.name in ("PID", "SPM", "ORC", "OBR"):
+            notes = orders[-1].notes.setdefault(0, [])
+    return orders
+
+
+def _awaits_orc(order: Order, orc: Segment) -> bool:
+    numbers = {order.obr.text(3), orc.text(3)} - {""}
+    is_open = order.obr is not ABSENT and order.orc is ABSENT and not order.observations
+    return is_open and len(numbers) <= 1
+
+
+def _lines(segment: Segment, number: int) -> list[str]:
+    """Free text, in which senders often leave `^` and `&` unescaped."""
+    return list(map(segment.plain, segment.raw(number).split(segment.delimiters.repetition)))
 
 
 def _patient(pid: Segment) -> Patient:
@@ -134,6 +190,11 @@ def _patient(pid: Segment) -> Patient:
     )
 
 
+def _zone(header: Segment) -> str:
+    """MSH-7's zone, which the standard makes the default for the whole message."""
+    return zone_of(from_hl7(header.text(7)))
+
+
 def _time(obx: Segment, collected: str) -> str:
     """Many labs put the time of analysis in OBX-14, so it counts only if it cannot be that."""
     observed = from_hl7(obx.text(14))
@@ -148,7 +209,7 @@ def _shared(order: Order) -> dict[str, Any]:
     material += obr.components(15)[1:3] if any(material) else obr.components(15)[2:3]
     material += [spm.text(4, part) for spm in order.samples for part in (1, 2, 4, 5, 9)]
     placer = obr.text(2) or order.orc.text(2)
-    times = from_hl7(obr.text(22)), from_hl7(order.header.text(7))
+    times = in_zone(from_hl7(obr.text(22)), _zone(order.header)), from_hl7(order.header.text(7))
     return {
         "material": tuple(filter(None, material)),
         "panel": obr.text(4, 2) or obr.text(4, 5) or obr.text(4),
@@ -173,6 +234,7 @@ def _result(obx: Segment, of_order: Status, shared: dict[str, Any]) -> LabResult
         unit_text=text if code else "",
         status=_status(obx.text(11).upper(), of_order, bool(value)),
         part=obx.text(4),
+        confirms=obx.text(11).upper() == "U" and not value,
         **shared,
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
-from nephron.lab.folding import current, reading, same_test
+from nephron.lab.folding import current, is_out_of_order, reading, same_test
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
 from nephron.notation import is_blank
@@ -52,6 +52,12 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     ignored = {r for r in foreign if apart or r.status is Status.CANCELLED}
     versions = [r for r in versions if r not in ignored]
     results = [r for r in current(versions) if r not in foreign]
+    if results and is_out_of_order(versions):
+        message = (
+            f"a revision of {name} came after another version but is stamped before it, "
+            "so the last is not known; the lab must send it again as a new correction"
+        )
+        return without(State.REFUSED, Reason.CONFLICTING_VALUES, message)
     if not any(r.is_valid for r in results):
         had_value = any(r.is_valid and r not in foreign for r in versions)
         if had_value or any(r.status is Status.WITHDRAWN for r in results):

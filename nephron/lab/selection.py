@@ -69,7 +69,8 @@ def select(
     for state in (State.WITHDRAWN, State.REFUSED, State.NOT_SCORED):
         for blocked in blocking:
             if blocked.state is state:
-                return Selection(state, {}, basis + blocked.results, blocked.refusal)
+                said = _lab_notes({n: m for n, m in matches.items() if m is blocked})
+                return Selection(state, {}, basis + blocked.results, blocked.refusal, tuple(said))
     if lacking:
         return Selection(State.NOT_SCORED, {}, basis, _lacks(lacking, fields.get(lacking)))
 
@@ -86,8 +87,17 @@ def select(
     if first_lacking(model.inputs, {*inputs, "sex"}):
         message = "age is required, and needs the patient's birth date"
         return Selection(State.REFUSED, {}, basis, Refusal(Reason.MISSING.value, "age", message))
-    notes = tuple(m.note for m in ready.values() if m.note)
-    return Selection(State.READY, inputs, basis, notes=notes)
+    notes = [m.note for m in ready.values() if m.note]
+    return Selection(State.READY, inputs, basis, notes=(*notes, *_lab_notes(ready)))
+
+
+def _lab_notes(matches: Mapping[str, Match]) -> list[str]:
+    """The lab's comments on the results, each once, with the inputs that it is about."""
+    about: dict[str, dict[str, None]] = {}
+    for name, own in matches.items():
+        for note in (note for result in own.results for note in result.notes):
+            about.setdefault(note, {})[name] = None
+    return [f"lab note on {' and '.join(names)}: {note}" for note, names in about.items()]
 
 
 def _about_patient(specimen: Specimen, site: SiteMap, wanted: set[str]) -> dict[str, Any] | Refusal:

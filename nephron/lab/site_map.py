@@ -28,13 +28,13 @@ class SiteMap(BaseModel):
     # For an input: how many days before the specimen its result may have been collected.
     look_back_days: dict[InputName, Annotated[int, Field(ge=0, le=3660)]] = {}
     results: dict[str, dict[str, ResultCode]] = {}  # by model, then output
-    encoding: str = "utf-8"  # of messages that name none in MSH-18
+    encoding: str | None = None  # of messages that name none in MSH-18
 
     @field_validator("encoding")
     @classmethod
-    def _is_known(cls, encoding: str) -> str:
+    def _is_known(cls, encoding: str | None) -> str | None:
         try:
-            "".encode(encoding)
+            "".encode("utf-8" if encoding is None else encoding)
         except LookupError:
             raise ValueError("no such encoding") from None
         return encoding

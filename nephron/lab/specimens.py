@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nephron.lab.times import day_of, instant
+from nephron.lab.times import day_of, instant, zone_of
 
 LOINC = "LN"
 PRODUCTION = "P"
@@ -60,6 +60,8 @@ class LabResult:
     obstacle: str = ""  # why the value cannot be taken to mean what it says
     is_whole_order: bool = False  # it has no code, and cancels or withdraws all that was ordered
     is_implied: bool = False  # a withdrawal that follows from a revision in another specimen
+    confirms: bool = False  # it makes a preliminary result final, and need not repeat the value
+    notes: tuple[str, ...] = ()  # the lab's comments on it, and on its order
 
     @property
     def is_valid(self) -> bool:
@@ -80,6 +82,16 @@ class Specimen:
     mode: str = PRODUCTION  # MSH-11. A test message can change nothing that a real one gave
     results: tuple[LabResult, ...] = ()
     disputed: bool = False  # whether its messages disagree on birth date or sex
+    is_zone_implied: bool = False  # `collected` has the zone of its message, and none of its own
+
+    @property
+    def moment(self) -> str:
+        """The collection time, in a form that is equal in all of the specimen's messages.
+
+        An implied zone is left out, as a correction may be sent after the clocks have changed.
+        """
+        implied = zone_of(self.collected) if self.is_zone_implied else ""
+        return instant(self.collected.removesuffix(implied))
 
     @property
     def patient_key(self) -> str:
@@ -93,14 +105,14 @@ class Specimen:
     @property
     def links(self) -> list[str]:
         """Shared with specimens of the same order, if only the time or the patient differs."""
-        who, when = self.patient_key, json.dumps([instant(self.collected), self.sender, self.mode])
+        who, when = self.patient_key, json.dumps([self.moment, self.sender, self.mode])
         orders = {result.reference or result.order for result in self.results if result.order}
         return [same + order for order in sorted(orders) for same in (who, when) if who]
 
     @property
     def key(self) -> str:
         """Equal for the parts and versions of one specimen. It holds an identifier."""
-        parts = [who := self.patient_key, instant(self.collected)]
+        parts = [who := self.patient_key, self.moment]
         for first in self.results[:1]:
             if not who:
                 parts += [self.sender, self.mode, first.message, first.order]

@@ -9,6 +9,7 @@ _HL7 = re.compile(
     r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(\d\d)?(?:\.\d+)?)?(?:([+-]\d\d):?(\d\d))?", re.ASCII
 )
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ].*)?)?)?", re.ASCII)
+_ZONE = re.compile(r".{10}T.*?(Z|[+-]\d\d:\d\d)")
 
 
 @lru_cache
@@ -21,6 +22,16 @@ def from_hl7(text: str) -> str:
     if hour:
         written += f"T{hour}:{minute or '00'}:{second or '00'}" + ":".join(filter(None, zone))
     return written
+
+
+def zone_of(time: str) -> str:
+    """Its offset from UTC, such as `-08:00`. Empty if it states none."""
+    return match[1] if (match := _ZONE.fullmatch(time)) else ""
+
+
+def in_zone(time: str, zone: str) -> str:
+    """Gives the zone to a time of day that states none."""
+    return time + zone if zone and time[10:11] == "T" and not zone_of(time) else time
 
 
 @lru_cache(4096)

@@ -43,8 +43,9 @@ def test_a_file_as_it_is_saved(score, content):
     assert (done.egfrs, done.exit_code, done.stderr) == ([73.67, 55.15], 0, "")
 
 
-def test_an_undeclared_character_set_must_be_named(score):
-    assert "--encoding" in score(TEXT.encode("cp1252")).stderr
+def test_an_undeclared_character_set_is_read_as_a_table_is(score):
+    assert score(TEXT.encode("cp1252")).egfrs == [73.67, 55.15]
+    assert "--encoding" in score(TEXT.encode("cp1252"), "--encoding", "utf-8").stderr
     assert score(TEXT.encode("cp1252"), "--encoding", "cp1252").egfrs == [73.67, 55.15]
 
 
@@ -52,7 +53,7 @@ def test_what_gets_no_row_is_counted(score):
     admission = oru(obx("9"), kind="ADT^A01")
     done = score(TEXT + admission)
     assert (done.egfrs, done.exit_code) == ([73.67, 55.15], 0)
-    assert "1  a message is not an ORU^R01" in done.stderr
+    assert "1  a message is not a result" in done.stderr
     done = score(TEXT + "MSH|^~\\&|LIS\r")
     assert (done.egfrs, done.exit_code) == ([73.67, 55.15], 1)
     assert "1 unreadable" in done.stderr

@@ -26,19 +26,60 @@ FINAL, CORRECTION = report("2.1", "F", 10), report("1.2", "C", 12)
         ([FINAL, report("1.2", "", 12)], "conflicting_values"),
         ([FINAL, report("1.2", "F", 12)], "conflicting_values"),
         ([FINAL, report("", "C", 12)], "missing"),
-        ([FINAL, report("1.2", "P", 12), report("", "X", "09")], 37.64),
+        ([FINAL, report("1.2", "P", 12)], 37.64),
+        ([report("1.2", "P", 10), report("", "U", 11)], 73.67),
+        ([report("1.2", "P", 10), report("", "U", 11), report("2.1", "C", 12)], 37.64),
+        ([report("", "U", 11)], "not_final"),
         ([FINAL, report("", "X", 13)], "withdrawn"),
         ([report("1.2", "P", "09"), FINAL], 37.64),
         ([FINAL, report("", "D", 12)], "withdrawn"),
-        ([FINAL, CORRECTION, report("1.2", "W", 13)], "withdrawn"),
-        ([FINAL, report("", "D", 11), report("1.2", "F", 12)], 73.67),
-        ([FINAL, report("3.0", "C", 11), CORRECTION], 73.67),
-        ([FINAL, CORRECTION, report("2.1", "C", 13)], 37.64),
     ],
 )
 def test_the_order_of_arrival_does_not_matter(messages, expected):
     for order in permutations(messages):
         assert scored(*order) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (report("3.0", "C", 11), CORRECTION, 73.67),
+        (CORRECTION, report("2.1", "C", 13), 37.64),
+        (CORRECTION, report("1.2", "W", 13), "withdrawn"),
+        (report("", "D", 11), report("1.2", "F", 12), 73.67),
+        (report("", "X", 11), CORRECTION, 73.67),
+    ],
+)
+def test_revisions_must_come_in_the_order_of_their_stamps(first, second, expected):
+    assert scored(FINAL, first, second) == scored(FINAL, first, second, first) == [expected]
+    assert scored(FINAL, second, first) == ["conflicting_values"]
+    assert scored(FINAL, second, first, report("1.20", "C", 14)) == [73.67]
+
+
+def test_a_withdrawal_stamped_before_its_result_leaves_no_number():
+    for status in "XD":
+        assert scored(FINAL, report("", status, "09")) == ["conflicting_values"]
+    assert scored(report("", "X", "09"), FINAL) == [37.64]
+    moved = at("202403010930", "1.2", "C", "09")
+    assert scored(FINAL, moved) == ["conflicting_values", 73.67]
+
+
+def test_a_correction_that_is_resent_with_a_new_time_does_not_return():
+    first = report("3.0", "C", 11)
+    assert scored(FINAL, first, CORRECTION, first.replace("2024030111", "2024030115")) == [73.67]
+
+
+def test_the_last_preliminary_result_is_the_one_made_final():
+    first, second, final = report("2.1", "P", "09"), report("1.2", "P", 10), report("", "U", 11)
+    assert scored(first, second, final) == [73.67]
+    assert scored(first, report("", "D", 10), final) == ["withdrawn"]
+    assert scored(second, first, final) == scored(first, final, second) == ["conflicting_values"]
+
+
+def test_a_specimen_is_the_same_after_the_clocks_change():
+    final = oru(obx("2.1"), sent="202403011200-0800")
+    cancelled = oru(obx("", status="X"), sent="202403111200-0700", control="2")
+    assert scored(final, cancelled) == ["withdrawn"]
 
 
 def test_a_resend_with_a_new_time_undoes_nothing():

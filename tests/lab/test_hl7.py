@@ -144,8 +144,13 @@ def test_other_delimiters_and_character_sets():
     text = oru(pid(name="TÉST"), obx("106.08", "µmol/L"), charset="8859/1")
     other = text.translate(str.maketrans("|^~\\&", "#$*!@"))
     assert scored(text.encode("latin-1"), other.encode("latin-1")) == [73.67]
+    for named in ("", "8859", "ASCII", "ISO-8859-15"):
+        assert scored(text.replace("8859/1", named).encode("latin-1")) == [73.67]
+    assert scored(text.replace("8859/1", "").encode()) == [73.67]
     with pytest.raises(InvalidRequestError, match="MSH-18"):
-        read_message(text.replace("8859/1", "").encode("latin-1"))
+        read_message(text.replace("8859/1", "UNICODE UTF-8").encode("latin-1"))
+    russian = oru(pid("Ж7"), obx(), charset="windows-1251").encode("cp1251")
+    assert specimens(russian)[0].patient.identifiers[0].value == "Ж7"
 
 
 def test_fields_are_those_that_another_library_reads():
