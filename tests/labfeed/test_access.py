@@ -33,7 +33,7 @@ def test_what_cannot_be_taken_is_answered_with_its_cause_and_the_line_stays_open
         (message("7", "2.1", mode=""), "AR", "7", "unknown_processing_id"),
         (message("7", "2.1", more="NTE|1||" + "x" * 300_000), "AE", "7", "too_large"),
         (message("7", more=observation(1) * 1001), "AE", "7", "too_large"),
-        (message("7", "2.1", name="Zo\xeb").encode("latin-1"), "AE", "7", "garbled"),
+        (message("7", "2.1", name="Zo\x81").encode("latin-1"), "AE", "7", "garbled"),
         (GOOD + GOOD, "AE", "7", "garbled"),
         (GOOD[:-9] + "\x0b" + GOOD, "AE", "7", "garbled"),
         (message("", "2.1"), "AE", "", "garbled"),
