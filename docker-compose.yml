@@ -73,6 +73,7 @@ services:
       NEPHRON_SIMULATION: simulation:50052
       NEPHRON_ESTIMATORS: >-
         {"ann-gfr": "https://ann-gfr-estimator:3000",
+        "ckd-outcomes": "https://ckd-outcomes-estimator:3000",
         "equations": "https://equations-estimator:3000",
         "panel-egfr": "https://panel-egfr-estimator:3000",
         "phosphate": "https://phosphate-estimator:3000",
@@ -99,6 +100,9 @@ services:
   ann-gfr-estimator:
     <<: *estimator
     command: [nephron, serve, estimator, ann-gfr, --port, "3000"]
+  ckd-outcomes-estimator:
+    <<: *estimator
+    command: [nephron, serve, estimator, ckd-outcomes, --port, "3000"]
   equations-estimator:
     <<: *estimator
     command: [nephron, serve, estimator, equations, --port, "3000"]

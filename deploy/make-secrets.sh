@@ -3,8 +3,8 @@
 # Callers reach the gateway, the registry and the HL7 listener under each NAME.
 set -eu
 : "${1:?give the name that callers will use, such as nephron.example.org}"
-backends="simulation ann-gfr-estimator equations-estimator panel-egfr-estimator
-  phosphate-estimator pk-rrf-estimator progres-ckd-estimator"
+backends="simulation ann-gfr-estimator ckd-outcomes-estimator equations-estimator
+  panel-egfr-estimator phosphate-estimator pk-rrf-estimator progres-ckd-estimator"
 
 # A file is mounted with its own mode, so each must be readable by the containers' users.
 # The folder keeps this machine's other users out.

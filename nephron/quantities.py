@@ -29,6 +29,7 @@ AGE = Quantity(
     specimen="any",
 )
 SEX = Category("sex", "Sex", ("F", "M"), {"female": "F", "male": "M", "woman": "F", "man": "M"})
+SETTING = Category("setting", "Where the patient is seen", ("primary-care", "kidney-clinic"))
 HEIGHT = Quantity(
     "height",
     "Height",

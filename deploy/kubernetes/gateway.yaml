@@ -42,6 +42,7 @@ spec:
             - name: NEPHRON_ESTIMATORS
               value: >-
                 {"ann-gfr": "https://ann-gfr-estimator:3000",
+                "ckd-outcomes": "https://ckd-outcomes-estimator:3000",
                 "equations": "https://equations-estimator:3000",
                 "panel-egfr": "https://panel-egfr-estimator:3000",
                 "phosphate": "https://phosphate-estimator:3000",

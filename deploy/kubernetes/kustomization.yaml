@@ -9,6 +9,7 @@ resources:
   - postgres.yaml
   - redis.yaml
   - plugins/ann-gfr
+  - plugins/ckd-outcomes
   - plugins/equations
   - plugins/panel-egfr
   - plugins/phosphate

@@ -42,6 +42,11 @@ _CALLS: list[tuple[str, str, dict[str, Any]]] = [
     ("The model that it names covers him", "ckid-u25-cr", _CHILD | {"height": "120 cm"}),
     ("KFRE: the risk of kidney failure, from 0 to 1", "kfre-4", _CLINIC | {"region": "other"}),
     (
+        "CKD outcomes: the risks of kidney failure and of dying first",
+        "ckd-outcomes",
+        _CLINIC | {"setting": "kidney-clinic"},
+    ),
+    (
         "PROGRES-CKD: the two-year risk, and how far the missing values could move it",
         "progres-ckd-24",
         {"setting": "kidney-clinic", "egfr": _CLINIC["egfr"]},

@@ -183,8 +183,8 @@ def test_the_demo_uses_loopback_only_and_leaves_the_users_home_alone(tmp_path):
     assert all(text in shown for text in ("51.87", "post_phosphate", *(f"{m}@1" for m in models)))
     assert not list(home.iterdir())
 
-    # Redis, MLflow, six plugins, the simulation service and the gateway.
-    assert len({s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}) >= 10
+    # Redis, MLflow, seven plugins, the simulation service and the gateway.
+    assert len({s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}) >= 11
     hosts = set((tmp_path / "sitecustomize.py.hosts").read_text().split())
     assert "127.0.0.1" in hosts
     hosts |= {end.ip for s in sockets for end in (s.laddr, s.raddr) if end and end.port}

@@ -13,6 +13,7 @@ from tests.support import BIN, ROOT, Running, environment, toy
     [
         *conformance.checks("equations"),
         *conformance.checks("ann-gfr"),
+        *conformance.checks("ckd-outcomes"),
         *conformance.checks("progres-ckd"),
         *conformance.checks("toy", toy=toy(2)),
     ],

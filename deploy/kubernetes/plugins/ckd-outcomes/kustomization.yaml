@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: ckd-outcomes-
+labels: [{pairs: {plugin: ckd-outcomes}, includeSelectors: true}]

@@ -1,0 +1,136 @@
+"""Serves the four risks in numpy, from the model of each patient's setting."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nephron import (
+    Estimator,
+    Field,
+    Labels,
+    Parameters,
+    Patients,
+    Range,
+    Reason,
+    Refusal,
+    Spec,
+    Target,
+)
+from nephron import quantities as q
+from nephron.columns import Floats, Mask
+from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
+from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
+
+INPUTS = [
+    Field(q.AGE, supported=Range(at_least=18), otherwise="no model here gives a child's risk"),
+    Field(q.SEX),
+    Field(
+        q.EGFR,
+        supported=Range(below=60),
+        otherwise="no model here gives the risk in categories G1 and G2",
+    ),
+    Field(q.ACR),
+    Field(q.PCR, required=False, instead_of="acr"),
+]
+_RISKS = [
+    Field(q.probability(f"{name}_{n}y", description.format(n)), target=Target(cause, n))
+    for name, cause, description in (
+        ("risk", "krt", "Risk of dialysis or transplant within {} years"),
+        ("death", "death", "Risk of death within {} years, before any dialysis or transplant"),
+    )
+    for n in HORIZONS
+]
+_QUANTITIES = {quantity.name: quantity for quantity in (q.AGE, q.EGFR, q.ACR)}
+
+
+def build(parameters: Parameters) -> Estimator:
+    """The estimator for one version's parameters."""
+    fitted = OutcomesParameters.model_validate(parameters)
+    limits = {name: list(_limits(name, own.supported)) for name, own in fitted.settings.items()}
+
+    def score(patients: Patients) -> dict[str, Any]:
+        values, converted = measurements(patients, fitted.sumida), np.isnan(patients["acr"])
+        terms = fitted.knots.terms(patients["sex"] == "M", **values)
+        risks = np.full((len(_RISKS), len(patients)), np.nan)
+        for setting, model in fitted.settings.items():
+            if not (here := in_setting(patients, setting)).any():
+                continue
+            for covered, refusal in limits[setting]:
+                outside = here & covered.excludes(values[refusal.field])
+                if refusal.field == "acr" and (from_pcr := outside & converted).any():
+                    message = f"{refusal.message}; this pcr converts to an acr outside that"
+                    patients.refuse(from_pcr, Refusal(refusal.reason, "pcr", message))
+                patients.refuse(outside, refusal)
+            rows = slice(None) if here.all() else here
+            risks[:, rows] = model.risks(terms[:, rows]).reshape(len(_RISKS), -1)
+        outputs = {field.name: risk for field, risk in zip(_RISKS, risks, strict=True)}
+        return outputs | {"acr_source": Labels(ACR_SOURCE.values, converted.astype(np.int8))}
+
+    return Estimator(_spec(fitted), score)
+
+
+def measurements(patients: Patients, sumida: Sequence[float]) -> dict[str, Floats]:
+    """Age, eGFR and ACR, which is converted from PCR where it was not measured."""
+    acr = patients["acr"]
+    if (absent := np.isnan(acr)).any():
+        acr = np.where(absent, acr_from_pcr(patients["pcr"], sumida), acr)
+    return {"age": patients["age"], "egfr": patients["egfr"], "acr": acr}
+
+
+def in_setting(patients: Patients, setting: str) -> Mask:
+    """Whom the model of this setting is for."""
+    return np.ones(len(patients), bool) if setting == "any" else patients["setting"] == setting
+
+
+def _ranges(supported: Supported) -> dict[str, Range]:
+    egfr = Range(at_least=supported.egfr[0], below=supported.egfr[1])
+    return {"age": Range(*supported.age), "egfr": egfr, "acr": Range(*supported.acr)}
+
+
+def _limits(setting: str, supported: Supported) -> Iterator[tuple[Range, Refusal]]:
+    where = "" if setting == "any" else f" in {setting}"
+    for name, covered in _ranges(supported).items():
+        message = f"this model needs {name} {covered.describe(_QUANTITIES[name].unit)}{where}"
+        yield covered, Refusal(Reason.UNSUPPORTED.value, name, message)
+
+
+def _coverage(setting: str, supported: Supported) -> str:
+    ranges = _ranges(supported).items()
+    covered = ", ".join(f"{name} {r.describe(_QUANTITIES[name].unit)}" for name, r in ranges)
+    return f"{'It' if setting == 'any' else f'In {setting} it'} covers {covered}."
+
+
+def _example(supported: Supported) -> dict[str, Any]:
+    return {
+        "age": round(sum(supported.age) / 2, 1),
+        "sex": "M",
+        "egfr": f"{np.sqrt(np.prod(supported.egfr)):.3g} mL/min/1.73m2",
+        "acr": f"{np.sqrt(np.prod(supported.acr)):.3g} mg/g",
+    }
+
+
+def _spec(fitted: OutcomesParameters) -> Spec:
+    settings = [name for name in fitted.settings if name != "any"]
+    first = next(iter(fitted.settings.values()))
+    return Spec(
+        title="Kidney failure, and death before it, within 2 and 5 years",
+        population="Adults with eGFR below 60 who are not on dialysis or transplanted",
+        citation="Nephron's own model: cause-specific proportional hazards, on the four variables "
+        "of the Kidney Failure Risk Equation",
+        inputs=[
+            *([Field(replace(q.SETTING, values=settings), stratifies=True)] if settings else []),
+            *INPUTS,
+        ],
+        outputs=[*_RISKS, Field(ACR_SOURCE, about_inputs=True)],
+        example=({"setting": settings[0]} if settings else {}) | _example(first.supported),
+        notes=[
+            *fitted.notes,
+            *(_coverage(name, own.supported) for name, own in fitted.settings.items()),
+            "Each risk allows for the other event coming first. A death after dialysis or a "
+            "transplant is not counted, so the risk of death is not total mortality.",
+            "Where acr is absent, pcr is converted by the crude Sumida 2020 equation, and "
+            "acr_source says so.",
+        ],
+    )
