@@ -16,7 +16,8 @@ warnings.filterwarnings("ignore", category=FutureWarning, module="pgmpy.estimato
 def check(parameters: Parameters) -> None:
     """Refuses a calibration for a variable that its network lacks, which would be ignored."""
     for network in ProgresParameters.model_validate(parameters).networks.values():
-        if unknown := network.calibration.missing.keys() - network.nodes.keys():
+        own = network.calibration
+        if unknown := {*own.missing, *own.powers} - network.nodes.keys():
             raise ValueError(f"the calibration has {min(unknown)!r}, which is not a node")
 
 
@@ -29,7 +30,7 @@ plugin = Plugin(
     check=check,
     changes=dict.fromkeys(
         ("progres-ckd-24", "progres-ckd-6"),
-        "It gives the risk as it happens, allowing for death. The earlier one overstates it for "
-        "older patients.",
+        "Its risk allows for dying first, where the earlier one overstates that of the old and "
+        "frail. Its risk_low and risk_high hold for any subset of the missing values.",
     ),
 )

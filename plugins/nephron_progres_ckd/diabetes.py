@@ -24,6 +24,13 @@ def settle(values: dict[str, Floats]) -> Mask:
     return np.asarray(shown & (stated == 0))
 
 
+def may_lapse(values: dict[str, Floats]) -> dict[str, Mask]:
+    """For each kind, before `settle`: whose "no" further inputs could turn into unknown."""
+    damaged, plain = (values[name] for name in DIABETES_KINDS)
+    unsettled = (values["diabetes"] != 0) & (damaged != 1) & (plain != 1)
+    return {name: unsettled & (values[name] == 0) for name in DIABETES_KINDS}
+
+
 def counted_twice(usable: Collection[str]) -> Collection[str]:
     """What a network must leave out: it takes both kinds, or else plain diabetes."""
     if all(kind in usable for kind in DIABETES_KINDS):

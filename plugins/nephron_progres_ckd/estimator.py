@@ -22,14 +22,25 @@ from nephron import (
 from nephron.columns import Floats, Mask
 from nephron.patterns import listed
 from nephron.proteinuria import ACR_SOURCE
-from nephron.quantities import EGFR, probability
-from nephron_progres_ckd import diabetes
+from nephron.quantities import EGFR, SETTING, probability
+from nephron_progres_ckd import bounds, diabetes
 from nephron_progres_ckd.explanation import FINDINGS, NEXT_TESTS, Explanation
 from nephron_progres_ckd.network import Network, ProgresParameters
 from nephron_progres_ckd.record import findings_of
-from nephron_progres_ckd.variables import INPUTS, KINDS, SETTING
+from nephron_progres_ckd.variables import INPUTS, KINDS
 
 NAMES = list(KINDS)
+_RISK_NOTES = {
+    "competing-death": "The risk is as it happens: a patient who dies first has no kidney failure.",
+    "no-deaths": "The risk is for a world in which nobody dies, as no deaths were recorded for its "
+    "patients. It overstates the risk of the old and frail.",
+    "paper": "The risk is that of a patient who lives, and is followed, to the horizon: those who "
+    "died or were lost earlier were left out. It overstates the risk of the old and frail.",
+}
+_OLD_BOUNDS = (
+    "risk_low and risk_high hold if all the missing variables are supplied. With only some of "
+    "them, the risk may fall outside."
+)
 
 
 def build(parameters: Parameters) -> Estimator:
@@ -45,10 +56,15 @@ def build(parameters: Parameters) -> Estimator:
             _refuse_outside(patients, here, found.values["egfr"], setting, network)
             if len(rows := np.flatnonzero(here)):
                 bins = network.bins({name: found.values[name][rows] for name in network.nodes})
-                risks[:, rows] = own = network.risks(bins)
+                risk = network.risk(bins)
+                if fitted.bounds == "any-supplied":
+                    low, high = bounds.any_supplied(network, bins, found.provisional.take(rows))
+                else:
+                    low, high = bounds.all_supplied(network, bins)
+                risks[:, rows] = risk, np.minimum(low, risk), np.maximum(high, risk)
                 unused |= here & _unused(network, found.values)
                 if explanation:
-                    explanation.add(network, rows, bins, own[0])
+                    explanation.add(network, rows, bins, risk)
         source = np.where(np.isnan(found.values["acr"]), 2, found.acr_from_pcr)
         outputs = {
             **dict(zip(("risk", "risk_low", "risk_high"), risks, strict=True)),
@@ -132,7 +148,7 @@ def _spec(fitted: ProgresParameters) -> Spec:
         notes=[
             *fitted.notes,
             *uses,
-            "The risk is that of a patient who lives, and is followed, to the horizon: those who "
-            "died or were lost earlier were left out.",
+            _RISK_NOTES[fitted.labelling],
+            *([_OLD_BOUNDS] if fitted.bounds == "all-supplied" else []),
         ],
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from nephron import Category, Parameters
 from nephron.strict import Strict
-from nephron_progres_ckd.network import Network, Node, ProgresParameters
+from nephron_progres_ckd.network import Labelling, Network, Node, ProgresParameters
 from nephron_progres_ckd.trainer import EGFR_BELOW
 from nephron_progres_ckd.variables import KINDS
 
@@ -29,12 +29,13 @@ class _Recipe(Strict):
     outcome: str
     event: str  # the outcome's state
     nodes: dict[str, _Mapping]
+    labelling: Labelling = "paper"
     notes: tuple[str, ...] = ()
 
 
 def import_network(folder: Path, given: Parameters) -> Parameters:
     if "file" not in given:
-        return given
+        return {**given, "bounds": given.get("bounds", "any-supplied")}
     from pgmpy.readwrite import BIFReader, NETReader
 
     recipe = _Recipe.model_validate(given)
@@ -61,7 +62,12 @@ def import_network(folder: Path, given: Parameters) -> Parameters:
         "Its risks are the network's own, uncalibrated, and so likely too extreme.",
     ]
     fitted = ProgresParameters(
-        months=recipe.months, summary=recipe.summary, networks={"any": network}, notes=notes
+        months=recipe.months,
+        summary=recipe.summary,
+        networks={"any": network},
+        notes=notes,
+        labelling=recipe.labelling,
+        bounds="any-supplied",
     )
     return fitted.model_dump(mode="json")
 

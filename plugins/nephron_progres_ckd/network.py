@@ -1,16 +1,19 @@
 """A naive Bayes network and its calibration: what a version holds, and inference on it."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from nephron import Category
 from nephron.calibration import expit
 from nephron.columns import Floats, Indices
 from nephron.strict import Strict
 from nephron_progres_ckd.variables import KINDS
+
+# Which risk a version gives: see `estimator._RISK_NOTES`.
+Labelling: TypeAlias = Literal["competing-death", "no-deaths", "paper"]
 
 _SMALLEST = 1e-12  # an imported table may hold a 0, whose log no sum would survive
 
@@ -53,12 +56,14 @@ class Calibration(Strict):
     """logit = the prior's + intercept + exp(log_slope) x the sum of the weights.
 
     Naive Bayes counts related findings twice, and how much depends on which are there. So each
-    missing variable adds its own pair to the intercept and the log slope.
+    missing variable adds its own pair to the intercept and the log slope. And each variable's
+    weights are multiplied by its power, so that one which repeats no other need not be shrunk.
     """
 
     intercept: float = 0
     log_slope: float = 0
     missing: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    powers: dict[str, PositiveFloat] = Field(default_factory=dict)
 
 
 class Network(Strict):
@@ -80,20 +85,32 @@ class Network(Strict):
     def bins(self, values: dict[str, Floats]) -> dict[str, Indices]:
         return {name: node.bins(values[name]) for name, node in self.nodes.items()}
 
-    def risks(self, bins: dict[str, Indices]) -> tuple[Floats, Floats, Floats]:
-        """The risk, and the lowest and highest that supplying every missing value could give."""
+    @cached_property
+    def intercept(self) -> float:
+        """The logit for a patient with nothing missing, whose weights add up to 0."""
+        return float(np.log(self.prior / (1 - self.prior)) + self.calibration.intercept)
+
+    @cached_property
+    def weights(self) -> dict[str, Floats]:
+        """Each node's weights, times its power."""
+        powers = self.calibration.powers
+        return {name: powers.get(name, 1) * node.weights for name, node in self.nodes.items()}
+
+    @cached_property
+    def extreme_weights(self) -> dict[str, Floats]:
+        """`weights` twice: with the lowest for a missing value, and then with the highest."""
+        known = {name: weights[:-1] for name, weights in self.weights.items()}
+        return {name: np.array([[*w, w.min()], [*w, w.max()]]) for name, w in known.items()}
+
+    def risk(self, bins: dict[str, Indices]) -> Floats:
+        """The risk, calibrated for each patient's pattern of missing values."""
         own, size = self.calibration, len(next(iter(bins.values())))
-        evidence, gaps = np.zeros(size), np.zeros((4, size))
+        evidence, shifts = np.zeros(size), np.zeros((2, size))
         for name, node in self.nodes.items():
-            evidence += node.weights.take(bins[name])
-            if (missing := bins[name] == len(node.given_event)).any():
-                known = node.weights[:-1]
-                change = np.array([*own.missing.get(name, (0, 0)), known.min(), known.max()])
-                gaps += change[:, None] * missing
-        base, slope = np.log(self.prior / (1 - self.prior)) + own.intercept, np.exp(own.log_slope)
-        risk = expit(base + gaps[0] + slope * np.exp(gaps[1]) * evidence)
-        lowest, highest = expit(base + slope * (evidence + gaps[2:]))
-        return risk, np.minimum(lowest, risk), np.maximum(highest, risk)
+            evidence += self.weights[name].take(bins[name])
+            if name in own.missing and (missing := bins[name] == len(node.given_event)).any():
+                shifts += np.array(own.missing[name])[:, None] * missing
+        return expit(self.intercept + shifts[0] + np.exp(own.log_slope + shifts[1]) * evidence)
 
     def impacts(self, name: str) -> Floats:
         """Each bin's normalised likelihood, P(finding | event) / P(finding)."""
@@ -113,3 +130,6 @@ class ProgresParameters(Strict):
     summary: Literal["latest", "mean"]
     networks: dict[Literal["any", "primary-care", "kidney-clinic"], Network] = Field(min_length=1)
     notes: list[str] = Field(default_factory=list)
+    # The defaults are what a version that was stored without these keys has always done.
+    labelling: Labelling = "paper"
+    bounds: Literal["any-supplied", "all-supplied"] = "all-supplied"

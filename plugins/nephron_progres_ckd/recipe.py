@@ -8,16 +8,16 @@ from itertools import product
 
 import numpy as np
 import polars as pl
-from nephron.validation.figures import brief
 
 from nephron import Target, Version
 from nephron.columns import Floats
+from nephron.quantities import SETTING
+from nephron.statistics.risk import auc, calibration_line, observed_over_expected
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.training import train
 from nephron.version import bundled_versions
 from nephron_progres_ckd import plugin
 from nephron_progres_ckd.trainer import EGFR_BELOW, TRAINER
-from nephron_progres_ckd.variables import SETTING
 
 EGFR = "egfr [mL/min/1.73m2]"
 REPEATS, FOLDS = 5, 5
@@ -44,11 +44,12 @@ def read_cohorts(leicester: str, salford: str) -> pl.DataFrame:
         diabetes="dm",
         hypertension="htn",
         heart_failure="hf",
+        death="death",
         krt="rrt",
         followup_years="time",
     )
     clinic = pl.read_csv(salford).select(
-        *("age", "sex", "diabetes", "hypertension", "followup_years"),
+        *("age", "sex", "diabetes", "hypertension", "death", "followup_years"),
         *("calcium_mmol_l", "phosphate_mmol_l", "albumin_g_l"),
         pl.col("egfr").alias(EGFR),
         *((pl.col("aetiology") == code).alias(name) for code, name in enumerate(causes, 1)),
@@ -76,7 +77,7 @@ def withheld(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {
         "complete": frame,
         "without ACR": frame.drop("acr_mgmmol", "pcr_mg_mmol"),
-        "eGFR alone": frame.select("setting", EGFR, "krt", "followup_years"),
+        "eGFR alone": frame.select("setting", EGFR, "krt", "death", "followup_years"),
     }
 
 
@@ -86,20 +87,33 @@ def figures(frame: pl.DataFrame, predicted: dict[str, Floats], months: int) -> p
     records = Cohort(frame, values={"region": "other"}).read(target, kfre.spec.inputs)
     theirs, found = records.score(kfre).spread()["risk_2y"].values, []
     for setting, (way, risk) in product(SETTING.values, predicted.items()):
-        rows = (frame["setting"] == setting).to_numpy() & ~np.isnan(risk + records.outcome)
-        ours, other = (brief(target, each[rows], records.outcome[rows]) for each in (risk, theirs))
-        head = {"setting": setting, "inputs": way, "patients": int(rows.sum())}
-        found.append(head | ours | {"kfre_auc": other["auc"]})
+        rows = (frame["setting"] == setting).to_numpy() & ~np.isnan(risk)
+        ours, followup = risk[rows], records.observed[rows]
+        oldest = frame["age"].to_numpy()[rows] >= 80
+        found.append(
+            {
+                "setting": setting,
+                "inputs": way,
+                "patients": len(ours),
+                "events": int(followup.event.sum()),
+                "auc": auc(ours, followup).value,
+                "calibration_slope": calibration_line(ours, followup)[1].value,
+                "observed_over_expected": observed_over_expected(ours, followup).value,
+                "kfre_auc": auc(theirs[rows], followup).value,
+                "observed_from_80": followup[oldest].risk,
+                "predicted_from_80": ours[oldest].mean(),
+            }
+        )
     return pl.DataFrame(found)
 
 
 def cross_validate(frame: pl.DataFrame, months: int, repeats: int = REPEATS) -> pl.DataFrame:
     """The mean of the repeats. Each fold has its share of each setting's events."""
-    outcome, runs = np.nan_to_num(read(frame, months).outcome, nan=-1), []
+    observed, runs = read(frame, months).observed, []
+    strata = (observed.lost, observed.event, frame["setting"].to_numpy())
     for seed in range(repeats):
         luck, fold = np.random.default_rng(seed).random(len(frame)), np.empty(len(frame), int)
-        order = np.lexsort((luck, outcome, (frame["setting"] == SETTING.values[0]).to_numpy()))
-        fold[order] = np.arange(len(frame)) % FOLDS
+        fold[np.lexsort((luck, *strata))] = np.arange(len(frame)) % FOLDS
         predicted = {way: np.empty(len(frame)) for way in withheld(frame)}
         for inside in (fold == number for number in range(FOLDS)):
             version = fit(frame.filter(~inside), months, seed)
@@ -127,7 +141,7 @@ def main(leicester: str, salford: str) -> None:
         parameters = {**version.parameters, "notes": NOTES}
         assert plugin.bundled is not None
         final = Version.create("progres-ckd", parameters, version.evidence, provenance)
-        final.write(plugin.bundled / f"progres-ckd-{months}.json")
+        final.write_if_changed(plugin.bundled / f"progres-ckd-{months}.json")
 
 
 if __name__ == "__main__":

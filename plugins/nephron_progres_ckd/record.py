@@ -12,6 +12,7 @@ from nephron import Category, Labels, Patients, Reason, Refusal, Table
 from nephron.columns import Floats, Mask
 from nephron.proteinuria import acr_from_pcr
 from nephron_progres_ckd import diabetes
+from nephron_progres_ckd.bounds import Provisional
 from nephron_progres_ckd.diagnoses import contradiction, diagnoses_of
 from nephron_progres_ckd.results import Results
 from nephron_progres_ckd.variables import ADULT, AT_LAST_VISIT, AVERAGED, KINDS, LASTING
@@ -23,6 +24,7 @@ WINDOW_DAYS = 365
 class Findings:
     values: dict[str, Floats]
     acr_from_pcr: Mask
+    provisional: Provisional
 
 
 def findings_of(patients: Patients, summary: str) -> Findings:
@@ -40,10 +42,14 @@ def findings_of(patients: Patients, summary: str) -> Findings:
     pcr = values.pop("pcr")
     if (converted := np.isnan(values["acr"]) & ~np.isnan(pcr)).any():
         values["acr"] = np.where(converted, acr_from_pcr(pcr), values["acr"])
+    unstated = np.isnan(values["diabetes"])
+    provisional = Provisional(may_change={"acr": converted}, may_lapse=diabetes.may_lapse(values))
     patients.refuse(diabetes.settle(values), contradiction("diabetes"))
+    # Two "no"s for its kinds imply no diabetes only until another input shows it.
+    provisional.may_change["diabetes"] = unstated & (values["diabetes"] == 0)
     message = "egfr is required, as an input or in the record's last 12 months"
     patients.refuse(np.isnan(values["egfr"]), Refusal(Reason.MISSING.value, "egfr", message))
-    return Findings(values, converted)
+    return Findings(values, converted, provisional)
 
 
 def _numbers(source: Patients | Table, name: str) -> Floats:

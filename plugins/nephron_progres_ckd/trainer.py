@@ -7,6 +7,7 @@ import numpy as np
 from nephron import (
     Category,
     Field,
+    FollowUp,
     InvalidRequestError,
     Parameters,
     Patients,
@@ -17,10 +18,11 @@ from nephron import (
 )
 from nephron.columns import Floats
 from nephron.plugin import Options
+from nephron.quantities import SETTING
 from nephron_progres_ckd import diabetes
-from nephron_progres_ckd.network import Network, ProgresParameters
+from nephron_progres_ckd.network import Labelling, Network, ProgresParameters
 from nephron_progres_ckd.record import findings_of
-from nephron_progres_ckd.variables import INPUTS, ONLY_AT_24_MONTHS, SETTING
+from nephron_progres_ckd.variables import INPUTS, ONLY_AT_24_MONTHS
 
 EGFR_BELOW = {6: 30, 24: 60}  # as the paper validated each horizon
 LEAST_EVENTS = 5  # and non-events: in a setting, and among those who have a variable
@@ -41,18 +43,25 @@ def screen(patients: Patients) -> None:
         patients.refuse(unset, Refusal(Reason.MISSING.value, "setting", message))
 
 
-def fit(patients: Patients, events: Floats, seed: int) -> Parameters:
+def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:
+    """Fits a network on each setting's patients."""
     months, summary = _months(patients.options), patients.options.get("summary", "latest")
     values = findings_of(patients, summary).values
     values = {n: v for n, v in values.items() if months == 24 or n not in ONLY_AT_24_MONTHS}
-    networks = {}
+    labelling, networks = _labelling(patients.options, followup), {}
     for setting in (*SETTING.values, ""):
         if (rows := patients["setting"] == setting).any():
-            own = {name: column[rows] for name, column in values.items()}
-            networks[setting or "any"] = _fit_network(setting, own, events[rows], seed)
+            counts = _counts(setting, followup[rows], labelling)
+            kept = np.flatnonzero(rows)[counts > 0]
+            own = {name: column[kept] for name, column in values.items()}
+            events = followup.event[kept].astype(float)
+            networks[setting or "any"] = _fit_network(
+                setting, own, events, counts[counts > 0], seed
+            )
     used = {name for network in networks.values() for name in network.nodes}
     used.update(diabetes.RELATED if used & diabetes.RELATED else ())
     fitted: dict[str, Any] = {"months": months, "summary": summary, "networks": networks}
+    fitted |= {"labelling": labelling, "bounds": "any-supplied"}
     if dropped := [
         name for name, v in values.items() if name not in used and not np.isnan(v).all()
     ]:
@@ -63,7 +72,29 @@ def fit(patients: Patients, events: Floats, seed: int) -> Parameters:
     return ProgresParameters(**fitted).model_dump(mode="json")
 
 
-def _fit_network(setting: str, values: dict[str, Floats], events: Floats, seed: int) -> Network:
+def _labelling(settings: Options, followup: FollowUp) -> Labelling:
+    if settings.get("labelling") == "paper":
+        return "paper"
+    return "competing-death" if "death" in followup.ending.levels else "no-deaths"
+
+
+def _counts(setting: str, followup: FollowUp, labelling: Labelling) -> Floats:
+    """How many patients each stands for; 0 for one who is left out."""
+    if followup.fewest_followed < LEAST_EVENTS:
+        message = (
+            f"{setting or 'the file'} follows {followup.fewest_followed:.0f} patients for "
+            f"{12 * followup.horizon:g} months without an event; it takes {LEAST_EVENTS}"
+        )
+        raise InvalidRequestError("unusable_cohort", message)
+    if labelling == "paper":
+        return (followup.event | (followup.time >= followup.horizon)).astype(float)
+    # Scaled to the patients whose outcome is known, so that weights do not pass for more evidence.
+    return np.asarray(followup.weights * np.mean(~followup.lost))
+
+
+def _fit_network(
+    setting: str, values: dict[str, Floats], events: Floats, counts: Floats, seed: int
+) -> Network:
     from nephron_progres_ckd.fitting import calibrate, fit_node  # loads pgmpy
 
     usable = {name: column for name, column in values.items() if _is_usable(column, events)}
@@ -77,10 +108,10 @@ def _fit_network(setting: str, values: dict[str, Floats], events: Floats, seed: 
         usable.pop(name, None)
     egfr = values["egfr"]
     return Network(
-        prior=events.mean(),
+        prior=np.average(events, weights=counts),
         egfr=(np.floor(egfr.min()), _STAGE_TOPS[egfr.max() < _STAGE_TOPS][0]),
-        nodes={name: fit_node(name, column, events) for name, column in usable.items()},
-        calibration=calibrate(usable, events, np.random.default_rng(seed)),
+        nodes={name: fit_node(name, column, events, counts) for name, column in usable.items()},
+        calibration=calibrate(usable, events, counts, np.random.default_rng(seed)),
     )
 
 
@@ -103,5 +134,15 @@ TRAINER = Trainer(
             ),
             False,
         ),
+        Field(
+            Category(
+                "labelling",
+                "By default weighted, so that every patient counts; paper leaves out those who "
+                "died or were lost before the horizon",
+                ("weighted", "paper"),
+            ),
+            False,
+        ),
     ],
+    takes_followup=True,
 )

@@ -24,7 +24,6 @@ HOSPITALIZATIONS = Quantity(
     "hospitalizations", "Admissions in the last 12 months", "1", Range(0, 100), unit_implied=True
 )
 SMOKING = Category("smoking", "Smoking", ("never", "former", "current"))
-SETTING = Category("setting", "Where the patient is seen", ("primary-care", "kidney-clinic"))
 
 # Each cut starts a bin, in the quantity's own unit.
 MEASURES: list[tuple[Quantity, list[float]]] = [

@@ -44,6 +44,15 @@ def test_an_imported_network_gives_the_posterior_worked_by_hand(tmp_path, suffix
     )
 
 
+def test_an_imported_network_says_which_risk_it_gives_and_has_safe_bounds(tmp_path):
+    write_folder(tmp_path, "net", '"months"', '"labelling": "no-deaths", "months"')
+    _, version = read_folder(tmp_path)
+    assert "nobody dies" in " ".join(version.load().spec.notes)
+    egfr = {"egfr": "12 mL/min/1.73m2", "sex": "F"}
+    measured = score(version, **egfr, pcr="10 mg/mmol", acr="40 mg/mmol")["risk"]
+    assert score(version, **egfr, pcr="10 mg/mmol")["risk_high"] == pytest.approx(measured)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -20,7 +20,7 @@ from nephron.settings import Settings
 from nephron.statistics.risk import referral
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
-from nephron_progres_ckd.variables import CUTS
+from nephron_progres_ckd.variables import CUTS, DIABETES_KINDS
 from nephron_registry.workflow import Workflow
 from tests.support import bundled, eventually, score
 
@@ -86,11 +86,12 @@ def test_calibration_holds_whatever_is_missing(trained, missing):
 
 
 def test_supplying_the_missing_values_keeps_the_risk_in_its_range(trained):
-    complete = invent_cohort(300, 3, missing=0)
+    has_diabetes = pl.any_horizontal(pl.col(DIABETES_KINDS) == "yes")
+    complete = invent_cohort(300, 3, missing=0).with_columns(diabetes=has_diabetes)
     partial = complete.drop(map(header, ["acr", "age", "dementia"]))
     for before, after in zip(answers(trained, partial), answers(trained, complete), strict=True):
         assert before["risk_low"] - 1e-12 <= after["risk"] <= before["risk_high"] + 1e-12
-        assert after["risk_low"] == after["risk"] == after["risk_high"]
+        assert after["risk_high"] - after["risk_low"] < 1e-12
 
 
 @pytest.mark.parametrize("model", ["progres-ckd-24", "progres-ckd-6", "trained"])

@@ -1,4 +1,5 @@
 import pytest
+from statsmodels.stats.proportion import proportion_confint
 
 from nephron_progres_ckd.recipe import cross_validate, read_cohorts
 from tests.support import shared_data
@@ -20,3 +21,11 @@ def test_discrimination_and_calibration_in_each_cohort(validated, setting, margi
     assert complete["auc"] - no_acr["auc"] < 0.03
     assert 0.8 <= complete["calibration_slope"] <= 1.2
     assert all(0.8 <= way["observed_over_expected"] <= 1.25 for way in (complete, no_acr, alone))
+
+
+def test_the_risk_of_the_clinics_oldest_patients_allows_for_death(validated):
+    """None is lost in two years, and 16 of 138 have kidney failure."""
+    found = validated.filter(setting="kidney-clinic", inputs="complete").row(0, named=True)
+    assert found["observed_from_80"] == pytest.approx(16 / 138)
+    low, high = proportion_confint(16, 138, method="wilson")
+    assert low < found["predicted_from_80"] < high
