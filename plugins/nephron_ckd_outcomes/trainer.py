@@ -100,7 +100,7 @@ def _egfr_range(egfr: Floats) -> list[float]:
 
 def _check_followup(setting: str, followup: FollowUp, least_events: int) -> None:
     if "death" not in followup.ending.levels:
-        message = "ckd-outcomes needs a death column: it fits the risk of dying first too"
+        message = "the file records no deaths, which this model fits too; fill in a death column"
         raise InvalidRequestError("unusable_cohort", message, "death")
     if (followed := followup.at(HORIZONS[-1]).followed.sum()) < LEAST_FOLLOWED:
         things = f"patients followed for {HORIZONS[-1]} years with neither event"

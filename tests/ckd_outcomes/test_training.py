@@ -39,8 +39,9 @@ def test_each_setting_is_fitted_on_its_own_patients():
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (invent(2000).drop("death"), "needs a death column"),
-        (invent(2000).with_columns(death=False), "has 0 deaths by 5 years"),
+        (invent(2000).drop("^.*death.*$"), "records no deaths"),
+        (invent(2000).with_columns(death=False), "records no deaths"),
+        (invent(2000, death=(*DEATH[:-1], 0.002)), r"has \d+ deaths by 5 years"),
         (invent(2000, longest=4), "5 years"),
         (invent(2000).with_columns(sex=pl.lit("M")), "has 0 women"),
         (
