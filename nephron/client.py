@@ -46,6 +46,12 @@ _CHANNEL_OPTIONS = {
     "grpc.per_rpc_retry_buffer_size": MAX_BYTES,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
+    # A connection that a firewall has dropped in silence is left within 15 seconds.
+    "grpc.keepalive_time_ms": 5000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.ping_timeout_ms": 10_000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.max_pings_without_data": 0,
     "grpc.max_receive_message_length": -1,
     "grpc.enable_http_proxy": 0,  # patients do not go through a proxy meant for the web
 }

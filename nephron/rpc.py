@@ -30,6 +30,10 @@ _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BYTES,
     "grpc.max_concurrent_streams": 1024,  # a connection's further calls wait at its own end
     "grpc.http2.min_ping_interval_without_data_ms": 1000,  # callers may check for a freeze
+    "grpc.keepalive_permit_without_calls": 1,  # also while they are idle
+    "grpc.keepalive_time_ms": 60_000,  # or a caller that vanished would hold its streams for hours
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.max_pings_without_data": 0,
     "grpc.enable_channelz": 0,
 }
 
@@ -38,10 +42,15 @@ class Server:
     """Adds health checks, which are open to all, and reflection, for those whom `admit` passes."""
 
     def __init__(
-        self, services: Mapping[str, dict[str, Handler]], admit: Callable[[Context], object]
+        self,
+        services: Mapping[str, dict[str, Handler]],
+        admit: Callable[[Context], object],
+        connection_seconds: float,
     ) -> None:
+        """After `connection_seconds` a caller reconnects, and so may reach a newer replica."""
         self.serving = False
-        self._server = grpc.aio.server(options=list(_OPTIONS.items()))
+        age = {"grpc.max_connection_age_ms": int(1000 * connection_seconds)}
+        self._server = grpc.aio.server(options=list((_OPTIONS | age).items()))
         self._names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
         described = {reflection.SERVICE_NAME: _reflection(self._names, admit)}
         self._server.add_generic_rpc_handlers(

@@ -17,9 +17,11 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from nephron import misspellings
 from nephron.errors import InvalidRequestError, cause_of
 
 _DEFAULT_HOME = "~/.nephron"
+_ONLY_VARIABLES = ("secrets_dir", "stan_dir")
 
 
 class Settings(BaseSettings):
@@ -51,6 +53,7 @@ class Settings(BaseSettings):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
     drain_seconds: float = Field(3, ge=0)
+    connection_seconds: float = Field(300, ge=1, le=2_000_000)
     max_calls: int = Field(256, ge=1)
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -140,13 +143,22 @@ class Settings(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         home = Path(os.environ.get("NEPHRON_HOME") or _DEFAULT_HOME).expanduser()
         files = (InitSettingsSource(settings_cls, _read_toml(folder)) for folder in (Path(), home))
-        # A folder that was not mounted must not leave a service running without its secrets.
-        if (secrets := os.environ.get("NEPHRON_SECRETS_DIR") or None) and not Path(
-            secrets
-        ).is_dir():
-            raise SettingsError(f"NEPHRON_SECRETS_DIR: there is no folder {secrets}")
+        secrets = os.environ.get("NEPHRON_SECRETS_DIR") or None
+        _check_names(secrets)
         secret_files = SecretsSettingsSource(settings_cls, secrets, env_prefix="")
         return init_settings, env_settings, secret_files, *files
+
+
+def _check_names(secrets: str | None) -> None:
+    """A slip in a name, or a folder that was not mounted, must not leave a service unprotected."""
+    known = list(Settings.model_fields)
+    slips = list(misspellings.in_variables(os.environ, [*known, *_ONLY_VARIABLES]))
+    if secrets and not Path(secrets).is_dir():
+        slips.append(f"NEPHRON_SECRETS_DIR: there is no folder {secrets}")
+    elif secrets:
+        slips += misspellings.in_secrets(Path(secrets), known)
+    if slips:
+        raise InvalidRequestError("bad_setting", "\n".join(slips))
 
 
 def _read_toml(folder: Path) -> dict[str, Any]:

@@ -27,6 +27,14 @@ def backend_access(settings: "Settings") -> tuple[dict[str, str], ssl.SSLContext
     return headers, _trusting(settings.tls_ca)
 
 
+def redis_trust(settings: "Settings") -> dict[str, Any]:
+    """What redis-py needs to trust `tls_ca`, for a `redis_url` with TLS."""
+    if not (settings.redis_url.startswith("rediss://") and settings.tls_ca):
+        return {}
+    _trusting(settings.tls_ca)
+    return {"ssl_ca_certs": str(settings.tls_ca)}
+
+
 def admit_gateway(settings: "Settings", headers: Mapping[str, Any]) -> None:
     """The other end of `backend_access`."""
     if secret := settings.service_secret:

@@ -7,8 +7,8 @@ spec:
   policyTypes: [Ingress, Egress]
   egress:
     - to: [{podSelector: {}}]
-    - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}]
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # To any address, as a cache on the node, such as NodeLocal DNSCache, is in no namespace.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -67,12 +67,16 @@ class Population:
             else:
                 self._read(name)
 
-    def draw(self, seed: int, start: int, stop: int) -> dict[str, Column]:
-        """Clean columns for the patients from `start` up to `stop`."""
+    def draw(
+        self, seed: int, start: int, stop: int, again: Sequence[Mask] = ()
+    ) -> dict[str, Column]:
+        """Clean columns for the patients from `start` up to `stop`. Each of `again` is redrawn."""
         size = stop - start
         columns = {name: one.take(np.zeros(size, np.intp)) for name, one in self._series.items()}
         for name, own in self._inputs.items():
             kind, ranks = own.field.kind, uniforms(seed, name, start, stop)
+            for attempt, redrawn in enumerate(again, 1):
+                ranks[redrawn] = uniforms(seed, f"{name} {attempt}", start, stop)[redrawn]
             words = None if isinstance(kind, Quantity) else own.levels
             values: Any = np.empty(size, np.intp if words else np.float64)
             for level, distribution in own.groups.items():

@@ -8,14 +8,17 @@ from google.protobuf.json_format import MessageToDict
 
 from nephron import wire
 from nephron.cluster import Cluster
+from nephron.columns import Columns, Mask
 from nephron.errors import InvalidRequestError, UnusableVersionError
 from nephron.limits import SLOW_CHUNK, check_cohort
 from nephron.parallel import cores, in_order
+from nephron.scoring import Batch
 from nephron.simulation.simulators import Loaded, load_simulator
 from nephron.slices import slice_columns, spans
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse
 
 _FIRST_CHUNK = 64
+_REDRAWS = 3
 _MAX_CHUNK = 2**16
 _CHUNK_BYTES = 2 * 2**20  # half of what a gRPC client accepts by default
 
@@ -72,12 +75,25 @@ class Run:
     def chunk(self, rows: range) -> bytes:
         response = SimulateResponse(first=rows.start, size=len(rows), total=self.total)
         if self._given:
-            inputs = slice_columns(self._given, rows)
+            answers = self._score(slice_columns(self._given, rows), rows)
         else:
-            inputs = self._population.draw(self._request.seed, rows.start, rows.stop)
+            inputs, answers = self._draw(rows)
             wire.write_columns(inputs, response.inputs)
-        wire.write_answers(self._simulator.scorer.score(inputs, len(rows), self._options), response)
+        wire.write_answers(answers, response)
         return response.SerializeToString()
+
+    def _draw(self, rows: range) -> tuple[Columns, Batch]:
+        """From the default population, a patient who proves impossible is drawn again."""
+        again: list[Mask] = []
+        while True:
+            inputs = self._population.draw(self._request.seed, rows.start, rows.stop, again)
+            answers = self._score(inputs, rows)
+            if self._request.population.fields or not answers.refusals or len(again) == _REDRAWS:
+                return inputs, answers
+            again.append(~answers.refusals.accepted)
+
+    def _score(self, inputs: Columns, rows: range) -> Batch:
+        return self._simulator.scorer.score(inputs, len(rows), self._options)
 
     def _fitting(self, first: bytes) -> int:
         """How many patients a chunk should hold, going by the first."""

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _START_SECONDS = 180
 _PROBE_SECONDS = 3
+_RELAY_SECONDS = 0.1  # for a child's last words to arrive
+_STANDARD_ERROR = 2
 
 # What each kind of server replies to without a credential.
 REDIS_PROBE = b"PING\r\n"
@@ -35,8 +39,32 @@ class Child:
     process: "subprocess.Popen[bytes]"
     probe: bytes
     output: IO[bytes]
+    logged: deque[bytes]  # its last line on standard error
     probed_at: float = 0
     silences: int = 0  # in a row
+
+    @property
+    def fault(self) -> str:
+        """Why it is not serving, in its own last words where it has any."""
+        if (status := self.process.returncode) is None:
+            cause = f"it was not ready in {_START_SECONDS} s"
+        elif status < 0:
+            cause = f"it was ended by {signal.Signals(-status).name}"
+        else:
+            cause = f"it exited with status {status}"
+        time.sleep(_RELAY_SECONDS)
+        lines = list(self.logged) or os.pread(self.output.fileno(), 2**16, 0).strip().splitlines()
+        said = f", saying {lines[-1].decode(errors='replace').strip()!r}" if lines else ""
+        return f"{cause}{said}. Its log is on this command's standard error"
+
+
+def _relay(stream: IO[bytes], last: deque[bytes]) -> None:
+    """Copies a child's log to the launcher's own."""
+    with stream:
+        for line in stream:
+            last.append(line)
+            with suppress(OSError):
+                os.write(_STANDARD_ERROR, line)
 
 
 def fault_at(host: str, port: int, probe: bytes = b"") -> str:
@@ -99,6 +127,7 @@ class Processes:
     ) -> Child:
         """`config` goes to standard input, where other users of the machine cannot read it."""
         output = tempfile.TemporaryFile()  # noqa: SIM115
+        logged = deque[bytes](maxlen=1)
 
         def spawn() -> "subprocess.Popen[bytes]":
             process = subprocess.Popen(
@@ -106,14 +135,16 @@ class Processes:
                 env={**os.environ, **(env or {})},
                 stdin=subprocess.PIPE,
                 stdout=output,
+                stderr=subprocess.PIPE,
                 process_group=self._guard.pid,
             )
             assert process.stdin is not None
+            threading.Thread(target=_relay, args=[process.stderr, logged], daemon=True).start()
             with suppress(BrokenPipeError), process.stdin:
                 process.stdin.write(config.encode())
             return process
 
-        child = Child(name, host or self._host, port, spawn, spawn(), probe, output)
+        child = Child(name, host or self._host, port, spawn, spawn(), probe, output, logged)
         self._children.append(child)
         return child
 
@@ -146,7 +177,7 @@ class Processes:
         deadline = time.monotonic() + _START_SECONDS
         while not has_started(child):
             if child.process.poll() is not None or time.monotonic() > deadline:
-                raise UnavailableError("start_failed", f"{child.name} did not start")
+                raise UnavailableError("start_failed", f"{child.name} did not start: {child.fault}")
             time.sleep(0.05)
 
     def _end_if_frozen(self, child: Child) -> None:

@@ -1,35 +1,46 @@
-"""Where `nephron up` has placed its services, kept in the home folder for `nephron status`."""
+"""Where each `nephron up` has placed its services, kept in the home folder for `nephron status`."""
 
+import fcntl
 import json
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
-from nephron.atomic import whole_file
 from nephron.settings import Settings
 
-_FILE = "running.json"
+_PREFIX, _SUFFIX = "running-", ".json"
 _PLACES = ("port", "redis_url", "tracking_uri", "estimators", "simulation")
 
 
 @contextmanager
 def announced(settings: Settings, placed: Mapping[str, Any]) -> Iterator[None]:
-    path, places = settings.state(_FILE), {k: v for k, v in placed.items() if k in _PLACES}
-    with suppress(OSError), whole_file(path) as draft:  # a full disk is no cause not to serve
-        draft.chmod(0o600)  # Redis's URL holds its password
-        draft.write_text(json.dumps({"launcher": os.getpid(), "places": places}))
-    try:
+    """Keeps a private file of this launcher's own, whose lock ends when the launcher does."""
+    with ExitStack() as cleanup:
+        with suppress(OSError):  # a full disk is no cause not to serve
+            home = settings.state("")
+            file = cleanup.enter_context(
+                NamedTemporaryFile("wb", 0, suffix=_SUFFIX, prefix=_PREFIX, dir=home)
+            )
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(json.dumps({k: v for k, v in placed.items() if k in _PLACES}).encode())
         yield
-    finally:
-        if running_places(settings) == places:  # and not those of a later launcher
-            path.unlink()
 
 
-def running_places(settings: Settings) -> dict[str, Any]:
-    """The settings that a running launcher has chosen. Empty if there is none."""
-    with suppress(OSError, ValueError, KeyError):
-        stored = json.loads((settings.home / _FILE).read_bytes())
-        os.kill(stored["launcher"], 0)
-        return dict(stored["places"])
+def running_places(settings: Settings) -> list[dict[str, Any]]:
+    """The settings that each running launcher has chosen, by port."""
+    found = map(_read, settings.home.glob(f"{_PREFIX}*{_SUFFIX}"))
+    return sorted(filter(None, found), key=lambda places: places["port"])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Empty for the file of a launcher that was killed, which is removed."""
+    with suppress(OSError, ValueError), path.open() as file:
+        places = dict(json.load(file))
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return places
+        path.unlink()
     return {}

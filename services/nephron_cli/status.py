@@ -14,7 +14,7 @@ from redis.retry import Retry
 from nephron import Client
 from nephron.errors import DeadlineError, NephronError
 from nephron.settings import Settings
-from nephron.tls import backend_access
+from nephron.tls import backend_access, redis_trust
 from nephron.v1.model_pb2 import Model
 from nephron_cli.display import console, grid, show_upgrades
 from nephron_cli.processes import GRPC_PROBE, fault_at
@@ -27,8 +27,13 @@ _SECONDS = 3
 
 
 def show_status(settings: Settings) -> bool:
-    """Whether all is well."""
-    placed = settings.model_copy(update={} if settings.server else running_places(settings))
+    """Shows each `nephron up` on this home, or else the settings' gateway. True if all is well."""
+    launchers = [] if settings.server else running_places(settings)
+    healthy = [_show(settings, settings.model_copy(update=places)) for places in launchers or [{}]]
+    return all(healthy)
+
+
+def _show(settings: Settings, placed: Settings) -> bool:
     models: list[Model] = []
     with (
         Client.from_settings(placed, timeout=_SECONDS) as client,
@@ -62,7 +67,7 @@ def _others(given: Settings, placed: Settings) -> Iterator[tuple[str, str, Calla
     if placed.tracking_uri != given.tracking_uri:
         yield "MLflow", placed.tracking_uri, partial(_get, placed, placed.tracking_uri, "health")
     if placed.redis_url:
-        yield "Redis", placed.redis_url, partial(_ping_redis, placed.redis_url)
+        yield "Redis", placed.redis_url, partial(_ping_redis, placed)
     for plugin, urls in placed.replicas.items():
         for url in urls:
             yield f"plugin {plugin}", url, partial(_get, placed, url, "readyz")
@@ -108,10 +113,11 @@ def _superseded(registry: Registry) -> list[Model]:
     ]
 
 
-def _ping_redis(url: str) -> str:
+def _ping_redis(settings: Settings) -> str:
     timeouts = {"socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS}
+    options = timeouts | redis_trust(settings)
     try:
-        with Redis.from_url(url, retry=Retry(NoBackoff(), 0), **timeouts) as redis:
+        with Redis.from_url(settings.redis_url, retry=Retry(NoBackoff(), 0), **options) as redis:
             redis.ping()
     except (RedisError, ValueError) as error:
         return f"down ({type(error).__name__}); answers are not cached"

@@ -2,9 +2,10 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple
 
 from nephron import rpc
 from nephron.errors import (
@@ -23,9 +24,18 @@ from nephron_registry.routes import Routes
 
 log = logging.getLogger(__name__)
 
-Credential: TypeAlias = tuple[str, list[str]]  # a token's hash, and a certificate's names
-
 _EVERYTHING = Grant(models=["*"], simulate=True)
+
+
+class Credential(NamedTuple):
+    token: str  # its hash
+    names: list[str]  # on its certificate
+    peer: Callable[[], str]  # the address that it came from
+
+    @property
+    def keys(self) -> list[tuple[str, str]]:
+        """What its client may be looked up by."""
+        return [("token", self.token)] if self.token else [("certificate", n) for n in self.names]
 
 
 @dataclass
@@ -71,6 +81,7 @@ class Access:
         self._path, self._mutual = settings.clients_file, bool(settings.client_ca)
         self._anyone = Caller("anonymous", _EVERYTHING)
         self._callers: dict[tuple[str, str | None], Caller] = {}
+        self._revoked: dict[tuple[str, str | None], str] = {}
         self._text: str | None = None
         self._fault, self._fresh_until = "", 0.0
         if self._path:
@@ -83,11 +94,11 @@ class Access:
             peer = context.auth_context()
             for kind in ("x509_common_name", "x509_subject_alternative_name"):
                 names += [name.decode(errors="replace") for name in peer.get(kind, ())]
-        return token and clients.hash_token(token), names
+        return Credential(token and clients.hash_token(token), names, context.peer)
 
     def identify(self, credential: Credential) -> Caller:
         """Asked for every message, so that a revocation reaches streams that are open."""
-        token, names = credential
+        token, names, _ = credential
         if self._mutual and not names:
             raise UnauthenticatedError("missing_credential", "present a certificate with a name")
         if not self._path:
@@ -98,11 +109,15 @@ class Access:
         if not (token or names):
             message = "send a token in the header `authorization: Bearer TOKEN`"
             raise UnauthenticatedError("missing_credential", message)
-        for key in [("token", token)] if token else [("certificate", name) for name in names]:
+        for key in credential.keys:
             caller = self._callers.get(key)
             if caller and caller.grant.certificate in (None, *names):
                 return caller
         raise UnauthenticatedError("bad_credential", "the credential is unknown or revoked")
+
+    def revoked_client(self, credential: Credential) -> str:
+        """The name of the revoked client whose credential this was, if any."""
+        return next((self._revoked[key] for key in credential.keys if key in self._revoked), "")
 
     def works(self) -> bool:
         """A broken file admits nobody: the edit that broke it may have been a revocation."""
@@ -120,8 +135,9 @@ class Access:
     def _read(self, path: Path) -> None:
         if (text := clients.read_text(path)) == self._text:
             return
-        callers = {}
-        for name, grant in clients.parse_clients(text, path).items():
+        callers, grants = {}, clients.parse_clients(text, path)
+        self._revoked = {grant.credential: name for name, grant in grants.items() if grant.revoked}
+        for name, grant in grants.items():
             if not grant.revoked:
                 old = self._callers.get(grant.credential)
                 unchanged = old if old and (old.name, old.grant) == (name, grant) else None

@@ -103,12 +103,13 @@ class AuditLog:
         if second != self._second:
             self._tick(second)
         refusals = json.dumps(call.refusals, separators=(",", ":")) if call.refusals else "{}"
+        peer = call.peer and f',"peer":{json.dumps(call.peer)}'
         # By hand, as json.dumps would cost more than all else that auditing does.
         line = (
             f'{{"format":{FORMAT},"time":"{self._stamp}.{micros:06}Z","request_id":"{call.id}",'
             f"{_outcome(call.client, call.rpc, call.served, call.status, call.reason)},"
             f'"patients":{call.patients},"refusals":{refusals},'
-            f'"cached":{"true" if call.cached else "false"},"inputs":"{call.inputs}"}}\n'
+            f'"cached":{"true" if call.cached else "false"},"inputs":"{call.inputs}"{peer}}}\n'
         ).encode()
         if self._torn:
             line = b"\n" + line

@@ -5,9 +5,9 @@ import hmac
 import logging
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from contextvars import Context
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -18,13 +18,16 @@ from redis.exceptions import RedisError
 
 from nephron.errors import InvalidRequestError
 from nephron.settings import Settings
+from nephron.tls import redis_trust
 from nephron.version import Model
 
 log = logging.getLogger(__name__)
 
 _PREFIX = b"nephron:1:"  # the format of keys and entries
+_PROBE = _PREFIX + b"probe"
 _TIMEOUT_SECONDS = 0.1
 _RETRY_SECONDS = 1
+_CONNECTIONS = 16  # further commands wait their turn, as a full pool would fail them
 _NONCE_BYTES = 12
 # One command for many entries: redis-py spends more on each command than Redis does.
 _SET_ALL = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i], 'EX', ARGV[#ARGV]) end"
@@ -38,6 +41,7 @@ class Cache:
                 socket_timeout=_TIMEOUT_SECONDS,
                 socket_connect_timeout=_TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 0),
+                **redis_trust(settings),
             )
         except ValueError:
             message = "setting redis_url must look like redis://HOST:PORT"
@@ -48,6 +52,7 @@ class Cache:
         self._naming = hmac.digest(secret, b"keys", "sha256")
         self._sealing = AESGCM(hmac.digest(secret, b"entries", "sha256"))
         self._seconds = settings.cache_seconds
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
         self._recovery: asyncio.Task[None] | None = None  # while Redis is away
 
     def key(self, model: Model, request: bytes) -> bytes:
@@ -58,16 +63,13 @@ class Cache:
         return _PREFIX + hmac.digest(self._naming, question, "sha256").hex().encode()
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if keys and not self._recovery:
-            with self._tolerant():
-                return list(map(self._open, keys, await self._redis.mget(keys)))
-        return [None] * len(keys)
+        found = await self._command("MGET", *keys) if keys else None
+        return list(map(self._open, keys, found or [None] * len(keys)))
 
     async def put(self, entries: dict[bytes, bytes]) -> None:
         if entries and not self._recovery:
             sealed = map(self._seal, entries, entries.values())
-            with self._tolerant():
-                await self._redis.eval(_SET_ALL, len(entries), *entries, *sealed, self._seconds)
+            await self._command("EVAL", _SET_ALL, len(entries), *entries, *sealed, self._seconds)
 
     async def close(self) -> None:
         if self._recovery:
@@ -87,20 +89,37 @@ class Cache:
         except (InvalidTag, ValueError):
             return None
 
-    @contextmanager
-    def _tolerant(self) -> Iterator[None]:
-        try:
-            yield
-        except (RedisError, OSError) as error:
-            if not self._recovery:
-                log.warning("Redis failed (%s); answering uncached", type(error).__name__)
-                self._recovery = asyncio.create_task(self._recover(), context=Context())
+    async def _command(self, *words: Any) -> Any:
+        """Redis's answer, or None if it is away."""
+        async with self._turns:
+            if self._recovery:
+                return None
+            try:
+                return await self._redis.execute_command(*words)  # type: ignore[no-untyped-call]
+            except (RedisError, OSError):
+                self._recovery = self._recovery or asyncio.create_task(
+                    self._recover(), context=Context()
+                )
+                return None
 
     async def _recover(self) -> None:
-        """Tries Redis in the background, so that no caller waits to learn that it is still away."""
-        while self._recovery:
-            await asyncio.sleep(_RETRY_SECONDS)
-            with suppress(RedisError, OSError):
-                await self._redis.eval(_SET_ALL, 0)
-                self._recovery = None
-        log.info("Redis is back")
+        """Tries Redis in the background, so that no caller waits to learn that it is still away.
+
+        The first try is at once, as a time-out may only mean that this process was busy.
+        """
+        if fault := await self._fault():
+            log.warning("Redis failed (%s); answering uncached", fault)
+            while fault:
+                await asyncio.sleep(_RETRY_SECONDS)
+                fault = await self._fault()
+            log.info("Redis is back")
+        self._recovery = None
+
+    async def _fault(self) -> str:
+        """Empty if Redis takes a read and a write."""
+        try:
+            await self._redis.eval(_SET_ALL, 1, _PROBE, b"", 1)
+            await self._redis.mget([_PROBE])
+        except (RedisError, OSError) as error:
+            return f"{type(error).__name__}: {error}"
+        return ""

@@ -22,6 +22,7 @@ class Call:
     """A unary call, a simulation, or one message of a stream. It holds no patient value."""
 
     client = ""
+    peer = ""  # its address, if its credential failed
     served = Served()
     inputs = ""  # their keyed hash
     status, reason = "OK", ""

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Self
+from urllib.parse import unquote
 
 from nephron import rpc
 from nephron.errors import (
@@ -74,6 +75,8 @@ class Gate:
     def record_failure(self, call: Call, error: BaseException) -> None:
         if isinstance(error, NephronError):
             call.status, call.reason = error.status, error.reason
+            if isinstance(error, UnauthenticatedError) and call.client:
+                call.reason = "revoked_credential"  # which the caller is not told
         elif isinstance(error, Exception):
             call.status, call.reason = NephronError.status, "internal"
         else:
@@ -98,7 +101,12 @@ class Passage(Call):
         request_id.set(self.id)
 
     def identify(self) -> Caller:
-        self.caller = self._gate.access.identify(self._credential)
+        access, credential = self._gate.access, self._credential
+        try:
+            self.caller = access.identify(credential)
+        except UnauthenticatedError:
+            self.client, self.peer = access.revoked_client(credential), unquote(credential.peer())
+            raise
         self.client = self.caller.name
         return self.caller
 

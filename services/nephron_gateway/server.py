@@ -81,7 +81,7 @@ async def _serve(
         scoring = service.GatewayService(gate, catalog, Answerer(estimators, cache), shadows)
         proxy = simulating.SimulationProxy(settings, gate, simulation, cache)
         services = {service.NAME: scoring.handlers(), simulating.NAME: proxy.handlers()}
-        server = rpc.Server(services, gate.reflect)
+        server = rpc.Server(services, gate.reflect, settings.connection_seconds)
         if port := settings.metrics_port:
             monitor = Monitor(settings, catalog, gate, lambda: server.serving)
             collectors = monitor, gate.metrics, shadows

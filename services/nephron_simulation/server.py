@@ -76,7 +76,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
 
     async def run() -> None:
         service = SimulationService(settings)
-        server = rpc.Server({name: service.handlers()}, service.admit)
+        server = rpc.Server({name: service.handlers()}, service.admit, settings.connection_seconds)
         server.listen(address, tls.server_credentials(*certificate) if certificate else None)
         await server.run(lambda: on_ready(address), settings.drain_seconds)
 

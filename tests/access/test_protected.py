@@ -164,6 +164,14 @@ def test_no_rpc_answers_a_missing_wrong_or_revoked_token(site):
     health = health_pb2_grpc.HealthStub(site.channel).Check(health_pb2.HealthCheckRequest())
     assert health.status == health.SERVING
 
+    failed = [r for r in search(site.settings) if r["status"] == "UNAUTHENTICATED"]
+    assert all(record["peer"].startswith(f"ipv4:{HOST}:") for record in failed)
+    assert {r["reason"] for r in failed if r["client"] == name} == {"revoked_credential"}
+    assert {r["reason"] for r in failed if not r["client"]} == {
+        "missing_credential",
+        "bad_credential",
+    }
+
 
 def test_a_model_out_of_scope_cannot_be_reached_by_any_name(site):
     name, token = grant(site, models=["ckd-epi-*"])

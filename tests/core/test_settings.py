@@ -2,6 +2,7 @@ import pytest
 
 from nephron import InvalidRequestError
 from nephron.settings import Settings
+from nephron.site_secrets import write_secrets
 
 
 def test_flags_beat_variables_which_beat_the_folder_and_then_the_home(tmp_path, monkeypatch):
@@ -68,3 +69,39 @@ def test_a_secret_file_beats_nephron_toml_and_a_variable_beats_it(tmp_path, monk
 def test_a_plugin_may_have_several_replicas():
     settings = Settings.load(estimators={"a": "u", "b": "u, v", "c": ["u", "v"]})
     assert settings.replicas == {"a": ["u"], "b": ["u", "v"], "c": ["u", "v"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("NEPHRON_CLIENT_FILE", "did you mean NEPHRON_CLIENTS_FILE"),
+        ("nephron_client_cas", "did you mean NEPHRON_CLIENT_CA"),
+        ("NEPHRON_SECRET_DIR", "did you mean NEPHRON_SECRETS_DIR"),
+        ("NEPRHON_CLIENTS_FILE", "did you mean NEPHRON_CLIENTS_FILE"),
+        ("NEPHRON_ESTIMATOR__TOY", "did you mean NEPHRON_ESTIMATORS"),
+        ("NEPHRON_XYZ", "unset it"),
+    ],
+)
+def test_a_misspelt_variable_is_an_error_that_names_the_near_one(monkeypatch, name, advice):
+    monkeypatch.setenv(name, "hidden")
+    with pytest.raises(InvalidRequestError, match=f"^{name.upper()} is not a setting; {advice}"):
+        Settings.load()
+
+
+def test_variables_of_kubernetes_and_of_other_programs_are_left_alone(monkeypatch):
+    linked = (f"NEPHRON_GATEWAY_{end}" for end in ("SERVICE_HOST", "PORT", "PORT_50051_TCP_ADDR"))
+    for name in (*linked, "PYTHON_HOME", "NEUTRON_HOST"):
+        monkeypatch.setenv(name, "x")
+    assert Settings.load().host == "127.0.0.1"
+
+
+@pytest.mark.parametrize("name", ["service-secret", "service_secret.txt", "NEPHRON_SERVICE_SECRET"])
+def test_a_secrets_file_under_a_near_name_is_an_error(tmp_path, monkeypatch, name):
+    write_secrets(tmp_path)
+    monkeypatch.setenv("NEPHRON_SECRETS_DIR", str(tmp_path))
+    for optional in ("redis_password", "site_secret", "tracking_password"):
+        (tmp_path / optional).unlink()
+    assert Settings.load().service_secret
+    (tmp_path / "service_secret").rename(tmp_path / name)
+    with pytest.raises(InvalidRequestError, match="did you mean service_secret"):
+        Settings.load()

@@ -130,3 +130,9 @@ def test_the_registry_refuses_unsafe_settings(settings, advice):
 def test_a_registry_that_began_on_one_machine_is_not_served_to_others(registry):
     with pytest.raises(InvalidRequestError, match="nephron backup"):
         refuse_local_files(mlflow_of(registry))
+
+
+def test_only_dns_leaves_the_namespace_and_it_may_go_to_a_cache_on_the_node(cluster):
+    inside, outside = of_kind(cluster, "NetworkPolicy")["closed"]["spec"]["egress"]
+    assert inside == {"to": [{"podSelector": {}}]}
+    assert outside == {"ports": [{"port": 53, "protocol": kind} for kind in ("UDP", "TCP")]}

@@ -152,3 +152,11 @@ def test_the_default_population_keeps_to_its_tuning():
         own = cohort.filter(modality=modality)
         assert 25 < own.filter(rrf=0)["b2m_pre"].median() < 40
         assert (1 - own["b2m_post"] / own["b2m_pre"]).mean() == pytest.approx(published, abs=0.08)
+
+
+def test_the_default_population_redraws_only_an_impossible_patient():
+    """With this seed, patient 150,622 would have to lose over 15 litres in a session."""
+    default, own = (simulate("b2m", 151_000, 9, changes) for changes in ({}, {"urea_ratio": 0.751}))
+    assert own.filter(own["status"] != "ok")["patient"].to_list() == [150_622]
+    assert default["status"].unique().to_list() == ["ok"]
+    assert default.filter(own["status"] == "ok").equals(own.filter(own["status"] == "ok"))
