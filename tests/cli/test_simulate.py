@@ -49,7 +49,7 @@ def test_a_cohort_is_the_same_with_and_without_a_gateway(nephron, local, tmp_pat
 
 def test_the_printed_default_population_is_one_that_can_be_given_back(nephron, tmp_path):
     (tmp_path / "own.toml").write_text(nephron("simulators", "washout", "--population").stdout)
-    assert (tmp_path / "own.toml").read_text() == (TOY / "washout.toml").read_text()
+    assert (tmp_path / "own.toml").read_text() == (TOY / "toy_plugin/washout.toml").read_text()
     assert nephron(*DRAW, "--population", "own.toml").stdout == nephron(*DRAW).stdout
     assert "Washout" in nephron("simulators").stdout
     assert "Of the fall" in nephron("simulators", "washout").stdout

@@ -5,7 +5,7 @@ from datetime import date
 
 import hl7apy.parser
 import pytest
-from toy_outlook import OUTLOOK, URINE_SODIUM
+from toy_plugin.outlook import OUTLOOK, URINE_SODIUM
 
 from nephron import Field, InvalidRequestError, Lab, Quantity, Range, Target, UnusableVersionError
 from nephron import quantities as q

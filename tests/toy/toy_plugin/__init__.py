@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from toy_outlook import OUTLOOK
 
 from nephron import (
     Category,
@@ -24,6 +23,7 @@ from nephron import (
 )
 from nephron.errors import UnusableVersionError
 from nephron.quantities import DIABETES, PHOSPHATE, WEIGHT
+from toy_plugin.outlook import OUTLOOK
 
 TIME = Quantity("time", "Time since the start", "h", Range(0, 48), {"min": 1 / 60})
 LEVEL = Quantity("level", "Scale times the mean phosphate", "mg/dL", Range(0, 1000))
