@@ -8,8 +8,11 @@ from nephron.spec import Category, Field, Lab, Quantity, Range, Text, flag
 UMOL_L_PER_MG_DL = 88.4  # of creatinine
 _INDEXED = "mL/min/{1.73_m2}"
 _MARKER = Lab(marker=True)
-# eGFR has no LOINC code of its own, as each of these names an equation.
-_EGFR_CODES = ("98979-8", "98980-6", "62238-1", "94677-2", "50210-4", "33914-3", "77147-7")
+# eGFR has no LOINC code of its own, as nearly all of these name an equation.
+_EGFR_CODES = (
+    *("98979-8", "98980-6", "62238-1", "94677-2", "50210-4", "33914-3", "77147-7"),
+    *("69405-9", "48642-3", "88294-4"),
+)
 _PER_CREATININE = {
     "ug/mg": 1.0,
     "g/g": 1000.0,
@@ -69,7 +72,7 @@ CREATININE = Quantity(
     "mg/dL",
     Range(0.1, 40),
     {"umol/L": 1 / UMOL_L_PER_MG_DL, "mmol/L": 1000 / UMOL_L_PER_MG_DL, "mg/L": 0.1},
-    ("2160-0", "14682-9", "38483-4", "59826-8"),
+    ("2160-0", "14682-9", "38483-4", "59826-8", "77140-2"),
     lab=_MARKER,
 )
 CYSTATIN_C = Quantity(
@@ -150,7 +153,7 @@ HBA1C = Quantity(
     "%",
     Range(2.5, 22),
     {"mmol/mol": 0.09148},
-    ("4548-4",),
+    ("4548-4", "17856-6", "59261-8"),
     offsets={"mmol/mol": 2.152},
 )
 ACR = Quantity(
@@ -159,7 +162,7 @@ ACR = Quantity(
     "mg/g",
     Range(0.05, 30_000),
     _PER_CREATININE,
-    ("9318-7", "14959-1", "32294-1"),
+    ("9318-7", "14959-1", "32294-1", "30000-4", "14585-4", "13705-9"),
     specimen="urine",
 )
 PCR = Quantity(

@@ -1,9 +1,11 @@
 """What codes mean, beyond the LOINC codes that each quantity lists for itself."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nephron import quantities as q
+from nephron.lab.names import is_name_of, names_race
+from nephron.lab.specimens import LOINC, Code
 from nephron.spec import Quantity
 from nephron.units import unit_key
 from nephron.v1 import model_pb2
@@ -16,16 +18,17 @@ URINE_LOINC = URINE_RATIOS | {
     *("2955-3", "2828-2", "2078-4", "2695-5"),  # sodium, potassium, chloride and osmolality
     *("3092-4", "3095-7"),  # urea and urea nitrogen
 }
-BLOOD_LOINC = frozenset(
-    code
-    for kind in vars(q).values()
-    if isinstance(kind, Quantity) and not kind.specimen
-    for code in kind.loinc
-)
+_SHARED = [kind for kind in vars(q).values() if isinstance(kind, Quantity)]
+SHARED_NAMES = frozenset(kind.name for kind in _SHARED)
+BLOOD_LOINC = frozenset(code for kind in _SHARED if not kind.specimen for code in kind.loinc)
+_KNOWN = URINE_LOINC.union(*({*kind.loinc, *kind.lab.read_from} for kind in _SHARED))
+# Few tests but these have such a unit, so it is a sign of them whatever a result is called.
+TELLING_UNITS = frozenset(map(unit_key, (*q.ACR.units, *q.EGFR.units, *q.BMI.units)))
+_RACE_FACTOR = ("48643-1", "88293-6")  # eGFR "among blacks", by MDRD and by CKD-EPI
 
 _BY_MASS = {"2160-0", "38483-4", "33863-2", "2777-1", "17861-6", "718-7", "2731-8"}
-_BY_MASS |= {"9318-7", "14959-1", "2890-2", "4548-4"}
-_BY_MOLES = {"14682-9", "59826-8", "14879-1", "2000-8", "59260-0"}
+_BY_MASS |= {"9318-7", "14959-1", "2890-2", "4548-4", "17856-6", "13705-9"}
+_BY_MOLES = {"14682-9", "59826-8", "14879-1", "2000-8", "59260-0", "77140-2", "59261-8"}
 
 # From HL7 tables 0070 and 0487, and SNOMED CT.
 _BLOOD_CODES = {"SER", "PLAS", "BLD", "BLDA", "BLDC", "BLDV", "WB", "SERPL", "SER/PLAS"}
@@ -41,8 +44,35 @@ _OTHER_WORDS = re.compile(
 )
 
 
-def loinc_of(field: model_pb2.Field) -> Iterable[str]:
+def loinc_of(field: model_pb2.Field) -> Sequence[str]:
     return field.quantity.loinc or field.quantity.lab.read_from
+
+
+def is_code_of(code: Code, field: model_pb2.Field) -> bool:
+    """Whether it is one of the input's LOINC codes. With no system, its words must agree."""
+    is_listed = code.code in loinc_of(field) or (code.code in _RACE_FACTOR and _is_egfr(field))
+    if not is_listed or code.system:
+        return is_listed and code.system == LOINC
+    return code.text in ("", code.code) or is_name_of(field.name, code.text)
+
+
+def is_known(code: Code, fields: Iterable[model_pb2.Field]) -> bool:
+    """Whether it is the LOINC code of one of these inputs, or of another test that is known."""
+    is_shared = code.system == LOINC and code.code in _KNOWN
+    return is_shared or any(is_code_of(code, field) for field in fields)
+
+
+def has_race_factor(codes: Iterable[Code], field: model_pb2.Field) -> bool:
+    """Whether a result for this input is an eGFR that was multiplied for Black patients."""
+    return _is_egfr(field) and any(c.code in _RACE_FACTOR or names_race(c.text) for c in codes)
+
+
+def is_ratio(field: model_pb2.Field) -> bool:
+    return not URINE_RATIOS.isdisjoint(field.quantity.loinc)
+
+
+def _is_egfr(field: model_pb2.Field) -> bool:
+    return q.EGFR.lab.read_from[0] in field.quantity.lab.read_from
 
 
 def disagree(loinc: str, unit: str) -> bool:

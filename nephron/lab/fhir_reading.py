@@ -1,17 +1,37 @@
 """Reads the specimens in FHIR R4 Observations."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from nephron.lab import fhir_resources as fhir
-from nephron.lab.specimens import LOINC, Code, Identifier, LabResult, Patient, Specimen, Status
+from nephron.lab.demographics import FOR_CLINICAL_USE, RECORDED, is_within, stated_sex
+from nephron.lab.fhir_bundles import Versions, gaps
+from nephron.lab.flags import failed, off_scale
+from nephron.lab.specimens import (
+    LOINC,
+    PRODUCTION,
+    TEST_DATA,
+    Code,
+    Identifier,
+    LabResult,
+    Patient,
+    Specimen,
+    Status,
+)
 from nephron.lab.times import instant
 
 _MODIFIED = "has a modifierExtension, which may change its meaning"
+_LOINC = re.compile(r"https?://(www\.)?loinc\.org/?|urn:oid:2\.16\.840\.1\.113883\.6\.1|LOINC|LN")
+_SEX_EXTENSIONS = {
+    "patient-sexParameterForClinicalUse": FOR_CLINICAL_USE,
+    "patient-sexForClinicalUse": FOR_CLINICAL_USE,
+    **dict.fromkeys(("us-core-individual-sex", "us-core-sex", "us-core-birthsex"), RECORDED),
+}
 _STATUS = {
     "final": Status.FINAL,
     "amended": Status.CORRECTED,
@@ -23,38 +43,55 @@ _STATUS = {
 }
 
 
-def read_resources(resources: Iterable[Any], faults: Counter[str]) -> Iterator[Specimen]:
-    """One specimen for each Observation. Those that cannot be read are counted in `faults`."""
-    every = [entry for resource in resources for entry in fhir.entries(resource)]
-    index = fhir.Index(every)
-    for place, entry in enumerate(every):
-        if "resourceType" not in entry.resource:
-            faults["an entry holds no resource"] += 1
-        elif entry.kind == "Observation":
-            try:
-                yield _specimen(entry, index, place)
-            except ValidationError as error:
-                element = error.errors()[0]["loc"][0]
-                faults[f"an Observation, or what it refers to, has no valid {element}"] += 1
+def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[Specimen]:
+    """One specimen for each Observation. What is unreadable or lacking is counted in `faults`."""
+    every = [entry for resource in resources for entry in fhir.entries(fhir.Entry(resource))]
+    index, versions = fhir.Index(every), Versions(every, faults)
+    faults.update(gaps(resources, every))
+    reports: dict[int, list[fhir.Resource]] = defaultdict(list)  # by their Observations' identity
+    for place, entry in sorted(enumerate(every), key=lambda pair: pair[1].kind == "Observation"):
+        try:
+            if entry.kind == "Observation":
+                yield _specimen(entry, index, versions, reports[id(entry)], place)
+            elif entry.kind == "DiagnosticReport" and not versions.is_gone(entry):
+                report = fhir.Report.model_validate(entry.resource)
+                for link in report.result:
+                    for own in index.find("Observation", link, entry):
+                        reports[id(own)].append(report)
+            elif "resourceType" not in entry.resource and not entry.is_deletion:
+                faults["an entry holds no resource"] += 1
+        except ValidationError as error:
+            what = "an Observation" if entry.kind == "Observation" else "a DiagnosticReport"
+            faults[f"{what}, or what it refers to, has no valid {error.errors()[0]['loc'][0]}"] += 1
 
 
-def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
+def _specimen(
+    entry: fhir.Entry,
+    index: fhir.Index,
+    versions: Versions,
+    reports: list[fhir.Resource],
+    place: int,
+) -> Specimen:
     observation = fhir.Observation.model_validate(entry.resource)
     subjects = index.find("Patient", observation.subject, entry)
     people = [fhir.Person.model_validate(subject.resource) for subject in subjects]
     found = index.find("Specimen", observation.specimen, entry)
     samples = [fhir.Sample.model_validate(sample.resource) for sample in found]
-    obstacle = ""
-    if any(part.modifier_extension for part in (observation, *people, *samples)):
-        obstacle = _MODIFIED
-    elif observation.focus:
-        obstacle = "has a focus, and so may be about someone else"
-    elif any(sample.status in ("unsatisfactory", "entered-in-error") for sample in samples):
-        obstacle = "is from a specimen that is unsatisfactory or entered in error"
-    notes = [*observation.note, *(note for sample in samples for note in sample.note)]
+    holders = [*reports, *map(_about, entry.holders)]
+    parts = [observation, *people, *samples, *holders]
+    obstacle = _obstacle(observation, parts, samples)
+    if any(map(versions.is_deleted, subjects + found)):
+        obstacle = "is of a patient or specimen that was deleted"
+    labels = [label for part in parts for label in part.meta.security]
+    tags = [tag for part in parts for tag in part.meta.tag]
+    notes = [note.text for note in observation.note]
+    for sample in samples:
+        notes += [note.text for note in sample.note]
+        notes += [f"specimen condition: {_said(concept)}" for concept in sample.condition]
+    status = _STATUS.get(observation.status, Status.UNKNOWN)
     shared = LabResult(
         codes=(),
-        status=_STATUS.get(observation.status, Status.UNKNOWN),
+        status=Status.WITHDRAWN if versions.is_gone(entry) else status,
         material=tuple(word for sample in samples for word in sample.type.words()),
         panel=" ".join([observation.specimen.display, *observation.code.words()]),
         order=entry.id or entry.url,
@@ -62,7 +99,8 @@ def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
         issued=(instant(observation.meta.last_updated or observation.issued),),
         message=str(place),
         obstacle=obstacle,
-        notes=tuple(note.text for note in notes if note.text),
+        notes=tuple(filter(None, notes)),
+        labels=tuple(dict.fromkeys(Code(c.code, system=c.system) for c in labels if c.code)),
     )
     times = [
         *(s.collection.collected_date_time or s.collection.collected_period.start for s in samples),
@@ -70,12 +108,48 @@ def _specimen(entry: fhir.Entry, index: fhir.Index, place: int) -> Specimen:
         observation.effective_instant,
         observation.effective_period.start,
     ]
+    collected = next(filter(None, times), "")
+    patient = _patient(observation.subject, subjects, people, entry, place)
     return Specimen(
-        patient=_patient(observation.subject, subjects, people, entry, place),
-        collected=next(filter(None, times), ""),
+        patient=replace(patient, **stated_sex(_sexes(parts, collected))),
+        collected=collected,
+        mode="T" if any(own.code == TEST_DATA for own in labels + tags) else PRODUCTION,
         results=tuple(_result(part, shared) for part in (observation, *observation.component)),
         disputed=len({(person.birth_date, person.gender) for person in people}) > 1,
     )
+
+
+def _about(holder: dict[str, Any]) -> fhir.Resource:
+    """What a Bundle or report says of all that is in it."""
+    names = ("meta", "status", "implicitRules", "modifierExtension")
+    return fhir.Resource.model_validate({name: holder[name] for name in names if name in holder})
+
+
+def _obstacle(
+    observation: fhir.Observation, parts: list[fhir.Resource], samples: list[fhir.Sample]
+) -> str:
+    inner = [observation.value_quantity, *(sample.collection for sample in samples)]
+    if any(part.modifier_extension for part in (*parts, *inner)):
+        return _MODIFIED
+    if any(part.implicit_rules for part in parts):
+        return "has implicitRules, which may change its meaning"
+    if observation.focus:
+        return "has a focus, and so may be about someone else"
+    if any(part.status in ("unsatisfactory", "entered-in-error", "cancelled") for part in parts):
+        return "is from a specimen or report that is unsatisfactory, cancelled or entered in error"
+    return ""
+
+
+def _sexes(parts: list[fhir.Resource], collected: str) -> Iterator[tuple[str, list[str]]]:
+    for extension in (own for part in parts for own in part.extension):
+        if kind := _SEX_EXTENSIONS.get(extension.url.rpartition("/")[2].partition("|")[0]):
+            period = extension.period()
+            if is_within(collected, period.start, period.end):
+                yield kind, extension.words()
+
+
+def _said(concept: fhir.Concept) -> str:
+    return "".join(concept.words()[-1:])
 
 
 def _patient(
@@ -97,7 +171,11 @@ def _patient(
     elif reference:
         ids = [Identifier(value=reference, authority=source.server)]
     return Patient(
-        identifiers=tuple(ids), birth_date=person.birth_date, sex=person.gender, reference=reference
+        identifiers=tuple(ids),
+        birth_date=person.birth_date,
+        sex=person.gender,
+        reference=reference,
+        is_absent=not people,
     )
 
 
@@ -109,21 +187,24 @@ def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
             text=f"{coding.display} {concept.text}"
             if coding.display != concept.text
             else concept.text,
-            system=LOINC if coding.system == fhir.LOINC_URL else coding.system.removeprefix(LOINC),
+            system=LOINC if _LOINC.fullmatch(coding.system) else coding.system,
         )
         for coding in concept.coding or [fhir.Coding(code=concept.text)]
     ]
     other = [name for name in part.model_extra or {} if name.startswith("value")]
     value = quantity.value or part.value_string or "".join(f"({name})" for name in other)
-    flags = [word for flag in part.interpretation for word in flag.words() if word in ("<", ">")]
+    flags = [word for flag in part.interpretation for word in flag.words()]
     units = [quantity.code if quantity.system == fhir.UCUM_URL else "", quantity.unit]
     unit, *second = [*dict.fromkeys(filter(None, units))] or [quantity.code]
+    absence = part.data_absent_reason
+    notes = [f"no value: {_said(absence)}"] if absence else []
     return replace(
         shared,
+        notes=(*notes, *shared.notes),
         codes=tuple(replace(code, text=code.text.strip()) for code in codes),
-        value="" if part.data_absent_reason else value,
-        comparator=quantity.comparator or "".join(flags[:1]),
+        value="" if absence else value,
+        comparator=quantity.comparator or off_scale(flags),
         unit=unit,
         unit_text="".join(second),
-        obstacle=_MODIFIED if part.modifier_extension else shared.obstacle,
+        obstacle=_MODIFIED if part.modifier_extension else shared.obstacle or failed(flags),
     )

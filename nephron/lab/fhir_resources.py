@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -58,6 +58,7 @@ class Quantity(_Element):
 
 class Period(_Element):
     start: str = ""
+    end: str = ""
 
 
 class Measurement(_Element):
@@ -70,15 +71,41 @@ class Measurement(_Element):
 
 class Meta(_Element):
     last_updated: str = ""
+    security: list[Coding] = []
+    tag: list[Coding] = []
+
+
+class Extension(_Element):
+    url: str = ""
+    value_code: str = ""
+    value_coding: Coding = Coding()
+    value_codeable_concept: Concept = Concept()
+    value_period: Period = Period()
+    extension: list["Extension"] = []
+
+    def words(self) -> list[str]:
+        """Its value's codes and words, or those of its part that is named `value`."""
+        inner = [word for part in self.extension if part.url == "value" for word in part.words()]
+        own = [self.value_code, self.value_coding.code, self.value_coding.display]
+        return [*filter(None, own), *self.value_codeable_concept.words(), *inner]
+
+    def period(self) -> Period:
+        return next((own.value_period for own in self.extension if own.url == "period"), Period())
+
+
+class Resource(_Element):
+    meta: Meta = Meta()
+    implicit_rules: str = ""
+    extension: list[Extension] = []
+    status: str = ""
 
 
 class Annotation(_Element):
     text: str = ""
 
 
-class Observation(Measurement):
+class Observation(Measurement, Resource):
     note: list[Annotation] = []
-    status: str = ""
     subject: Reference = Reference()
     specimen: Reference = Reference()
     focus: list[Any] = []
@@ -86,11 +113,10 @@ class Observation(Measurement):
     effective_instant: str = ""
     effective_period: Period = Period()
     issued: str = ""
-    meta: Meta = Meta()
     component: list[Measurement] = []
 
 
-class Person(_Element):
+class Person(Resource):
     identifier: list[BusinessId] = []
     gender: str = ""
     birth_date: str = ""
@@ -101,9 +127,13 @@ class Collection(_Element):
     collected_period: Period = Period()
 
 
-class Sample(_Element):
+class Report(Resource):
+    result: list[Reference] = []
+
+
+class Sample(Resource):
     note: list[Annotation] = []
-    status: str = ""
+    condition: list[Concept] = []
     type: Concept = Concept()
     collection: Collection = Collection()
 
@@ -112,6 +142,12 @@ class Sample(_Element):
 class Entry:
     resource: dict[str, Any]
     url: str = ""
+    frame: dict[str, Any] = field(default_factory=dict)  # the Bundle's entry that holds it
+    holders: tuple[dict[str, Any], ...] = ()  # the resources that it is inside
+
+    @property
+    def is_deletion(self) -> bool:
+        return str(part_of(self.frame, "request").get("method")).upper() == "DELETE"
 
     @property
     def kind(self) -> str:
@@ -131,22 +167,28 @@ class Entry:
         return f"{self.kind}/{self.id}" if self.id and not self.server else self.url
 
 
-def entries(resource: Any, url: str = "") -> Iterator[Entry]:
-    """The resource, or else all that are in it, if it is a Bundle."""
-    if not isinstance(resource, dict):
-        yield Entry({})
-    elif resource.get("resourceType") != "Bundle":
-        yield Entry(resource, url)
-    else:
-        for entry in _objects(resource.get("entry", [])):
-            yield from entries(entry.get("resource"), str(entry.get("fullUrl") or ""))
+def entries(entry: Entry) -> Iterator[Entry]:
+    """The entry, or all that are in it if it is a Bundle, and a report's contained Observations."""
+    resource, holders = entry.resource, (*entry.holders, entry.resource)
+    if entry.kind == "Bundle":
+        for frame in objects(resource.get("entry", [])):
+            url = str(frame.get("fullUrl") or "")
+            yield from entries(Entry(part_of(frame, "resource"), url, frame, holders))
+        return
+    yield entry
+    if entry.kind == "DiagnosticReport":
+        contained = objects(resource.get("contained", []))
+        shared = {k: resource[k] for k in ("subject", "issued", "contained") if k in resource}
+        for own in contained:
+            if own.get("resourceType") == "Observation":  # whose id means nothing outside
+                yield Entry(shared | own | {"id": ""}, holders=holders)
 
 
 class Index:
     def __init__(self, every: Iterable[Entry]) -> None:
         self._named: dict[object, list[Entry]] = defaultdict(list)
         for entry in every:
-            ids = _objects(entry.resource.get("identifier", []))
+            ids = objects(entry.resource.get("identifier", []))
             names = {(str(i.get("system", "")), str(i.get("value"))) for i in ids}
             for name in {entry.url, f"{entry.kind}/{entry.id}", *names}:
                 self._named[entry.kind, name].append(entry)
@@ -155,7 +197,7 @@ class Index:
         """Every copy of what the link names. An id means nothing on another server."""
         target = _VERSION.sub("", link.reference)
         if target.startswith("#"):
-            inside = map(Entry, _objects(source.resource.get("contained", [])))
+            inside = map(Entry, objects(source.resource.get("contained", [])))
             return [own for own in inside if (own.kind, own.id) == (kind, target[1:])]
         if not target:
             return self._named.get((kind, (link.identifier.system, link.identifier.value)), [])
@@ -165,6 +207,11 @@ class Index:
         return found
 
 
-def _objects(items: Any) -> list[dict[str, Any]]:
+def part_of(element: dict[str, Any], name: str) -> dict[str, Any]:
+    """The object of that name, or an empty one."""
+    return part if isinstance(part := element.get(name), dict) else {}
+
+
+def objects(items: Any) -> list[dict[str, Any]]:
     items = items if isinstance(items, list) else [items]
     return [item if isinstance(item, dict) else {} for item in items]

@@ -12,7 +12,16 @@ from nephron.lab.fhir_resources import LOINC_URL, UCUM_URL
 from nephron.lab.findings import LOCAL, Finding, findings, written
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, PRODUCTION, Code, LabResult, Specimen, Status
+from nephron.lab.specimens import (
+    CONFIDENTIALITY,
+    LOINC,
+    PRODUCTION,
+    TEST_DATA,
+    Code,
+    LabResult,
+    Specimen,
+    Status,
+)
 from nephron.lab.times import day_of
 from nephron.notation import read_result
 from nephron.v1.model_pb2 import Model
@@ -27,7 +36,9 @@ _WITHOUT_VALUE = {  # the status, and why the value is absent
     State.WITHDRAWN: ("entered-in-error", "error"),
     State.NOT_SCORED: ("registered", "temp-unknown"),
 }
-_TEST_DATA = {"system": f"{_TERMS}/v3-ActReason", "code": "HTEST"}
+_TEST_DATA = {"system": f"{_TERMS}/v3-ActReason", "code": TEST_DATA}
+_LEVELS = ("U", "L", "M", "N", "R", "V")  # of confidentiality, from the least
+_MARKUP = re.compile(r"[\\*`]|<(?=[A-Za-z/!?])|(?<=\])[(:]|&(?=#?\w+;)")
 
 
 @dataclass(frozen=True)
@@ -63,12 +74,12 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
     subject = _subject(specimen)
     basis, contained = _basis(selection.basis, subject)
     shared = {
-        "meta": None if specimen.mode == PRODUCTION else {"security": [_TEST_DATA]},
+        "meta": _filled({"security": _security(specimen, selection)}),
         "contained": contained,
         "status": status,
         "subject": subject,
         "method": {"coding": [{"system": "urn:nephron:model", "code": version}], "text": version},
-        "note": [{"text": note} for note in notes],
+        "note": [{"text": _MARKUP.sub(r"\\\g<0>", note)} for note in notes],  # FHIR reads Markdown
     }
 
     def resource(kind: str, name: str, **own: Any) -> Json:
@@ -99,6 +110,15 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
                 interpretation=flag,
                 derivedFrom=basis,
             )
+
+
+def _security(specimen: Specimen, selection: Selection) -> list[Json]:
+    """The inputs' labels, with only the highest confidentiality, as a resource may have one."""
+    labels = [own for own in selection.labels if own.code != TEST_DATA]
+    levels = [own for own in labels if own.system == CONFIDENTIALITY and own.code in _LEVELS]
+    lower = sorted(levels, key=lambda own: _LEVELS.index(own.code))[:-1]
+    kept = [_filled({"system": own.system, "code": own.code}) for own in labels if own not in lower]
+    return kept if specimen.mode == PRODUCTION else [_TEST_DATA, *kept]
 
 
 def _output_notes(model: Model, outputs: Mapping[str, Any]) -> Iterator[str]:

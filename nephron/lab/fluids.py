@@ -3,9 +3,13 @@
 from collections.abc import Container
 
 from nephron.lab import codes
+from nephron.lab.names import is_name_of
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, LabResult
+from nephron.lab.specimens import LOINC, LabResult, Specimen
+from nephron.units import unit_key
 from nephron.v1 import model_pb2
+
+_PER_AMOUNT = ("/g", "/mg", "/mol", "/mmol")
 
 
 def needed(field: model_pb2.Field) -> str:
@@ -21,7 +25,9 @@ def is_foreign(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool
             return _denies_blood(result, site)
         case "urine":
             # Feeds often file a ratio under the order of the blood tests that go with it.
-            return _denies_urine(result, site) and not (_is_ratio(field) and _named_urine(result))
+            return _denies_urine(result, site) and not (
+                codes.is_ratio(field) and _named_urine(result)
+            )
     return False
 
 
@@ -30,13 +36,25 @@ def is_doubtful(result: LabResult, field: model_pb2.Field, site: SiteMap) -> boo
     match needed(field):
         case "blood" if result.material:
             return not _typed_blood(result, site)
-        case "urine" if result.material and not _is_ratio(field):
+        case "urine" if result.material and not codes.is_ratio(field):
             return not (_typed_urine(result, site) or _named_urine(result))
     return False
 
 
-def _is_ratio(field: model_pb2.Field) -> bool:
-    return not codes.URINE_RATIOS.isdisjoint(field.quantity.loinc)
+def has_ratio_to(result: LabResult, specimen: Specimen, name: str) -> bool:
+    """Whether its order has a test per gram or mole of it, which labs do for urine.
+
+    It tells nothing of a result that says it is from blood, or if the order has another such test.
+    """
+    words = [*_names(result), *result.material]
+    if _is_coded(result, codes.BLOOD_LOINC) or any(map(codes.names_blood, words)):
+        return False
+    rest = [r for r in specimen.results if r.order == result.order and r.codes != result.codes]
+    texts = [(text, unit_key(own.unit)) for own in rest for text in _names(own)]
+    return not any(is_name_of(name, text) for text, _ in texts) and any(
+        "/" in text and is_name_of(name, text.rpartition("/")[2]) and unit.endswith(_PER_AMOUNT)
+        for text, unit in texts
+    )
 
 
 def _denies_blood(result: LabResult, site: SiteMap) -> bool:
@@ -90,4 +108,4 @@ def _names(result: LabResult) -> list[str]:
 
 
 def _is_coded(result: LabResult, loinc: Container[str]) -> bool:
-    return any(code.system == LOINC and code.code in loinc for code in result.codes)
+    return any(code.system in (LOINC, "") and code.code in loinc for code in result.codes)

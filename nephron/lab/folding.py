@@ -33,9 +33,8 @@ def fold(first: Specimen, *rest: Specimen) -> Specimen:
             if Status.CORRECTED in news or (Status.FINAL in news and not had_values):
                 patient, disputed = later.patient, later.disputed
             elif Status.FINAL in news:
-                disputed |= later.disputed or _differ(patient, later.patient)
-                born, sex = patient.birth_date or later.patient.birth_date, patient.sex
-                patient = replace(patient, birth_date=born, sex=sex or later.patient.sex)
+                disputed |= later.disputed or patients_differ(patient, later.patient)
+                patient = _merged(patient, later.patient)
         results |= dict.fromkeys(later.results)
         results |= dict.fromkeys(_confirmed([*results]))
         if later.is_zone_implied and first.collected == first.moment:
@@ -87,7 +86,7 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
         for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
             if cancels_a_time and instant(other.collected) != instant(revised.collected):
                 continue
-            if other.patient_key == revised.patient_key or revision.status is Status.CORRECTED:
+            if _same_patient(other, revised) or revision.status is Status.CORRECTED:
                 yield replace(other, results=(gone,))
 
 
@@ -112,6 +111,12 @@ def reading(result: LabResult) -> tuple[object, ...]:
     number, unit, _ = read_result(result.value)
     value = number if number == number else result.value
     return result.comparator, value, unit_key(unit), unit_key(result.unit)
+
+
+def patients_differ(one: Patient, other: Patient) -> bool:
+    """Whether both state a birth date, or a sex of one kind, and it is not the same."""
+    sexes = (one.sex.upper(), other.sex.upper()), (one.stated_sex, other.stated_sex)
+    return _disagree((one.birth_date, other.birth_date), *sexes)
 
 
 def same_test(one: LabResult, other: LabResult) -> bool:
@@ -233,8 +238,16 @@ def _one_message(one: LabResult, other: LabResult) -> bool:
     return (one.issued, one.message) == (other.issued, other.message)
 
 
-def _differ(one: Patient, other: Patient) -> bool:
-    return _disagree((one.birth_date, other.birth_date), (one.sex.upper(), other.sex.upper()))
+def _same_patient(one: Specimen, other: Specimen) -> bool:
+    """Whether they share an identifier, which a sender may list in any order."""
+    shared = set(one.patient.identifiers) & set(other.patient.identifiers)
+    return bool(shared) or one.patient_key == other.patient_key
+
+
+def _merged(one: Patient, other: Patient) -> Patient:
+    """The first, with what only the second states."""
+    names = ("birth_date", "sex", "stated_sex", "stated_as")
+    return replace(one, **{name: getattr(one, name) or getattr(other, name) for name in names})
 
 
 def _disagree(*pairs: tuple[str, str]) -> bool:

@@ -1,11 +1,14 @@
 """Reads the specimens in an HL7 v2 result message."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from nephron.lab.demographics import FOR_CLINICAL_USE, RECORDED, is_within, stated_sex
+from nephron.lab.flags import failed, off_scale
 from nephron.lab.segments import ABSENT, Segment, broken, read_segments
 from nephron.lab.specimens import (
+    CONFIDENTIALITY,
     LOINC,
     PRODUCTION,
     Code,
@@ -42,6 +45,8 @@ _ORDER_STATUS = {  # OBR-25, where A is "some results are available"
     **dict.fromkeys("PAIORS", Status.PRELIMINARY),
 }
 _ORDER_CANCELLED = ("CA", "CR", "OC")  # ORC-1
+_COMMENTS = ("48767-8", "8251-1", "8262-8", "8264-4")  # LOINC codes of an OBX that is a note
+_SEX_OBSERVATIONS = {"99501-9": FOR_CLINICAL_USE, "76689-9": RECORDED}
 _NUMBER_TYPES = ("NM", "SN", "ST", "TX", "FT", "")
 
 
@@ -56,6 +61,8 @@ class Order:
     samples: list[Segment] = field(default_factory=list)
     # From NTE, by the number of observations before them. Those at 0 are on the whole order.
     notes: dict[int, list[str]] = field(default_factory=dict)
+    # GSC, ARV, and OBX that give a sex. All of a patient's orders share the list.
+    about_patient: list[Segment] = field(default_factory=list)
 
     @property
     def is_cancelled(self) -> bool:
@@ -71,8 +78,10 @@ class Order:
         collected = from_hl7(next(filter(None, stated), ""))
         results: dict[str, list[LabResult]] = {}
         for place, obx in enumerate(self.observations, 1):
-            notes = (" ".join(self.notes[at]) for at in (place, 0) if self.notes.get(at))
-            result = _result(obx, status, shared | {"notes": tuple(notes)})
+            notes = (" ".join(self.notes.get(place, ())), obx.text(32, 2) or obx.text(32))
+            result = _result(obx, status, shared)
+            if any(notes):
+                result = replace(result, notes=(*filter(None, notes), *result.notes))
             results.setdefault(_time(obx, collected), []).append(result)
         if status in (Status.CANCELLED, Status.WITHDRAWN):  # which need not list its tests
             whole = LabResult(codes=(), status=status, is_whole_order=True, **shared)
@@ -81,7 +90,7 @@ class Order:
         zone = _zone(header)
         return [
             Specimen(
-                patient=_patient(self.pid),
+                patient=_patient(self.pid, stated_sex(_sexes(self, time))),
                 collected=in_zone(time, zone),
                 sender=sender,
                 mode=mode.upper() or PRODUCTION,
@@ -132,13 +141,20 @@ def _orders(segments: list[Segment]) -> list[Order]:
 
     def start(samples: list[Segment]) -> None:
         last = orders[-1]
-        orders.append(Order(header, last.pid, last.pv1, samples=samples if is_spm_first else []))
+        order = Order(header, last.pid, last.pv1, about_patient=last.about_patient)
+        orders.append(replace(order, samples=samples) if is_spm_first else order)
 
     for segment in segments:
         order = orders[-1]
         match segment.name:
             case "PID":
-                orders.append(Order(header, segment))
+                for_all = [own for own in orders[0].about_patient if own.name == "ARV"]
+                orders.append(Order(header, segment, about_patient=for_all))
+            case "GSC" | "ARV":
+                order.about_patient.append(segment)
+            case "OBX" if segment.text(3) in _SEX_OBSERVATIONS:
+                order.about_patient.append(segment)
+                notes = []
             case "PV1":
                 order.pv1 = segment
             case "SPM" if is_spm_first:
@@ -176,9 +192,9 @@ def _lines(segment: Segment, number: int) -> list[str]:
     return list(map(segment.plain, segment.raw(number).split(segment.delimiters.repetition)))
 
 
-def _patient(pid: Segment) -> Patient:
+def _patient(pid: Segment, stated: dict[str, Any]) -> Patient:
     identifiers = []
-    for parts in pid.tree(3) + pid.tree(2):
+    for parts in pid.tree(3) + pid.tree(2) + pid.tree(4):
         value, _, _, authority, kind, *_ = [*parts, *[[""]] * 4]
         if value[0]:
             issuer = next(filter(None, authority), "")
@@ -187,7 +203,49 @@ def _patient(pid: Segment) -> Patient:
         identifiers=tuple(dict.fromkeys(identifiers)),
         birth_date=from_hl7(pid.text(7)).partition("T")[0],
         sex=pid.text(8),
+        **stated,
     )
+
+
+def _sexes(order: Order, collected: str) -> Iterator[tuple[str, list[str]]]:
+    """What is stated of the patient's sex beside PID-8, and holds at that time."""
+    for own in order.about_patient:
+        if own.name == "OBX" and own.text(11).upper() not in ("D", "W", "X"):
+            yield _SEX_OBSERVATIONS[own.text(3)], list(filter(None, own.components(5)))
+        elif own.name == "GSC" and own.text(2).upper() != "D":
+            start, end = (from_hl7(own.text(5, part)) for part in (1, 2))
+            if is_within(collected, start, end):
+                yield FOR_CLINICAL_USE, list(filter(None, own.components(4)))
+
+
+def _labels(order: Order) -> tuple[Code, ...]:
+    """The message's classification and handling, and the order's and patient's restrictions."""
+    restrictions = [own for own in order.about_patient if own.name == "ARV"]
+    places = [(order.header, 27), (order.orc, 28)]
+    places += [(arv, n) for arv in restrictions if arv.text(2) != "D" for n in (3, 4)]
+    labels = [Code(order.header.text(26), system=CONFIDENTIALITY)]
+    labels += [
+        Code(own[0][0]) for segment, n in places if segment.raw(n) for own in segment.tree(n)
+    ]
+    return tuple(label for label in dict.fromkeys(labels) if label.code)
+
+
+def _order_notes(order: Order) -> tuple[str, ...]:
+    notes = [" ".join(order.notes.get(0, ()))]
+    notes += [" ".join(_lines(obx, 5)) for obx in order.observations if obx.text(3) in _COMMENTS]
+    conditions = (spm.text(24, 2) or spm.text(24) for spm in order.samples)
+    notes += [f"specimen condition: {condition}" for condition in conditions if condition]
+    return tuple(filter(None, notes))
+
+
+def _obstacle(samples: list[Segment]) -> str:
+    if any(any(spm.components(21)) for spm in samples):
+        return "is from a specimen that the lab rejected, in SPM-21"
+    if any(
+        spm.text(11).upper() in ("B", "C", "E", "F", "G", "L", "O", "Q", "V") for spm in samples
+    ):
+        return "is from a control, a calibrator or a pool, by SPM-11"
+    return ""
 
 
 def _zone(header: Segment) -> str:
@@ -218,18 +276,22 @@ def _shared(order: Order) -> dict[str, Any]:
         # A report's day alone would sort before every time on that day.
         "issued": (instant(times[0]) if "T" in times[0] else "", instant(times[1])),
         "message": order.header.text(10),
+        "notes": _order_notes(order),
+        "labels": _labels(order),
+        "obstacle": _obstacle(order.samples),
     }
 
 
 def _result(obx: Segment, of_order: Status, shared: dict[str, Any]) -> LabResult:
     comparator, value = _value(obx)
-    # These flags mean that the value is the end of the instrument's scale.
-    off_scale = [flag[0][0] for flag in obx.tree(8) if flag[0][0] in ("<", ">")]
+    flags = [flag[0][0] for flag in obx.tree(8)]
+    if obstacle := failed(flags):
+        shared = {**shared, "obstacle": obstacle}
     code, text, *_ = [*obx.components(6), "", ""]
     return LabResult(
         codes=tuple(_codes(obx)),
         value=value,
-        comparator=comparator or "".join(off_scale[:1]),
+        comparator=comparator or off_scale(flags),
         unit=code or text,
         unit_text=text if code else "",
         status=_status(obx.text(11).upper(), of_order, bool(value)),

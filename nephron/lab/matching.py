@@ -1,19 +1,19 @@
 """Which result of a specimen gives one input, and what it says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
 from nephron.lab.folding import current, is_out_of_order, reading, same_test
-from nephron.lab.site_map import SiteMap
+from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
+from nephron.lab.wording import quoted
 from nephron.notation import is_blank
 from nephron.units import unit_key
 from nephron.v1 import model_pb2
 
-IN_MAP = "in the site map (--map)"
 _MOST_VERSIONS = 200
 
 
@@ -45,6 +45,12 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     if len(versions) > _MOST_VERSIONS:
         message = f"the specimen has over {_MOST_VERSIONS} results for {name}"
         return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
+    raced = [r for r in versions if codes.has_race_factor(r.codes, field)]
+    versions = [r for r in versions if r not in raced]
+    if raced and not any(r.codes for r in versions):
+        results, code = current(raced), quoted(raced[0].codes[0].code)
+        message = f"{name} is coded {code}, which has a race factor; the lab must give one without"
+        return without(State.REFUSED, "unusable_result", message)
     fluid = fluids.needed(field)
     foreign = {r for r in versions if fluids.is_foreign(r, field, site)}
     # What revises another fluid's result leaves that of the input's own fluid alone.
@@ -86,11 +92,11 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
                 f'if that is {fluid}, set it to "{fluid}" under [specimens] {IN_MAP}'
             )
             return without(State.REFUSED, "unknown_specimen", message)
-    return _read(field, tuple(results), site)
-
-
-def quoted(code: str) -> str:
-    return f'"{code[:40]}"'
+    found = _read(field, tuple(results), site)
+    if fluid == "blood" and fluids.has_ratio_to(results[-1], specimen, name):
+        warning = f"{name} may be from urine, as its order has a ratio to it and no specimen type"
+        return replace(found, note="; ".join(filter(None, (found.note, warning))))
+    return found
 
 
 def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap) -> Match:
@@ -133,4 +139,4 @@ def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list
 def _gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
     if mapped := [site.codes[c.code] for c in result.codes if c.code in site.codes]:
         return field.name in mapped
-    return any(c.system == LOINC and c.code in codes.loinc_of(field) for c in result.codes)
+    return any(codes.is_code_of(code, field) for code in result.codes)

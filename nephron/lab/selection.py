@@ -1,17 +1,20 @@
 """The one mapping from a specimen's results to a model's inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nephron.ages import age_at
 from nephron.errors import Reason, Refusal
 from nephron.intake import first_lacking
+from nephron.lab import lookalikes
+from nephron.lab.demographics import about_patient, sex_notes
 from nephron.lab.fit import check_fit
-from nephron.lab.matching import IN_MAP, Match, State, match, quoted
-from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
-from nephron.lab.times import day_of, instant, span
+from nephron.lab.matching import Match, State, match
+from nephron.lab.site_map import IN_MAP, SiteMap
+from nephron.lab.specimens import LOINC, TEST_DATA, Code, LabResult, Specimen, Status
+from nephron.lab.times import day_of, instant
+from nephron.lab.wording import printable, quoted
+from nephron.notation import is_blank
 from nephron.v1 import model_pb2
 
 __all__ = ["Selection", "State", "select"]
@@ -31,6 +34,11 @@ class Selection:
     def corrected(self) -> bool:
         return any(result.status is Status.CORRECTED for result in self.basis)
 
+    @property
+    def labels(self) -> tuple[Code, ...]:
+        """The security labels of the results that it rests on."""
+        return tuple(dict.fromkeys(label for result in self.basis for label in result.labels))
+
 
 def select(
     model: model_pb2.Model,
@@ -43,17 +51,36 @@ def select(
 
     `others` are specimens in which the site map may let an input be looked for.
     """
-    site, values = site or SiteMap(), values or {}
+    site = site or SiteMap()
     check_fit(model, site)
+    chosen = _select(model, specimen, site, values or {}, others)
+    labels = ", ".join(label.code for label in chosen.labels if label.code != TEST_DATA)
+    notes = [*chosen.notes, f"security labels: {labels}"] if labels else chosen.notes
+    return replace(chosen, notes=tuple(map(printable, notes))) if notes else chosen
+
+
+def _select(
+    model: model_pb2.Model,
+    specimen: Specimen,
+    site: SiteMap,
+    values: Mapping[str, Any],
+    others: Sequence[Specimen],
+) -> Selection:
     fields = {f.name: f for f in model.inputs if not f.HasField("series")}
     matches = {name: match(f, specimen, site) for name, f in fields.items()}
     leading = [name for name, own in fields.items() if own.quantity.lab.marker] or list(fields)
+    unplaced = lookalikes.unplaced(specimen, fields, site)
     if all(matches[name].state is State.NOT_APPLICABLE for name in leading):
         why = next(filter(None, (matches[name].refusal for name in leading)), None)
-        return Selection(State.NOT_APPLICABLE, refusal=why or _no_test(leading, specimen, site))
+        hint = _no_test([fields[name] for name in leading], unplaced, specimen, site)
+        is_likely = hint.reason == "unmapped_code"
+        return Selection(State.NOT_APPLICABLE, refusal=hint if is_likely else why or hint)
+    known = {*values, "age"} if specimen.patient.birth_date else values.keys()
+    for name in fields.keys() - known if unplaced else ():
+        matches[name] = _or_lookalike(matches[name], fields[name], unplaced, specimen, site)
     for name in site.look_back_days.keys() & fields.keys():
         if matches[name].state is State.NOT_APPLICABLE:
-            matches[name] = _look_back(fields[name], specimen, others, site)
+            matches[name] = _look_back(name, fields, specimen, others, site)
     for name, own in fields.items():
         if own.instead_of and matches[own.instead_of].value:
             matches[name] = Match(State.NOT_APPLICABLE)
@@ -74,7 +101,7 @@ def select(
     if lacking:
         return Selection(State.NOT_SCORED, {}, basis, _lacks(lacking, fields.get(lacking)))
 
-    about = _about_patient(specimen, site, fields.keys() - inputs.keys())
+    about = about_patient(specimen, site, fields.keys() - inputs.keys(), values)
     if isinstance(about, Refusal):
         return Selection(State.REFUSED, {}, basis, about)
     inputs |= about
@@ -88,6 +115,10 @@ def select(
         message = "age is required, and needs the patient's birth date"
         return Selection(State.REFUSED, {}, basis, Refusal(Reason.MISSING.value, "age", message))
     notes = [m.note for m in ready.values() if m.note]
+    notes += sex_notes(specimen.patient, site) if "sex" in about else []
+    notes += [f"not used: {m.refusal.message}" for m in matches.values() if m.refusal]
+    empty = (name for name, m in ready.items() if is_blank(m.results[-1].value))
+    notes += [f"not used: {name} has no value" for name in empty if not fields[name].required]
     return Selection(State.READY, inputs, basis, notes=(*notes, *_lab_notes(ready)))
 
 
@@ -100,43 +131,43 @@ def _lab_notes(matches: Mapping[str, Match]) -> list[str]:
     return [f"lab note on {' and '.join(names)}: {note}" for note, names in about.items()]
 
 
-def _about_patient(specimen: Specimen, site: SiteMap, wanted: set[str]) -> dict[str, Any] | Refusal:
-    patient = specimen.patient
-    if not specimen.patient_key:
-        return Refusal(Reason.MISSING.value, "patient", "the patient needs an identifier")
-    if specimen.disputed:
-        message = "the specimen's messages disagree on the patient's birth date or sex"
-        return Refusal(Reason.CONFLICTING_VALUES.value, "patient", message)
-    about: dict[str, Any] = {}
-    if "sex" in wanted and patient.sex:
-        about["sex"] = site.sex.get(patient.sex, patient.sex)
-    if not (day := day_of(specimen.collected)):
-        reason = "not_a_date" if specimen.collected else Reason.MISSING.value
-        return Refusal(reason, "collected", "the specimen needs the full date of its collection")
-    if "age" in wanted and patient.birth_date:
-        if not (born := span(patient.birth_date)):
-            return Refusal("not_a_date", "age", "the birth date is not a valid date")
-        about["age"] = float(age_at(born[0], day))
-        if born[0] != born[1] and about["age"] != age_at(born[1], day):
-            message = "the birth date is too incomplete to give the age"
-            return Refusal("incomplete_date", "age", message)
-    return about
+def _or_lookalike(
+    found: Match, wanted: model_pb2.Field, unplaced: list[LabResult], at: Specimen, site: SiteMap
+) -> Match:
+    """The match, or a refusal if a result with an unknown code may be the input or revise it."""
+    if found.results:  # as when a lab renames a code between a result and its correction
+        sent = {(result.order, result.message) for result in found.results}
+        orders = {order for order, _ in sent}
+        revisions = (r for r in unplaced if r.revises and r.order in orders)
+        unplaced = [r for r in revisions if (r.order, r.message) not in sent]
+    else:
+        unplaced = [r for r in unplaced if any(map(str.isdigit, r.value))]
+    if alike := lookalikes.resembling(wanted, unplaced, site):
+        return Match(State.REFUSED, tuple(alike), lookalikes.advice(wanted, alike, at, site))
+    return found
 
 
 def _look_back(
-    wanted: model_pb2.Field, specimen: Specimen, others: Sequence[Specimen], site: SiteMap
+    name: str,
+    fields: Mapping[str, model_pb2.Field],
+    specimen: Specimen,
+    others: Sequence[Specimen],
+    site: SiteMap,
 ) -> Match:
     """The patient's latest result in the allowed days. An older one never hides its fault."""
-    today, who = day_of(specimen.collected), specimen.patient_key
+    wanted, today, who = fields[name], day_of(specimen.collected), specimen.patient_key
     if not (today and who):
         return Match(State.NOT_APPLICABLE)
     for other in sorted(others, key=lambda other: instant(other.collected), reverse=True):
         days = (today - then).days if (then := day_of(other.collected)) else -1
         if 0 <= days <= site.look_back_days[wanted.name] and other.patient_key == who:
-            found = match(wanted, other, site)
+            unplaced = lookalikes.unplaced(other, fields, site)
+            found = _or_lookalike(match(wanted, other, site), wanted, unplaced, other, site)
             if found.state in (State.READY, State.REFUSED):
                 if other.disputed or other.patient.birth_date != specimen.patient.birth_date:
-                    break
+                    message = f"the latest {name} came with another birth date, or a disputed one"
+                    doubt = Refusal(Reason.CONFLICTING_VALUES.value, name, message)
+                    return Match(State.NOT_APPLICABLE, refusal=doubt)
                 when = f"{days} day{'s' * (days > 1)} before" if days else "on the same day"
                 note = "; ".join(filter(None, [f"{wanted.name} was collected {when}", found.note]))
                 return Match(found.state, found.results, found.refusal, found.value, note)
@@ -154,22 +185,16 @@ def _lacks(name: str, wanted: model_pb2.Field | None) -> Refusal:
     return Refusal(Reason.MISSING.value, name, f"{name} is required: {advice}")
 
 
-def _no_test(names: list[str], specimen: Specimen, site: SiteMap) -> Refusal:
+def _no_test(
+    leading: list[model_pb2.Field], unplaced: list[LabResult], specimen: Specimen, site: SiteMap
+) -> Refusal:
     """Names the local codes, as the test may be among them. A name alone is never trusted."""
-    local = {
-        result.codes[0].code: result.codes[0].text
-        for result in specimen.results
-        if result.codes and not any(c.system == LOINC or c.code in site.codes for c in result.codes)
-    }
-    for name in names:
-        for code, text in local.items():
-            if name[1:5] in text.casefold():  # also finds Kreatinin and GFR
-                message = (
-                    f"the code {quoted(code)} ({text[:40]}) is not LOINC; if it is {name}, "
-                    f'write {quoted(code)} = "{name}" under [codes] {IN_MAP}'
-                )
-                return Refusal("unmapped_code", name, message)
+    for wanted in leading:
+        if alike := lookalikes.resembling(wanted, unplaced, site):
+            return lookalikes.advice(wanted, alike, specimen, site)
+    names = [wanted.name for wanted in leading]
+    local = {r.codes[0].code for r in unplaced if all(c.system != LOINC for c in r.codes)}
     message = f"no result is coded as {' or '.join(names[:4])}"
-    if local:
+    if local := local - site.codes.keys():
         message += f"; these codes are not {IN_MAP}: {', '.join(map(quoted, sorted(local)[:8]))}"
     return Refusal("no_test", names[0] if names else "", message)

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from nephron.errors import InvalidRequestError, cause_of
 from nephron.strict import Strict
 
+IN_MAP = "in the site map (--map)"
+
 InputName = Annotated[str, Field(pattern=r"^([a-z][a-z0-9_]*)?$")]
 
 

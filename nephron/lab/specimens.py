@@ -8,6 +8,8 @@ from nephron.lab.times import day_of, instant, zone_of
 
 LOINC = "LN"
 PRODUCTION = "P"
+TEST_DATA = "HTEST"  # FHIR's security label
+CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 
 
 class Status(StrEnum):
@@ -39,6 +41,9 @@ class Patient:
     birth_date: str = ""  # ISO 8601, as far as it is known
     sex: str = ""
     reference: str = ""  # in FHIR
+    stated_sex: str = ""  # one that outranks `sex`, which is administrative
+    stated_as: str = ""  # what kind of sex that is
+    is_absent: bool = False  # in FHIR: the input does not hold the Patient
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +67,7 @@ class LabResult:
     is_implied: bool = False  # a withdrawal that follows from a revision in another specimen
     confirms: bool = False  # it makes a preliminary result final, and need not repeat the value
     notes: tuple[str, ...] = ()  # the lab's comments on it, and on its order
+    labels: tuple[Code, ...] = ()  # security labels, which whatever is derived from it must keep
 
     @property
     def is_valid(self) -> bool:
@@ -107,15 +113,16 @@ class Specimen:
         """Shared with specimens of the same order, if only the time or the patient differs."""
         who, when = self.patient_key, json.dumps([self.moment, self.sender, self.mode])
         orders = {result.reference or result.order for result in self.results if result.order}
-        return [same + order for order in sorted(orders) for same in (who, when) if who]
+        shared = who or json.dumps([self.sender, self.mode]), when
+        return [same + order for order in sorted(orders) for same in shared]
 
     @property
     def key(self) -> str:
         """Equal for the parts and versions of one specimen. It holds an identifier."""
         parts = [who := self.patient_key, self.moment]
         for first in self.results[:1]:
-            if not who:
-                parts += [self.sender, self.mode, first.message, first.order]
+            if not who:  # the order stands alone
+                parts += [self.sender, self.mode, "" if first.order else first.message, first.order]
             elif not day_of(self.collected):
                 parts += [self.sender, first.order or first.message]
         return json.dumps(parts)

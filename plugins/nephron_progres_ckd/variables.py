@@ -18,6 +18,7 @@ URINE_PROTEIN = Quantity(
     "g/d",
     Range(0, 50),
     {"g/(24.h)": 1.0, "g/24h": 1.0, "mg/d": 0.001, "mg/(24.h)": 0.001, "mg/24h": 0.001},
+    ("2889-4",),
     specimen="urine",
 )
 HOSPITALIZATIONS = Quantity(

@@ -1,8 +1,8 @@
-"""`nephron score` for a file of HL7 v2 messages or FHIR resources: one row for each specimen."""
+"""`nephron score` for files of HL7 v2 messages or FHIR resources: one row for each specimen."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from nephron.errors import InvalidRequestError, Refusal
-from nephron.lab import Selection, SiteMap, Specimen, State, findings, select
+from nephron.lab import Selection, SiteMap, Specimen, State, findings
+from nephron.lab.cohort import select_all
 from nephron.lab.fhir_writing import Answer, bundle
-from nephron.lab.files import read_lab_file
+from nephron.lab.files import read_lab_files
 from nephron.lab.specimens import PRODUCTION
+from nephron.lab.wording import printable
 from nephron.limits import SLOW_CHUNK
 from nephron.refusals import Refusals
 from nephron.rows import plain, row_of, stack
@@ -31,15 +33,20 @@ Chosen = tuple[Specimen, Selection]
 
 class LabScoring:
     def __init__(
-        self, path: Path, site_map: Path | None, layout: Layout, encoding: str | None, fhir: bool
+        self,
+        paths: Sequence[Path],
+        site_map: Path | None,
+        layout: Layout,
+        encoding: str | None,
+        fhir: bool,
     ) -> None:
         if layout.units or layout.decimal or layout.codes or layout.date_order or layout.sheet:
             raise click.UsageError("that option is for tables; for lab messages, see --map")
         site = SiteMap.load(site_map) if site_map else SiteMap()
         named = {code: name for name, code in layout.columns.items()}
         self._site = site.model_copy(update={"codes": site.codes | named})
-        self._path, self._values, self._as_fhir = path, layout.values, fhir
-        self._file = read_lab_file(path, encoding, site.encoding)
+        self._paths, self._values, self._as_fhir = paths, layout.values, fhir
+        self._file = read_lab_files(paths, encoding, site.encoding)
         self._unused: Counter[str] = Counter()
 
     def score(self, scorer: TableScorer) -> Results:
@@ -59,7 +66,7 @@ class LabScoring:
     def report(self) -> int:
         """Says what got no row, and returns the exit status for that."""
         groups = {
-            "unreadable": self._file.faults,
+            "unreadable or incomplete": self._file.faults,
             "with no row of their own": self._file.passed_over + self._unused,
         }
         for title, tally in groups.items():
@@ -73,13 +80,10 @@ class LabScoring:
         if any(field.required and field.HasField("series") for field in model.inputs):
             message = f"{model.name} takes a series of samples, which lab messages cannot give"
             raise InvalidRequestError("wrong_type", message)
-        by_patient = defaultdict(list)
-        for specimen in self._file.specimens:
-            by_patient[specimen.patient_key].append(specimen)
+        specimens = self._file.specimens
+        selections = select_all(model, specimens, self._site, self._values)
         chosen, self._unused = [], Counter()
-        for specimen in self._file.specimens:
-            others = by_patient[specimen.patient_key]
-            selection = select(model, specimen, self._site, self._values, others)
+        for specimen, selection in zip(specimens, selections, strict=True):
             # A FHIR record holds much that was never a specimen, such as every weighing.
             if self._file.is_fhir and selection.refusal and selection.refusal.reason == "no_test":
                 self._unused[f"a time at which {selection.refusal.message}"] += 1
@@ -87,7 +91,8 @@ class LabScoring:
                 chosen.append((specimen, selection))
         if not chosen:
             self.report()
-            message = f"{self._path.name} holds no result that {model.name} takes"
+            name = self._paths[0].name if len(self._paths) == 1 else "the input"
+            message = f"{name} holds no result that {model.name} takes"
             raise InvalidRequestError("unreadable_file", message)
         return chosen
 
@@ -125,7 +130,7 @@ def _cells(specimen: Specimen, selection: Selection, inputs: list[str]) -> dict[
         **{name: _written(selection.inputs.get(name, "")) for name in inputs},
         "notes": "; ".join([*unreal, *corrected, *selection.notes]),
     }
-    return {header: text or None for header, text in cells.items()}
+    return {header: printable(text) or None for header, text in cells.items()}
 
 
 def _written(value: Any) -> str:

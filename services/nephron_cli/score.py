@@ -1,7 +1,5 @@
 """`nephron score`: from arguments to a written table and an exit status."""
 
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,15 +7,15 @@ from typing import Any
 import click
 
 from nephron import Client
+from nephron.lab_formats import is_lab_input
 from nephron.tables.headers import Layout
 from nephron.tables.reading import open_table
 from nephron.tables.scoring import TableScorer
-from nephron_cli.commands.arguments import pairs
+from nephron_cli.commands.arguments import check_output, pairs
 from nephron_cli.models import LocalModels
 from nephron_cli.output import Output, Results
 
-_LAB_START = re.compile(r'[\s\ufeff]*((MSH|FHS|BHS)\W[^\w\s]{3}|\{.*"resourceType")', re.DOTALL)
-_USAGE = "give one FILE, or NAME=VALUE pairs with quotes around any space"
+_USAGE = "give one table, files of lab messages, or NAME=VALUE pairs with quotes around any space"
 
 
 class Given:
@@ -36,9 +34,11 @@ class Given:
         self.layout = Layout(
             columns, units, pairs(a for a in given if a not in files), decimal or "", **reading
         )
-        if len(files) > 1:
+        self.paths, self.encoding = list(map(Path, files)), encoding
+        self.source = self.paths[0] if files else None
+        self.is_lab = any(map(is_lab_input, self.paths))
+        if len(files) > 1 and not (self.is_lab and all(path.exists() for path in self.paths)):
             raise click.UsageError(_USAGE)
-        self.source, self.encoding = Path(files[0]) if files else None, encoding
 
     def __bool__(self) -> bool:
         return bool(self.source or self.layout.values)
@@ -67,22 +67,14 @@ def run_score(
     if not (given := Given(**table)):
         raise click.UsageError(_USAGE)
     out = Output(output, form, plot, given.source, verbatim)
-    if given.source and _is_lab_file(given.source):
+    if given.is_lab:
         from nephron_cli.lab_scoring import LabScoring
 
-        lab = LabScoring(given.source, site_map, given.layout, given.encoding, form == "fhir")
+        for path in given.paths:
+            check_output(output, path)
+        lab = LabScoring(given.paths, site_map, given.layout, given.encoding, form == "fhir")
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())
     if site_map:
         raise click.UsageError("--map is for HL7 v2 or FHIR input; for a table, see --column")
     return out.write(lambda chosen: given.score(models.table_scorer(model, chosen)), options)
-
-
-def _is_lab_file(path: Path) -> bool:
-    """By its content too, as HL7 v2 and FHIR files go by many names."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(2**16)
-    text = start.decode(json.detect_encoding(start), "replace")
-    return path.suffix.lower() == ".hl7" or bool(_LAB_START.match(text))

@@ -30,4 +30,5 @@ def score(home, tmp_path, monkeypatch):
 
 
 def _egfr_or_reason(row):
-    return row["reason"].partition(":")[0] or round(float(row["egfr [mL/min/{1.73_m2}]"]), 2)
+    egfr = row.get("egfr [mL/min/{1.73_m2}]")
+    return row["reason"].partition(":")[0] or (egfr and round(float(egfr), 2))

@@ -20,7 +20,12 @@ KFRE = {"model": "kfre-4", "region": "north-america"}
         (obx(), 73.67),
         (obx(code="CREA^Creatinine^L^2160-0^^LOINC"), 73.67),
         (obx(code="2160-0^Creatinine^BRLI"), "unmapped_code"),
-        (obx(code="2160-0^Cholesterol"), "no_test"),
+        (obx(code="2160-0^Cholesterol"), "unmapped_code"),
+        (obx(code="2160-0^Serum creatinine"), 73.67),
+        (obx(code="2160-0"), 73.67),
+        (obx(code="77140-2^^LN"), 73.67),
+        (obx(f8="QCF"), "unusable_result"),
+        (obx("20", f8="H~>"), "censored"),
         (obx(code="2161-8^Creatinine^LN"), "no_test"),
         (obx("001.20"), 73.67),
         (obx("1,2"), 73.67),
@@ -78,6 +83,8 @@ def test_a_result_is_read_as_stated_or_refused(result, expected):
         ("", "M", "missing"),
         ("20100101", "M", "unsupported"),
         ("20250101", "M", "implausible"),
+        ("19111111", "M", "implausible"),
+        ("190501010000", "M", "implausible"),
         ("19740201", "U", "unknown_category"),
         ("19740201", "1", "unknown_category"),
         ("19740201", "", "missing"),
@@ -186,7 +193,7 @@ def test_patients_are_never_mixed():
     assert scored(two) == [73.67, 55.15]
     one_number = [oru(pid("1"), obx(), facility="A"), oru(pid("1"), obx("2.1"), facility="B")]
     assert scored(*one_number) == [73.67, 37.64]
-    assert scored(oru(pid(""), obx())) == ["missing"]
+    assert scored(oru(pid(""), obr(""), obx())) == ["missing"]
     assert scored(oru(obx()), oru(pid(sex="F"), obx(), control="2")) == ["conflicting_values"]
 
 

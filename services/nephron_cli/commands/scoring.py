@@ -33,7 +33,7 @@ def describe(model: str, server: str | None) -> None:
 
 @click.command()
 @click.argument("model")
-@click.argument("given", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
+@click.argument("given", nargs=-1, metavar="[FILE]... [NAME=VALUE]...")
 @arguments.running
 @click.option(
     "--map",
@@ -43,7 +43,7 @@ def describe(model: str, server: str | None) -> None:
     help="What the local codes in HL7 v2 or FHIR input stand for.",
 )
 def score(server: str | None, scheduler: str | None, **rest: Any) -> None:
-    """Score one patient, a table, HL7 v2 or FHIR results, or a folder of Parquet files.
+    """Score one patient, a table, a folder of Parquet, or files and folders of HL7 v2 or FHIR.
 
     \b
       nephron score ckd-epi-2021-cr age=60 sex=F creatinine="106 umol/L"

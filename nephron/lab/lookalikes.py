@@ -1,0 +1,101 @@
+"""Results that look like an input, but have a code that neither Nephron nor the site map knows."""
+
+from collections.abc import Iterable, Mapping
+
+from nephron.errors import Refusal
+from nephron.lab import codes, fluids
+from nephron.lab.names import is_name_of
+from nephron.lab.site_map import IN_MAP, SiteMap
+from nephron.lab.specimens import LabResult, Specimen
+from nephron.lab.wording import printable, quoted
+from nephron.units import unit_key
+from nephron.v1.model_pb2 import Field
+
+_MOST_NAMED = 3
+
+
+def unplaced(specimen: Specimen, fields: Mapping[str, Field], site: SiteMap) -> list[LabResult]:
+    """The specimen's results that are not known to be any test.
+
+    A code that is mapped to no known input is among them, as that may be a misspelling.
+    """
+
+    def is_placed(result: LabResult) -> bool:
+        for code in result.codes:
+            if (name := site.codes.get(code.code)) is not None:
+                return not name or name in fields or name in codes.SHARED_NAMES
+        return any(codes.is_known(code, fields.values()) for code in result.codes)
+
+    return [result for result in specimen.results if result.codes and not is_placed(result)]
+
+
+def resembling(field: Field, results: Iterable[LabResult], site: SiteMap) -> list[LabResult]:
+    """Those that have the input's name, its LOINC code in another system, or a unit of its own."""
+    if not field.HasField("quantity"):
+        return []
+    return [
+        result
+        for result in results
+        if (_is_named(field, result) or _is_alike(field, result, site))
+        and (codes.is_ratio(field) or not fluids.is_foreign(result, field, site))
+    ]
+
+
+def advice(field: Field, results: list[LabResult], specimen: Specimen, site: SiteMap) -> Refusal:
+    """Names the results. It spells out a mapping only where nothing speaks against it."""
+    name, fluid = field.name, fluids.needed(field)
+    likely = [r for r in results if _is_named(field, r) and _may_have_unit(field, r, site)]
+    likely = [r for r in likely if not codes.has_race_factor(r.codes, field)]
+    results = list({r.codes[0].code: r for r in likely or results}.values())
+    shown = " and ".join(map(_shown, results[:_MOST_NAMED]))
+    message = f"the code {shown} is" if len(results) == 1 else f"the codes {shown} are"
+    message += f" not known, and may be {name}"
+    what = name if fluid == "any" else f"{name} in {fluid}"
+    if fluid == "blood" and any(fluids.has_ratio_to(r, specimen, name) for r in results):
+        message += (
+            f". Warning: it looks like urine, as its order has a ratio to {name}. Ask the lab "
+            f"whether it is from blood, and only then map it under [codes] {IN_MAP}"
+        )
+    elif len(results) == 1 and likely:
+        mapping = f'{quoted(results[0].codes[0].code)} = "{name}"'
+        message += (
+            f"; if the lab confirms that it is {what}, write {mapping} under [codes] {IN_MAP}"
+        )
+    else:
+        message += f"; ask the lab which test is {what}, and map only that under [codes] {IN_MAP}"
+    return Refusal("unmapped_code", name, f'{message}. A code that is mapped to "" is passed over')
+
+
+def _is_named(field: Field, result: LabResult) -> bool:
+    """By its words, or by its code if it has none."""
+    texts = [code.text for code in result.codes if code.text]
+    if any(is_name_of(field.name, text) for text in texts):
+        return True
+    return not texts and any(is_name_of(field.name, code.code) for code in result.codes)
+
+
+def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
+    if any(code.code in codes.loinc_of(field) for code in result.codes):
+        return True
+    units = _units(result, site) & set(map(unit_key, field.quantity.units))
+    is_coded_so = any(is_name_of(field.name, code.code) for code in result.codes)
+    return bool(units) and (is_coded_so or not units.isdisjoint(codes.TELLING_UNITS))
+
+
+def _may_have_unit(field: Field, result: LabResult, site: SiteMap) -> bool:
+    """False for a real unit that is not the input's. A local code for a unit tells nothing."""
+    units = _units(result, site)
+    is_allowed = not units.isdisjoint(map(unit_key, field.quantity.units))
+    return is_allowed or not any("/" in unit or unit == "%" for unit in units)
+
+
+def _units(result: LabResult, site: SiteMap) -> set[str]:
+    return {
+        unit_key(site.units.get(unit, unit)) for unit in (result.unit, result.unit_text) if unit
+    }
+
+
+def _shown(result: LabResult) -> str:
+    code = result.codes[0]
+    about = ", ".join(filter(None, (code.text[:40], result.unit[:20])))
+    return quoted(code.code) + (f" ({printable(about)})" if about else "")
