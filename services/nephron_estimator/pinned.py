@@ -1,6 +1,7 @@
 """What runs in a bento: the service, on versions that never change."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ def pinned_service(folder: Path) -> Any:
     settings = Settings.load()
     configure_logging(settings.log_level, settings.log_format)
     service = define_service(_Pinned(folder), settings)
-    service.config["http"] = {"host": "127.0.0.1"}  # BentoML's default is every address
+    # BentoML's default is every address, which only a container needs. Its images set this name.
+    host = "0.0.0.0" if os.environ.get("BENTOML_CONTAINERIZED") else "127.0.0.1"
+    service.config["http"] = {"host": host}
     service.add_asgi_middleware(_protected, has_secret=bool(settings.service_secret))
     return service
 

@@ -44,12 +44,11 @@ _HTTP_STATUS = {
 }
 _PROBES = ("/livez", "/readyz", "/healthz")
 
-# BentoML never cancels a request's timeout, so it holds minutes of them in memory. No setting
-# turns that off, and under `bentoml serve` it builds the application itself.
-traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc,return-value]
-
 
 def define_service(catalog: Catalog, settings: Settings) -> Any:
+    # BentoML never cancels a request's timeout, so it holds minutes of them in memory. No setting
+    # turns that off, and under `bentoml serve` it builds the application itself. Hence its pin.
+    traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc,return-value]
     lanes = Lanes(yielding=True)
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.

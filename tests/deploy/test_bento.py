@@ -89,11 +89,15 @@ print(json.dumps([BentoMLContainer.http.host.get(), do_not_track(), statuses, ne
 """
 
 
-def test_its_defaults_are_loopback_no_usage_reports_and_its_own_code(built):
+@pytest.mark.parametrize(
+    ("image", "host"), [({}, "127.0.0.1"), ({"BENTOML_CONTAINERIZED": "true"}, "0.0.0.0")]
+)
+def test_it_binds_loopback_unless_in_a_container_and_reports_no_usage(built, image, host):
     env, _, folder = built
-    env = {name: value for name, value in env.items() if name != "BENTOML_DO_NOT_TRACK"}
+    assert "ENV BENTOML_CONTAINERIZED=true" in (folder / "env/docker/Dockerfile").read_text()
+    env = {name: value for name, value in env.items() if name != "BENTOML_DO_NOT_TRACK"} | image
     command = [sys.executable, "-c", _DEFAULTS]
     done = subprocess.run(command, env=env, cwd=folder / "src", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     own_code = str(folder / "src/nephron/__init__.py")
-    assert json.loads(done.stdout) == ["127.0.0.1", True, [200, 403], own_code]
+    assert json.loads(done.stdout) == [host, True, [200, 403], own_code]
