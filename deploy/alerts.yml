@@ -63,6 +63,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.model }}@{{ $labels.version }} cannot be served, or is held back."}
 
+      - alert: NephronChampionLost
+        expr: max by (model) (nephron_champion_lost) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.model }} has lost its champion, so calls to it fail."}
+
       - alert: NephronReplicasDisagree
         expr: count by (model, alias) (count by (model, alias, digest) (nephron_model_info == 1)) > 1
         for: 2m

@@ -51,6 +51,13 @@ def secret_in(path: Path) -> str:
     return path.read_text().strip()
 
 
+def server_secret(name: str) -> str:
+    """A secret for MLflow or its database, from a variable or NEPHRON_SECRETS_DIR. May be empty."""
+    folder = os.environ.get("NEPHRON_SECRETS_DIR")
+    stored = path.read_text() if folder and (path := Path(folder, name)).exists() else ""
+    return os.environ.get(f"NEPHRON_{name.upper()}") or stored.strip()
+
+
 def _create(path: Path, content: bytes) -> None:
     """Private and whole from the start. Of several processes, the first wins."""
     if path.exists():

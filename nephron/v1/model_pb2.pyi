@@ -68,6 +68,7 @@ class Model(_message.Message):
     STATES_LAB_FORM_FIELD_NUMBER: _builtins.int
     NEWER_VERSION_FIELD_NUMBER: _builtins.int
     NEWER_CHANGES_FIELD_NUMBER: _builtins.int
+    LOST_CHAMPION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The registered name."""
     version: _builtins.str
@@ -102,6 +103,10 @@ class Model(_message.Message):
     """
     newer_changes: _builtins.str
     """What that version changes, if its plugin says."""
+    lost_champion: _builtins.str
+    """If set, this version was the champion, and it or its alias was deleted in MLflow. Says how to
+    mend that.
+    """
     @_builtins.property
     def aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The aliases that this version answers for."""
@@ -155,10 +160,11 @@ class Model(_message.Message):
         states_lab_form: _builtins.bool = ...,
         newer_version: _builtins.str = ...,
         newer_changes: _builtins.str = ...,
+        lost_champion: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "name", b"name", "newer_changes", b"newer_changes", "newer_version", b"newer_version", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "states_lab_form", b"states_lab_form", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "citation", b"citation", "digest", b"digest", "evidence", b"evidence", "example", b"example", "held_back", b"held_back", "ignored", b"ignored", "inputs", b"inputs", "lost_champion", b"lost_champion", "name", b"name", "newer_changes", b"newer_changes", "newer_version", b"newer_version", "notes", b"notes", "options", b"options", "outputs", b"outputs", "plugin", b"plugin", "population", b"population", "problem", b"problem", "provenance", b"provenance", "slow", b"slow", "states_lab_form", b"states_lab_form", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,10 +2,10 @@
 no path or table of MLflow's own."""
 
 import json
-import re
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,12 +33,15 @@ class Contents:
     versions: int
     damaged: list[str]  # versions whose file is lost or corrupt
     has_secret: bool
+    changes: Sequence[str]  # to champions, by a restore
 
     @classmethod
-    def of(cls, index: Index, folder: Path) -> "Contents":
+    def of(cls, index: Index, folder: Path, changes: Sequence[str] = ()) -> "Contents":
         versions = _version_files(index, folder)
         damaged = [label for label, found in versions.items() if not _is_intact(*found)]
-        return cls(len(index["models"]), len(versions), damaged, (folder / SECRET).exists())
+        return cls(
+            len(index["models"]), len(versions), damaged, (folder / SECRET).exists(), changes
+        )
 
 
 def back_up(store: Store, path: Path) -> Contents:
@@ -64,11 +67,8 @@ def back_up(store: Store, path: Path) -> Contents:
 
 def read_index(store: Store) -> Index:
     """Nephron's models and runs. The same MLflow may hold others."""
-    models = store.all_models()
+    models, versions = store.all_models(), store.versions()
     with store.mlflow() as client:
-        versions = [
-            v for v in all_pages(client.search_model_versions) if "nephron.digest" in v.tags
-        ]
         runs = [
             _run(name, run)
             for name in EXPERIMENTS
@@ -94,16 +94,9 @@ def read_index(store: Store) -> Index:
     return {"models": own, "runs": runs} | ({"partial": True} if is_partial else {})
 
 
-def last_number(index: Index, name: str) -> int:
-    """The highest that was given out. MLflow hides a deleted version, but its run has its name."""
-    labels = (re.fullmatch(rf"{re.escape(name)}@(\d+)", run["name"]) for run in index["runs"])
-    listed = index["models"].get(name, {}).get("versions", ())
-    return max(map(int, [0, *listed, *(label[1] for label in labels if label)]))
-
-
 def _steady_index(store: Store) -> Index:
     """Two equal readings are the state of one moment. Files are written before they are listed."""
-    store.models()  # which refuses a registry that is half restored
+    store.models([])  # which refuses a registry that is half restored
     previous = read_index(store)
     for _ in range(_READINGS):
         if (index := read_index(store)) == previous and "partial" not in index:
@@ -129,11 +122,8 @@ def _run(experiment: str, run: Run) -> dict[str, Any]:
 
 
 def _download(store: Store, index: Index, folder: Path) -> None:
-    with store.mlflow() as client:
-        for run in index["runs"]:
-            if client.list_artifacts(run["id"]):
-                (own := folder / FILES / run["id"]).mkdir(parents=True)
-                client.download_artifacts(run["id"], "", str(own))
+    for run in index["runs"]:
+        store.get(run["id"], "", folder / FILES / run["id"])
     for path, digest in _version_files(index, folder).values():
         if not _is_intact(path, digest) and _is_intact(copy := store.copy_of(digest), digest):
             path.parent.mkdir(parents=True, exist_ok=True)

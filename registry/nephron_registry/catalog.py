@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from nephron.errors import NephronError, UnavailableError, error_for
 from nephron.version import Model
+from nephron_registry.failures import FAILURES
 from nephron_registry.listing import CHAMPION, Entry
+from nephron_registry.losses import Loss, losses
 from nephron_registry.mirror import Mirror
 from nephron_registry.registry import Registry
 from nephron_registry.routes import Loaded, Routes
@@ -17,7 +19,8 @@ from nephron_registry.upgrades import Upgrade, upgrades
 
 log = logging.getLogger(__name__)
 
-_MAY_PASS = ("registry_unavailable", "corrupt_version")  # so the version is fetched again
+# After these, a version is fetched again.
+_MAY_PASS = ("registry_unavailable", "registry_denied", "registry_rejected", "corrupt_version")
 
 
 class Catalog:
@@ -41,7 +44,8 @@ class Catalog:
         self._loaded: dict[tuple[str, str], Loaded] = {}
         self._refreshing = threading.Lock()
         self._bundled_registered = False
-        self._listed, self._upgrades = list[Entry](), dict[str, Upgrade]()
+        self._listed: list[Entry] | None = None
+        self._upgrades, self._losses = dict[str, Upgrade](), dict[str, Loss]()
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
         self._reported, self._failing = set[str](), set[str]()
         # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
@@ -52,7 +56,7 @@ class Catalog:
         last_good = self._mirror.last_good()
         try:
             self.refresh(last_good)
-        except UnavailableError as error:
+        except FAILURES as error:
             if not last_good:
                 raise
             log.warning("serving the last good versions, as %s", error)
@@ -63,11 +67,8 @@ class Catalog:
         """A registry that can be read is followed, even if nothing can be written to it."""
         with self._refreshing:
             entries = self._registry.entries()
-            if (
-                not entries
-                and (before or self.routes.entries)
-                and not self._registry.store.models()
-            ):
+            names = {entry.name for entry in before or self.routes.entries}
+            if names and not entries and not self._registry.store.models(names):
                 # The bundled champions would quietly take the place of the site's own.
                 message = (
                     "the registry has lost its models; use `nephron restore`, or to start afresh "
@@ -81,7 +82,9 @@ class Catalog:
                     self._registry.register_bundled()
                     self._bundled_registered = True
                 entries = self._registry.entries()
-            entries = list(filter(self._wanted, entries))
+            listed, entries = entries, list(filter(self._wanted, entries))
+            if entries != self._listed or self._losses:  # retiring a lost champion moves no alias
+                self._notice_losses(listed)
             if entries != self._listed:
                 self._upgrades, self._listed = upgrades(self._registry, entries), entries
             self._swap(entries, before or self.routes.entries)
@@ -103,9 +106,17 @@ class Catalog:
             self._mirror.save_versions()
         return Routes.of([entry], {entry.label: loaded})
 
+    def _notice_losses(self, entries: list[Entry]) -> None:
+        found = losses(self._registry, entries)
+        found = {name: loss for name, loss in found.items() if self._wanted(loss.champion)}
+        for name, loss in found.items():
+            if loss != self._losses.get(name):
+                log.error("%s", loss.message)
+        self._losses = found
+
     def _notice_moves(self, entries: list[Entry]) -> None:
         """Someone must be looking when a champion is moved in MLflow, or history has no time."""
-        champions = {entry.name: "" for entry in entries}
+        champions = dict.fromkeys([*self._losses, *(entry.name for entry in entries)], "")
         champions |= {entry.name: entry.number for entry in entries if CHAMPION in entry.aliases}
         self._registry.notice_moves(dict(champions.items() - self._champions.items()))
         self._champions = champions
@@ -142,7 +153,7 @@ class Catalog:
             replace(e, aliases=sorted(aliases[e.label]), held_back=held[e.label]) for e in entries
         ]
         news |= {f"{label} is held back: {why}" for label, why in held.items() if why}
-        self.routes = Routes.of(served, loaded, self._upgrades)
+        self.routes = Routes.of(served, loaded, self._upgrades, self._losses)
         for problem in sorted(news - self._reported):
             log.warning("%s", problem)
         self._reported = news
@@ -157,7 +168,8 @@ class Catalog:
             version = self._mirror.version(entry)
             model = Model(entry.name, entry.number, version, version.load())
         except NephronError as error:
-            return error_for(error.status, error.reason, f"{entry.label} cannot be served: {error}")
+            status = UnavailableError.status if isinstance(error, FAILURES) else error.status
+            return error_for(status, error.reason, f"{entry.label} cannot be served: {error}")
         try:
             version.check()
         except NephronError as error:
@@ -178,7 +190,7 @@ class Catalog:
         """Logs a failure once, not at every poll."""
         try:
             yield
-        except (UnavailableError, OSError) as error:
+        except (*FAILURES, OSError) as error:
             if effect not in self._failing:
                 log.warning("%s, as %s", effect, error)
             self._failing.add(effect)

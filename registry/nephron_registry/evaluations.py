@@ -15,6 +15,7 @@ from nephron.outcomes.outcome import Result
 from nephron.spec import Target
 from nephron.statistics import Figure, Figures
 from nephron.version import Evidence, Version
+from nephron_registry import text
 from nephron_registry.gate import SUPERSEDED, Recorded, Rival
 from nephron_registry.store import FINGERPRINTS, VERSIONS, Store
 
@@ -35,9 +36,8 @@ def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> st
     with store.mlflow() as client:
         run = client.get_model_version(*label.split("@")).run_id or ""
         known = client.get_run(run).data.params
-        client.log_batch(
-            run, params=[Param(k, str(v)) for k, v in settings.items() if k not in known]
-        )
+        params = {_key(k): text.fit(str(v), text.PARAM) for k, v in settings.items()}
+        client.log_batch(run, params=[Param(k, v) for k, v in params.items() if k not in known])
     return run
 
 
@@ -48,12 +48,13 @@ def record_evaluation(
     from mlflow.entities import Metric
 
     model, summaries = evaluated.model, [_summary(evaluated, e) for e in evaluated.evaluations]
-    headline = "; ".join(summary.headline for summary in summaries)
+    headline = text.fit("; ".join(summary.headline for summary in summaries), text.MODEL_TAG)
     if not run:
         with store.run(VERSIONS, f"{model.label}: evaluation", {_NOTE: headline}) as new:
             run = new.info.run_id
     stored = {"format": FORMAT, "evaluations": list(map(asdict, summaries))}
-    files = {"report.html": evaluated.report.encode(), _SUMMARY: json.dumps(stored).encode()}
+    files = {"report.html": evaluated.report.encode(errors="replace")}
+    files[_SUMMARY] = json.dumps(stored).encode()
     metrics = _metrics(summaries[0], "")
     for summary, part in zip(summaries, parts, strict=True):
         prefix = f"{_slug(str(summary.target))}." if len(summaries) > 1 else ""
@@ -113,7 +114,7 @@ def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
         **titled(evaluation),
         target=evaluation.target,
         day=evaluated.day.isoformat(),
-        origin=evaluated.origin,
+        origin=text.fit(evaluated.origin),
         simulated=evaluation.simulated,
         unseen=evaluated.unseen,
         refused=sum(evaluation.refused.values()),
@@ -128,7 +129,12 @@ def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
 def _metrics(summary: Recorded, prefix: str) -> dict[str, float]:
     found = {name: figure.value for name, figure in summary.figures.items()}
     found |= {"patients": summary.patients, "refused": summary.refused}
-    return {prefix + name: value for name, value in found.items() if math.isfinite(value)}
+    return {_key(prefix + name): value for name, value in found.items() if math.isfinite(value)}
+
+
+def _key(name: str) -> str:
+    """The name as MLflow takes it for a metric or a parameter."""
+    return re.sub(r"[^\w. -]", "_", name)[: text.NAME]
 
 
 def _slug(title: str) -> str:

@@ -9,14 +9,17 @@ from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import Final, Literal
 
+from nephron_registry import text
 from nephron_registry.store import HISTORY, Store, sequence_of
 
 MOVED: Final = "moved in MLflow"
+RETIRED: Final = "retired"
+_SHORTEST_OBJECTION = 60
 
 
 @dataclass(frozen=True)
 class Event:
-    action: Literal["bundled", "promoted", "rolled back", "moved in MLflow"]
+    action: Literal["bundled", "promoted", "rolled back", "retired", "moved in MLflow"]
     version: str  # the champion from now on; empty for none
     digest: str
     reason: str
@@ -25,12 +28,27 @@ class Event:
     when: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @classmethod
-    def from_json(cls, text: str) -> "Event":
-        stored = json.loads(text)
+    def from_json(cls, written: str) -> "Event":
+        stored = json.loads(written)
         return cls(**stored | {"when": datetime.fromisoformat(stored["when"])})
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self) | {"when": self.when.isoformat()}, ensure_ascii=False)
+        """JSON that fits any of MLflow's tags. It cuts the objections first, then the reason."""
+        stored = asdict(self) | {
+            "who": text.fit(self.who, text.NAME),
+            "when": self.when.isoformat(),
+        }
+        reason, overrides = text.fit(self.reason), list(map(text.fit, self.overrides))
+        while True:
+            written = json.dumps(
+                stored | {"reason": reason, "overrides": overrides}, ensure_ascii=False
+            )
+            if len(written) <= text.MODEL_TAG:
+                return written
+            if (longest := max(map(len, overrides), default=0)) > _SHORTEST_OBJECTION:
+                overrides = [text.fit(each, longest * 9 // 10) for each in overrides]
+            else:
+                reason = text.fit(reason, len(reason) * 9 // 10)
 
 
 def record(store: Store, name: str, event: Event) -> None:
@@ -53,9 +71,7 @@ def events(store: Store) -> defaultdict[str, list[Event]]:
             (n, t["nephron.model"], t["nephron.event"]) for n, t in runs if "nephron.event" in t
         ]
 
-    stored = [
-        (n, name, Event.from_json(text)) for n, name, text in store.remembered("history", ask)
-    ]
+    stored = [(n, name, Event.from_json(tag)) for n, name, tag in store.remembered("history", ask)]
     by_model = defaultdict[str, list[Event]](list)
     for _, name, event in sorted(stored, key=lambda found: (found[0], found[2].when)):
         by_model[name].append(event)
@@ -102,12 +118,21 @@ def clocks_disagree(history: Sequence[Event]) -> bool:
     return any(later.when < earlier.when for earlier, later in pairwise(history))
 
 
+def last_champion(history: Sequence[Event]) -> Event | None:
+    """The event that made the latest champion, unless the model has been retired since."""
+    last = next((e for e in reversed(history) if e.version or e.action == RETIRED), None)
+    return last if last and last.version else None
+
+
 def predecessors(history: Sequence[Event]) -> list[Event]:
-    """The champions before this one, latest first, without those that were rolled back."""
+    """The champions before this one, latest first, without those that were rolled back.
+
+    They are told apart by digest, as one that was deleted and registered again has a new number.
+    """
     trail: list[Event] = []
     for event in history:
-        while event.action == "rolled back" and trail and trail[-1].version != event.version:
+        while event.action == "rolled back" and trail and trail[-1].digest != event.digest:
             trail.pop()
-        if not trail or trail[-1].version != event.version:
+        if not trail or trail[-1].digest != event.digest:
             trail.append(event)
-    return [event for event in reversed(trail) if event.version != trail[-1].version]
+    return [event for event in reversed(trail) if event.digest != trail[-1].digest]

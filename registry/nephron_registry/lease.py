@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nephron.errors import UnavailableError
+from nephron_registry.failures import FAILURES
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -66,7 +67,7 @@ class Lease:
             done.set()
             renewing.join()
             own, self._own = self._own, ""
-            with suppress(UnavailableError, OSError):  # it will be found dead
+            with suppress(*FAILURES, OSError):  # it will be found dead
                 self._remove(own)
                 self._note.unlink()
 
@@ -121,7 +122,7 @@ class Lease:
         try:
             with self._mlflow() as client:
                 client.delete_registered_model(name)
-        except UnavailableError as error:
+        except FAILURES as error:
             if name in self._claims():  # otherwise another waiter was first
                 message = f"the model {name!r} locks the registry, and cannot be deleted: {error}"
                 raise UnavailableError(error.reason, message) from None
@@ -130,7 +131,7 @@ class Lease:
         for count in itertools.count(1):
             if done.wait(SECONDS / _RENEWALS):
                 return
-            with suppress(UnavailableError), self._mlflow() as client:
+            with suppress(*FAILURES), self._mlflow() as client:
                 client.update_registered_model(name, _renewal(count))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nephron_registry import history
-from nephron_registry.store import Store, all_pages
+from nephron_registry.store import Store
 
 CHAMPION, CHALLENGER, RESEARCH = "champion", "challenger", "research"
 GATE = "nephron.gate"  # the tag on a version that has passed it
@@ -37,12 +37,10 @@ def seal(name: str, number: str, digest: str) -> str:
 
 
 def list_entries(store: Store) -> list[Entry]:
-    # Aliases first, so that none can point at a version that is not listed.
-    aliases = {model.name: dict(model.aliases) for model in store.models()}
-    with store.mlflow() as client:
-        versions = all_pages(client.search_model_versions)
+    models, versions = store.listing()
+    aliases = {model.name: dict(model.aliases) for model in models}
     entries, held = [], {}
-    versions = [v for v in versions if "nephron.digest" in v.tags and v.name in aliases]
+    versions = [v for v in versions if v.name in aliases]
     passed = {
         (v.name, str(v.version))
         for v in versions

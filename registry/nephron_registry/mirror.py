@@ -14,6 +14,13 @@ from nephron_registry.registry import Registry
 FORMAT = 1  # of the last good table
 
 
+def seen_by_services(registry: Registry) -> list[Entry]:
+    """The versions in every last good table of the home folder."""
+    tables = registry.settings.home.glob("routes-*.json")
+    roles = (table.stem.removeprefix("routes-") for table in tables)
+    return [entry for role in roles for entry in Mirror(registry, role).last_good()]
+
+
 class Mirror:
     def __init__(self, registry: Registry, role: str) -> None:
         self._registry = registry

@@ -1,12 +1,12 @@
-"""Moving a champion forward, through the gate, and back."""
+"""Moving a champion forward, through the gate, back, and out of service."""
 
 from collections.abc import Collection
 
 from nephron.conformance import failures
 from nephron.errors import InvalidRequestError, UnusableVersionError
 from nephron.version import Model
-from nephron_registry import gate
-from nephron_registry.history import Event, predecessors
+from nephron_registry import gate, history
+from nephron_registry.history import RETIRED, Event, last_champion, predecessors
 from nephron_registry.listing import CHALLENGER, CHAMPION
 from nephron_registry.objections import FINAL, objections
 from nephron_registry.registry import Registry
@@ -39,7 +39,7 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
         if standing := [name for name in causes if name not in overrides]:
             raise _refusal(model, [f"{causes[name]} (--override {name})" for name in standing])
         overridden = [f"{name}: {cause[:_MAX_OBJECTION]}" for name, cause in causes.items()]
-        event = Event("promoted", model.number, model.version.digest, reason, overridden)
+        event = Event("promoted", model.number, model.version.digest, reason.strip(), overridden)
         registry.crown(model.name, event)
         if any(e.label == model.label and CHALLENGER in e.aliases for e in entries):
             registry.set_alias(model.name, CHALLENGER, None)
@@ -49,15 +49,29 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
 def roll_back(registry: Registry, name: str, reason: str) -> Event:
     _check_reason(reason)
     with registry.changing():
-        entries = {(e.number, e.digest): e for e in registry.entries() if e.name == name}
-        earlier = (entries.get((e.version, e.digest)) for e in predecessors(registry.history(name)))
+        entries = {e.digest: e for e in registry.entries() if e.name == name}
+        earlier = (entries.get(e.digest) for e in predecessors(registry.history(name)))
         if not (entry := next(filter(None, earlier), None)):
             raise InvalidRequestError(
                 "no_predecessor", f"{name} has no earlier champion to return to"
             )
         registry.fetch(entry).load()
-        event = Event("rolled back", entry.number, entry.digest, reason)
+        event = Event("rolled back", entry.number, entry.digest, reason.strip())
         registry.crown(name, event)
+    return event
+
+
+def retire(registry: Registry, name: str, reason: str) -> Event:
+    """Leaves a model with no champion on purpose, so that it does not count as lost."""
+    _check_reason(reason)
+    with registry.changing():
+        if not last_champion(registry.history(name)):
+            raise InvalidRequestError("no_champion", f"{name} has no champion to retire")
+        # First, or a service could take the missing alias for a loss.
+        history.record(registry.store, name, event := Event(RETIRED, "", "", reason.strip()))
+        with registry.store.mlflow() as client:
+            if any(CHAMPION in model.aliases for model in registry.store.models([name])):
+                client.delete_registered_model_alias(name, CHAMPION)
     return event
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -12,13 +12,13 @@ from nephron.errors import (
     InvalidRequestError,
     NephronError,
     NotFoundError,
-    UnavailableError,
     UnusableVersionError,
 )
 from nephron.plugin import find_plugin
 from nephron.settings import Settings
 from nephron.version import Evidence, Version, bundled_versions
-from nephron_registry import history
+from nephron_registry import history, text
+from nephron_registry.failures import FAILURES
 from nephron_registry.history import Event
 from nephron_registry.listing import CHAMPION, GATE, RESEARCH, Entry, list_entries, seal
 from nephron_registry.store import FORMAT, VERSIONS, Store, all_pages
@@ -29,14 +29,21 @@ VERSION_FILE = "model/artifacts/version.json"  # in its run
 
 _TRUSTED = (Evidence.PUBLISHED, Evidence.REFIT)  # as a champion, if bundled
 _SEEN = "nephron.bundled."
-_PENDING = "nephron.pending"  # an event that is being carried out, in case that is cut off
+PENDING = "nephron.pending"  # an event that is being carried out, in case that is cut off
 _NAME = re.compile(r"[a-z][a-z0-9._-]{0,63}")
+_ALIAS = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         message = "a name is a lower-case letter, then up to 63 of those, digits, '.', '_' and '-'"
         raise InvalidRequestError("bad_name", message, "name")
+
+
+def last_number(name: str, labels: Iterable[str]) -> int:
+    """The highest N among the labels that read NAME@N, or 0."""
+    found = (re.fullmatch(rf"{re.escape(name)}@(\d+)", label) for label in labels)
+    return max((int(label[1]) for label in found if label), default=0)
 
 
 def _seen_tag(digest: str) -> str:
@@ -72,8 +79,7 @@ class Registry:
     def fetch(self, entry: Entry) -> Version:
         with self.store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
             run = client.get_model_version(entry.name, entry.number).run_id or ""
-            path = client.download_artifacts(run, VERSION_FILE, folder)
-            version = Version.read(Path(path))
+            version = Version.read(self.store.get(run, VERSION_FILE, folder))
         if version.digest != entry.digest:
             raise UnusableVersionError("corrupt_version", "its file is not the one registered")
         return version
@@ -84,12 +90,20 @@ class Registry:
         if version.evidence is Evidence.PUBLISHED and (name, version) not in bundled_versions():
             message = "only a version that an installed plugin bundles can be 'published'"
             raise InvalidRequestError("bad_evidence", message, "evidence")
+        if re.search(r"[\ud800-\udfff]", version.provenance):  # gRPC could not list the version
+            message = "the provenance holds bytes that are not UTF-8; check --origin and file names"
+            raise InvalidRequestError("bad_text", message, "provenance")
         version.check()
         return self._add(name, version)
 
     def set_alias(self, name: str, alias: str, number: str | None) -> None:
         """Moves any alias but `champion`, or removes it."""
-        check_name(alias)
+        if not _ALIAS.fullmatch(alias):
+            message = (
+                "an alias is a lower-case letter, then up to 63 of those, digits, '_' and '-'; "
+                "MLflow takes no '.' in one"
+            )
+            raise InvalidRequestError("bad_name", message, "alias")
         if alias == CHAMPION or re.fullmatch(r"latest|v\d+", alias):
             message = (
                 "champion is set by promotion, and MLflow reserves 'latest' and the like of 'v2'"
@@ -109,13 +123,13 @@ class Registry:
             client.set_model_version_tag(
                 name, event.version, GATE, seal(name, event.version, event.digest)
             )
-            client.set_registered_model_tag(name, _PENDING, event.to_json())
+            client.set_registered_model_tag(name, PENDING, event.to_json())
             self.store.lease.confirm()
             client.set_registered_model_alias(name, CHAMPION, event.version)
             # It is the champion now, so no failure may say otherwise. The tag holds the event.
             with suppress(NephronError), self.store.mlflow():
                 history.record(self.store, name, event)
-                client.delete_registered_model_tag(name, _PENDING)
+                client.delete_registered_model_tag(name, PENDING)
 
     def history(self, name: str) -> list[Event]:
         self.notice_moves([name])
@@ -132,7 +146,7 @@ class Registry:
             with self.changing():
                 for name, live in self._moves(names).items():
                     self._record_move(name, *live)
-        except UnavailableError:
+        except FAILURES:
             if self._moves(names):  # otherwise a reader saw a promotion that has since finished
                 raise
 
@@ -147,15 +161,15 @@ class Registry:
 
     def _record_move(self, name: str, number: str, digest: str) -> None:
         event = Event(history.MOVED, number, digest, "noticed at this time", who="unknown")
-        tags = {model.name: model.tags for model in self.store.models()}.get(name, {})
-        if _PENDING in tags:
-            pending = Event.from_json(tags[_PENDING])
+        tags = {model.name: model.tags for model in self.store.models([name])}.get(name, {})
+        if PENDING in tags:
+            pending = Event.from_json(tags[PENDING])
             if pending.version == number and pending not in history.events(self.store)[name]:
                 event = pending
         history.record(self.store, name, event)
-        if _PENDING in tags:  # only now, or a failure in between would lose who and why
+        if PENDING in tags:  # only now, or a failure in between would lose who and why
             with self.store.mlflow() as client:
-                client.delete_registered_model_tag(name, _PENDING)
+                client.delete_registered_model_tag(name, PENDING)
 
     def register_bundled(self) -> None:
         """Registers each bundled version once. What a site deleted or moved stays so."""
@@ -165,8 +179,9 @@ class Registry:
 
         with self.changing(), self.store.mlflow() as client:
             mark_superseded(self.store)  # here, as an upgrade always brings new versions
-            models = {model.name: model for model in self.store.models()}
-            for name, version, seen in self._unseen():
+            unseen, past = self._unseen(), history.events(self.store)
+            models = {model.name: model for model in self.store.models({n for n, *_ in unseen})}
+            for name, version, seen in unseen:
                 tags = models[name].tags if name in models else {}
                 try:
                     number = self._add(name, version)
@@ -175,7 +190,8 @@ class Registry:
                     continue
                 is_thin = name in find_plugin(version.plugin).research
                 alias = CHAMPION if version.evidence in _TRUSTED and not is_thin else RESEARCH
-                taken = name in models and alias in models[name].aliases
+                # History outlasts a deleted model, whose champion may have been the site's own.
+                taken = past[name] or (name in models and alias in models[name].aliases)
                 if not taken and not any(tag.startswith(_SEEN) for tag in tags):
                     if alias == CHAMPION:
                         reason = f"shipped with plugin {version.plugin}"
@@ -195,8 +211,11 @@ class Registry:
         return [(name, v, seen) for name, v, seen in bundled if seen not in tags.get(name, ())]
 
     def _tags(self) -> dict[str, list[str]]:
-        store = self.store
-        return store.remembered("tags", lambda: {m.name: [*m.tags] for m in store.models()})
+        def ask() -> dict[str, list[str]]:
+            names = {v.name for v in self.store.versions()} | {n for n, _ in bundled_versions()}
+            return {model.name: [*model.tags] for model in self.store.models(names)}
+
+        return self.store.remembered("tags", ask)
 
     def _add(self, name: str, version: Version) -> str:
         from nephron_registry.pyfunc import save_pyfunc  # loads pandas, which serving does not need
@@ -207,9 +226,11 @@ class Registry:
             "nephron.plugin": version.plugin,
             "nephron.evidence": version.evidence.value,
         }
-        about = f"{version.evidence}: {spec.title}. {version.provenance}"
+        about = text.fit(
+            f"{version.evidence}: {spec.title}. {version.provenance}", text.DESCRIPTION
+        )
         with self.changing(), store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
-            is_new = name not in (model.name for model in store.models())
+            is_new = not store.models([name])
             for known in all_pages(client.search_model_versions, f"name = '{name}'"):
                 if known.tags.get("nephron.digest") == version.digest:
                     try:
@@ -223,13 +244,28 @@ class Registry:
                 store.put(run.info.run_id, folder, "model")
             with suppress(OSError):
                 store.keep_copy(version)
-            if is_new:
-                client.create_registered_model(name, description=spec.title)
-            # Last, and in one step with its tags, so that no reader sees it half made.
             source = f"{run.info.artifact_uri}/model"
+            if is_new:
+                client.create_registered_model(name, None, text.fit(spec.title, text.DESCRIPTION))
+                self._skip_used_numbers(name, source, run.info.run_id)
+            # Last, and in one step with its tags, so that no reader sees it half made.
             store.lease.confirm()
             created = client.create_model_version(
                 name, source, run.info.run_id, tags | {"nephron.format": FORMAT}, description=about
             )
             client.update_run(run.info.run_id, name=f"{name}@{created.version}")
         return str(created.version)
+
+    def _skip_used_numbers(self, name: str, source: str, run: str) -> None:
+        """Uses up the numbers that a deleted model of this name had, as MLflow would start again.
+
+        A caller that is pinned to NAME@1 would get another version's answers.
+        """
+        from mlflow.entities import ViewType
+
+        with self.store.mlflow() as client:
+            place, query = self.store.experiment(VERSIONS), f"run_name LIKE '{name}@%'"
+            runs = all_pages(client.search_runs, [place], query, ViewType.ALL)
+            for _ in range(last_number(name, (each.info.run_name or "" for each in runs))):
+                filler = client.create_model_version(name, source, run)
+                client.delete_model_version(name, filler.version)

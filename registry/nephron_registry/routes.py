@@ -1,6 +1,7 @@
 """One routing table: every way to name a version, and what it names."""
 
 import difflib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +9,8 @@ from nephron.description import describe
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
 from nephron.v1 import model_pb2
 from nephron.version import Model
-from nephron_registry.listing import CHALLENGER, Entry
+from nephron_registry.listing import CHALLENGER, CHAMPION, Entry
+from nephron_registry.losses import Loss
 from nephron_registry.upgrades import Upgrade
 
 Loaded = Model | NephronError  # a version, or why it cannot be served
@@ -19,6 +21,7 @@ class Routes:
     entries: list[Entry] = field(default_factory=list)
     by_reference: dict[str, Loaded] = field(default_factory=dict)
     upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
+    losses: dict[str, Loss] = field(default_factory=dict)  # by model
 
     @cached_property
     def challengers(self) -> dict[Model, Model]:
@@ -35,12 +38,19 @@ class Routes:
         entries: list[Entry],
         loaded: dict[str, Loaded],
         upgrades: dict[str, Upgrade] | None = None,
+        losses: dict[str, Loss] | None = None,
     ) -> "Routes":
         by_reference = {way: loaded[e.label] for e in entries for way in e.references}
-        return cls(entries, by_reference, upgrades or {})
+        return cls(entries, by_reference, upgrades or {}, losses or {})
+
+    def only(self, allows: Callable[[str], bool]) -> "Routes":
+        """A table of just the models whose names are allowed."""
+        entries = [entry for entry in self.entries if allows(entry.name)]
+        losses = {name: loss for name, loss in self.losses.items() if allows(name)}
+        return Routes.of(entries, self.by_reference, self.upgrades, losses)
 
     def resolve(self, reference: str) -> Model:
-        found = self.by_reference.get(reference) or _not_found(reference, self.entries)
+        found = self.by_reference.get(reference) or _not_found(reference, self.entries, self.losses)
         if isinstance(found, Model):
             return found
         raise error_for(found.status, found.reason, found.message, "model")
@@ -50,7 +60,19 @@ class Routes:
         return self._describe(next(e for e in self.entries if e.label == model.label))
 
     def describe_all(self) -> list[model_pb2.Model]:
-        return list(map(self._describe, self.entries))
+        """Every version, and then each lost champion that was deleted."""
+        deleted = [
+            model_pb2.Model(
+                name=name,
+                version=loss.champion.number,
+                digest=loss.champion.digest,
+                problem="deleted in MLflow",
+                lost_champion=loss.message,
+            )
+            for name, loss in self.losses.items()
+            if f"{name}@{loss.champion.digest}" not in self.by_reference
+        ]
+        return [*map(self._describe, self.entries), *deleted]
 
     def _describe(self, entry: Entry) -> model_pb2.Model:
         if isinstance(found := self.by_reference[entry.label], Model):
@@ -65,16 +87,20 @@ class Routes:
                 problem=found.message,
             )
         message.held_back = entry.held_back
+        if (loss := self.losses.get(entry.name)) and loss.champion.digest == entry.digest:
+            message.lost_champion = loss.message
         upgrade = self.upgrades.get(entry.label)
         if upgrade and isinstance(self.by_reference[f"{entry.name}@{upgrade.version}"], Model):
             message.newer_version, message.newer_changes = upgrade.version, upgrade.changes
         return message
 
 
-def _not_found(reference: str, entries: list[Entry]) -> NephronError:
-    name, at, _ = reference[:200].partition("@")
+def _not_found(reference: str, entries: list[Entry], losses: dict[str, Loss]) -> NephronError:
+    name, at, way = reference[:200].partition("@")
     if not name:
         return InvalidRequestError("missing_model", "model is required")
+    if (loss := losses.get(name)) and way in ("", CHAMPION, loss.champion.number):
+        return NotFoundError("unknown_version" if at else "no_champion", loss.message)
     if not (own := [entry for entry in entries if entry.name == name]):
         close = difflib.get_close_matches(name.casefold(), {entry.name for entry in entries})
         advice = f"did you mean {' or '.join(close)}?" if close else "see `nephron models`"

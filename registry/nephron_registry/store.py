@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,15 +16,18 @@ from urllib.parse import unquote, urlsplit
 from filelock import FileLock
 
 from nephron.atomic import flush, whole_file
-from nephron.errors import UnavailableError
+from nephron.errors import InvalidRequestError, UnavailableError
+from nephron.ports import is_loopback
 from nephron.settings import Settings
+from nephron_registry import text
+from nephron_registry.failures import RejectedError, failure, files_failure, without_credentials
 from nephron_registry.lease import CLAIM, WAIT_SECONDS, Lease
 from nephron_registry.memo import Memo
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
-    from mlflow.entities.model_registry import RegisteredModel
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
     from mlflow.store.entities import PagedList
 
     from nephron.version import Version
@@ -37,20 +40,30 @@ SEQUENCE = "nephron.sequence"  # a run's place in its experiment
 _ACCOUNT = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
 _INHERITED = tuple(os.environ.get(name, "") for name in _ACCOUNT)
 USER = "admin"  # at a server, if a password is set without one
+PASSWORD_FILE = "tracking_password"  # in the home folder, for its own server if none is set
 EXPERIMENTS = ("nephron", "nephron-history", "nephron-fingerprints")
 VERSIONS, HISTORY, FINGERPRINTS = EXPERIMENTS
 # While a registered model has this name, the registry is half made and is not read.
 RESTORING = "Nephron is restoring a backup"
+_SCHEMES = re.compile(r"(https?|sqlite|postgres|postgresql|mysql|mssql)(\+\w+)?://")
+_NAMES_AT_ONCE = 40  # in one search, whose URL must stay short
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
-        self.on_server = self.uri.startswith(("http", "databricks"))
+        if not _SCHEMES.match(self.uri):
+            message = (
+                "tracking_uri needs an MLflow server (https://...) or a database (postgresql://... "
+                "or sqlite:///...); Databricks, Unity Catalog and plain folders are not supported"
+            )
+            raise InvalidRequestError("bad_setting", message)
+        self.on_server = self.uri.startswith("http")
         self.lock = FileLock(settings.state("registry.lock"), WAIT_SECONDS)
         self.lease = Lease(self.mlflow, settings.state("registry.claim"))
         self.shown = without_credentials(self.uri)
+        self._names = set[str]()  # of the models that have been seen to hold Nephron's versions
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -74,7 +87,7 @@ class Store:
         """
         has_files = any(self.settings.state("artifacts").glob("**/version.json"))
         with self.mlflow() as client:
-            return has_files and not (self.all_models() or client.get_experiment_by_name(VERSIONS))
+            return has_files and not (client.get_experiment_by_name(VERSIONS) or self.all_models())
 
     def copy_of(self, digest: str) -> Path:
         """Where the home folder keeps a version, to be read without MLflow."""
@@ -117,10 +130,8 @@ class Store:
             self._log_in()
         try:
             yield self._client
-        except (MlflowException, SQLAlchemyError, OSError) as error:
-            cause = without_credentials(f"{self.uri}: {error}")
-            message = f"the registry failed at {cause[:300]}"
-            raise UnavailableError("registry_unavailable", message) from None
+        except (MlflowException, SQLAlchemyError, OSError, ImportError, UnicodeError) as error:
+            raise failure(self.shown, error) from None
 
     @contextmanager
     def run(self, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
@@ -131,15 +142,34 @@ class Store:
             with self.changing():
                 place, order = self.experiment(experiment), [f"tags.`{SEQUENCE}` DESC"]
                 last = client.search_runs([place], "", ViewType.ALL, 1, order)
+                if last and experiment != HISTORY:  # which has no files
+                    self._check_files_are_here(last[0])
                 number = 1 + max(map(sequence_of, last), default=0)
                 # Padded, as MLflow sorts tags as text.
                 own = {"nephron.format": RUN_FORMAT, SEQUENCE: f"{number:010}"}
-                run = client.create_run(place, run_name=name, tags=own | dict(tags))
+                own |= text.fit_tags(tags, text.RUN_TAG)
+                run = client.create_run(place, run_name=name, tags=own)
             yield run
             client.set_terminated(run.info.run_id)
 
-    def models(self) -> list[RegisteredModel]:
-        models = self.all_models()
+    def listing(self) -> tuple[list[RegisteredModel], list[ModelVersion]]:
+        """Nephron's models and versions. Other teams' in the same MLflow are not read."""
+        while True:
+            # Aliases first, so that none can point at a version that is not listed.
+            models, versions = self.models(names := self._names), self.versions()
+            self._names = {version.name for version in versions}
+            if self._names <= names:
+                return models, versions
+
+    def versions(self) -> list[ModelVersion]:
+        with self.mlflow() as client:
+            return all_pages(client.search_model_versions, "tags.`nephron.digest` LIKE '%'")
+
+    def models(self, names: Collection[str]) -> list[RegisteredModel]:
+        """The registered models that have these names. Fails if the registry is not whole."""
+        wanted, models = [RESTORING, *sorted(names)], []
+        for start in range(0, len(wanted), _NAMES_AT_ONCE):
+            models += self._named(wanted[start : start + _NAMES_AT_ONCE])
         if any(model.name == RESTORING for model in models):
             message = (
                 "a restore is under way; if it was cut off, or the database was lost, "
@@ -161,6 +191,17 @@ class Store:
             models = all_pages(partial(client.search_registered_models, max_results=1000))
         return [model for model in models if not model.name.startswith(CLAIM)]
 
+    def _named(self, names: list[str]) -> list[RegisteredModel]:
+        if not re.search(r"""['"`\\]""", "".join(names)):  # a filter cannot escape these
+            with suppress(RejectedError), self.mlflow() as client:  # an older server has no IN
+                query = f"""name IN ('{"', '".join(names)}')"""
+                return all_pages(client.search_registered_models, query)
+        found = []
+        for name in names:
+            with suppress(RejectedError), self.mlflow() as client:  # there is no such model
+                found.append(client.get_registered_model(name))
+        return found
+
     def runs(self, experiment: str, tag: str = "", value: str = "") -> list[Run]:
         """In the order that they were made. Those of format 1 come first, by their times.
 
@@ -176,15 +217,22 @@ class Store:
             return sorted(runs, key=lambda run: (sequence_of(run), run.info.start_time))
 
     def read_json(self, run: Run, artifact: str) -> Any:
-        with self.mlflow() as client, tempfile.TemporaryDirectory() as folder:
-            path = client.download_artifacts(run.info.run_id, artifact, folder)
-            return json.loads(Path(path).read_bytes())
+        with tempfile.TemporaryDirectory() as folder:
+            return json.loads(self.get(run.info.run_id, artifact, folder).read_bytes())
+
+    def get(self, run: str, path: str, folder: Path | str) -> Path:
+        """Copies one of a run's files into a folder, or all of them if `path` is empty."""
+        with self._transfer(run) as (client, _):
+            if path or client.list_artifacts(run):
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                client.download_artifacts(run, path, str(folder))
+        return Path(folder, path)
 
     def put(self, run: str, folder: Path | str, path: str | None = None) -> None:
         """Adds a folder's files to a run. MLflow alone would leave them to a power cut."""
-        with self.mlflow() as client:
+        with self._transfer(run) as (client, location):
             client.log_artifacts(run, str(folder), path)
-            if (place := urlsplit(client.get_run(run).info.artifact_uri)).scheme == "file":
+            if (place := urlsplit(location)).scheme == "file":
                 for written in Path(unquote(place.path)).rglob("*"):
                     flush(written)
 
@@ -208,11 +256,40 @@ class Store:
             self.create_database()
             return connect(self.uri)
 
+    def _check_files_are_here(self, run: Run) -> None:
+        """Fails if the next run's files would go to a path that others do not read.
+
+        MLflow records absolute paths, which mislead after a move, and on another machine.
+        """
+        place, own = urlsplit(run.info.artifact_uri), self.settings.state("artifacts")
+        if place.scheme not in ("file", "") or run.info.status != "FINISHED":
+            return
+        folder = Path(unquote(place.path)).parents[1].resolve()  # of FOLDER/RUN/artifacts
+        if folder != own.resolve() and ((own / run.info.run_id).exists() or not folder.exists()):
+            message = (
+                f"the registry keeps its files in {folder}, but has been moved or is on another "
+                "machine; run `nephron backup` where that folder exists, then `nephron restore`"
+            )
+            raise UnavailableError("registry_moved", message)
+
+    @contextmanager
+    def _transfer(self, run: str) -> Iterator[tuple[MlflowClient, str]]:
+        """Yields the client, and where the run's files are."""
+        with self.mlflow() as client:
+            location = client.get_run(run).info.artifact_uri
+            try:
+                yield client, location
+            except Exception as error:  # each store's library raises its own kinds
+                raise files_failure(location, error) from None
+
     def _log_in(self) -> None:
         """MLflow reads these at each request. In the URI, the password would be printed."""
         settings, account = self.settings, _INHERITED
         if password := settings.tracking_password:
             account = (settings.tracking_user or USER, password.get_secret_value())
+        elif is_loopback(self.uri) and not (any(account) or os.getenv("MLFLOW_TRACKING_TOKEN")):
+            with suppress(OSError):
+                account = (USER, settings.state(PASSWORD_FILE).read_text().strip())
         os.environ.update(zip(_ACCOUNT, account, strict=True))
         if settings.tls_ca and self.uri.startswith("https"):
             os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"] = str(settings.tls_ca)
@@ -221,10 +298,6 @@ class Store:
 def sequence_of(run: Run) -> int:
     """A run's place in its experiment, from 1. It is 0 for a run of format 1."""
     return int(run.data.tags.get(SEQUENCE, 0))
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"//[^/\s]*@", "//", text)
 
 
 def all_pages(search: Callable[..., PagedList[T]], *arguments: Any) -> list[T]:

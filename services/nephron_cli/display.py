@@ -47,7 +47,13 @@ def show_models(models: Sequence[model_pb2.Model]) -> None:
     console().print(grid(("model", "version", "aliases", "evidence", "title"), rows))
     for model in (m for m in models if m.held_back):
         console().print(f"{model.name}@{model.version} is held back: {model.held_back}")
+    show_losses(model.lost_champion for model in models)
     show_upgrades(models)
+
+
+def show_losses(messages: Iterable[str]) -> None:
+    for message in filter(None, messages):
+        console().print(f"\n{_shown(message)}", style="bold", soft_wrap=True)
 
 
 def show_upgrades(models: Sequence[model_pb2.Model]) -> None:

@@ -63,9 +63,9 @@ def run_services(settings: Settings, on_ready: Callable[[str], None]) -> None:
         processes.revive()
 
 
-def run_ui(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+def run_ui(settings: Settings, port: int, read_only: bool, on_ready: Callable[[str], None]) -> None:
     with _launcher(settings) as launcher:
-        url = launcher.start_mlflow(port)["tracking_uri"]
+        url = launcher.start_mlflow(port, read_only)["tracking_uri"]
         on_ready(url)
         if url != settings.tracking_uri:
             launcher.processes.revive()
@@ -145,10 +145,10 @@ class _Launcher:
         click.echo(f"Redis on {_LOOPBACK}:{port}")
         return f"redis://:{password}@{_LOOPBACK}:{port}"
 
-    def start_mlflow(self, port: int = 0) -> dict[str, Any]:
+    def start_mlflow(self, port: int = 0, read_only: bool = False) -> dict[str, Any]:
         """Returns, once it answers, the settings that reach it."""
         settings = self._settings
-        if settings.tracking_uri.startswith(("http", "databricks")):
+        if settings.tracking_uri.startswith("http"):
             return {"tracking_uri": settings.tracking_uri}
         account, advice = {"tracking_password": settings.tracking_password}, ""
         if self._is_protected and not settings.tracking_password:
@@ -156,7 +156,8 @@ class _Launcher:
             account["tracking_password"] = SecretStr(secret_in(path))
             advice = f" (log in as {user}, with the password in {path})"
         own, port = self.backend | account, free_port(_LOOPBACK, port)
-        self.processes.wait_until_ready(self.serve("MLflow", ["registry"], own, MLFLOW_PROBE, port))
+        command = ["registry", "--beside-commands", *(["--read-only"] if read_only else [])]
+        self.processes.wait_until_ready(self.serve("MLflow", command, own, MLFLOW_PROBE, port))
         click.echo(f"MLflow on http://{_LOOPBACK}:{port}{advice}")
         return {"tracking_uri": f"http://{_LOOPBACK}:{port}", **account}
 

@@ -20,20 +20,34 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nephron.atomic import flush
-from nephron.errors import InvalidRequestError, UnavailableError
+from nephron.errors import InvalidRequestError
 from nephron.ports import is_loopback, listen
 from nephron.settings import Settings
-from nephron_cli.mlflow_accounts import READER, server_secret, with_accounts
+from nephron.site_secrets import secret_in
+from nephron_cli.mlflow_accounts import READER, with_accounts
+from nephron_cli.mlflow_guard import guarded
 from nephron_registry import Registry
-from nephron_registry.store import RESTORING, VERSIONS, Store
+from nephron_registry.connecting import database_url
+from nephron_registry.failures import FAILURES
+from nephron_registry.store import PASSWORD_FILE, RESTORING, VERSIONS, Store
 
 log = logging.getLogger(__name__)
 
 _PROXIED = "mlflow-artifacts:/"
 
 
-def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
-    """`tracking_uri` names the database."""
+def serve(
+    settings: Settings,
+    port: int,
+    on_ready: Callable[[str], None],
+    *,
+    read_only: bool = False,
+    beside_commands: bool = False,
+) -> None:
+    """Serves the database that `tracking_uri` names.
+
+    `beside_commands` says that commands on this machine also open that database themselves.
+    """
     if not settings.backend_tls:  # the certificate is then the gateway's alone
         settings = settings.model_copy(update={"tls_cert": None, "tls_key": None})
     check_settings(settings)
@@ -42,15 +56,19 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
     listener.close()  # an open port says that the registry is complete
 
     registry = Registry(settings)
-    if is_loopback(settings.host) and registry.store.uri.startswith("sqlite"):
-        # Commands also open this database themselves, so its files keep their paths.
-        registry.register_bundled()  # creates the database under a lock, which MLflow would not
-        app = _application(settings, registry.store.uri, settings.state("artifacts").as_uri())
+    database, artifacts = database_url(registry.store.uri), settings.state("artifacts")
+    # Without accounts anyone here may read, and only this home's owner may write.
+    password = "" if settings.tracking_password else secret_in(settings.state(PASSWORD_FILE))
+    if is_loopback(settings.host) and _keeps_paths(registry.store, beside_commands):
+        registry.register_bundled()
+        app = _application(settings, database, artifacts.as_uri())
     else:
-        app = _application(settings, _with_driver(registry.store.uri), _PROXIED)
-        app.middleware("http")(partial(_flush_upload, settings.state("artifacts")))
-        _register_bundled(app, settings)
+        refuse_local_files(registry.store)
+        app = _application(settings, database, _PROXIED)
+        app.middleware("http")(partial(_flush_upload, artifacts))
+        _register_bundled(guarded(app, write_password=password), settings)
 
+    app = guarded(app, read_only=read_only, write_password=password)
     server = _server(app, ssl_certfile=settings.tls_cert, ssl_keyfile=settings.tls_key)
     server.config.load()  # a bad certificate fails here
     listener = listen(settings.host, port)
@@ -60,7 +78,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
 
 def check_settings(settings: Settings) -> None:
     password = settings.tracking_password
-    if settings.tracking_uri.startswith(("http", "databricks")):
+    if settings.tracking_uri.startswith("http"):
         message = "for the registry's own server, tracking_uri names a database or is unset"
     elif password and len(password) < 12:
         message = "tracking_password needs 12 or more characters"
@@ -76,10 +94,18 @@ def check_settings(settings: Settings) -> None:
     raise InvalidRequestError("bad_setting", message)
 
 
-def _with_driver(database: str) -> str:
-    if password := server_secret("postgres_password"):
-        os.environ["PGPASSWORD"] = password  # not in the URI, which errors quote
-    return database.replace("postgresql://", "postgresql+psycopg2://", 1)
+def _keeps_paths(store: Store, beside_commands: bool) -> bool:
+    """Whether files are recorded by path, as commands that open the database need, or served."""
+    if location := _files_location(store):
+        return not location.startswith(_PROXIED)
+    return beside_commands or store.uri.startswith("sqlite")
+
+
+def _files_location(store: Store) -> str:
+    """Where the versions' files are. Empty in a new registry."""
+    with store.mlflow() as client:
+        found = client.get_experiment_by_name(VERSIONS)
+    return found.artifact_location if found else ""
 
 
 def _application(settings: Settings, database: str, artifact_root: str) -> Any:
@@ -100,8 +126,6 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
     from mlflow.server import fastapi_app, handlers
 
     handlers.initialize_backend_stores(database, database, artifact_root)
-    if artifact_root == _PROXIED:
-        refuse_local_files(handlers._get_tracking_store())
     if settings.tracking_password:
         return with_accounts(settings, database, settings.tracking_password.get_secret_value())
     return fastapi_app.create_fastapi_app()
@@ -121,10 +145,9 @@ def _allow_names(certificate: Path) -> None:
     os.environ.setdefault("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", origins)
 
 
-def refuse_local_files(store: Any) -> None:
+def refuse_local_files(store: Store) -> None:
     """A client on another machine would write a version's file to that path on its own disk."""
-    found = store.get_experiment_by_name(VERSIONS)
-    if found and found.artifact_location.startswith(("file:", "/")):
+    if _files_location(store).startswith(("file:", "/")):
         message = (
             "this registry keeps its files by local path, so other machines cannot use it; "
             "start a new one, and copy this into it with `nephron backup` and `nephron restore`"
@@ -154,7 +177,7 @@ def _register_bundled(app: Any, settings: Settings) -> None:
         registry = Registry(settings.model_copy(update={"tracking_uri": url}))
         _bar_if_lost(registry.store)
         registry.register_bundled()
-    except UnavailableError as error:  # a restore that was cut off needs this server to finish
+    except FAILURES as error:  # a restore that was cut off needs this server to finish
         log.error("the bundled models were not registered, as %s", error)
     finally:
         server.should_exit = True

@@ -16,11 +16,12 @@ from nephron.errors import DeadlineError, NephronError
 from nephron.settings import Settings
 from nephron.tls import backend_access, redis_trust
 from nephron.v1.model_pb2 import Model
-from nephron_cli.display import console, grid, show_upgrades
+from nephron_cli.display import console, grid, show_losses, show_upgrades
 from nephron_cli.processes import GRPC_PROBE, fault_at
 from nephron_cli.running import running_places
 from nephron_registry import Registry
-from nephron_registry.store import without_credentials
+from nephron_registry.failures import without_credentials
+from nephron_registry.losses import losses
 from nephron_registry.upgrades import upgrades
 
 _SECONDS = 3
@@ -48,10 +49,14 @@ def _show(settings: Settings, placed: Settings) -> bool:
     ]
     console().print(grid(("part", "at", "health"), rows))
     is_well = _show_live(models) and not any(faults)
-    if not models and any((part, health) == ("registry", "ok") for part, _, health in rows):
-        models = _superseded(Registry(settings))
+    lost = {model.name: model.lost_champion for model in models if model.lost_champion}
+    if any((part, health) == ("registry", "ok") for part, _, health in rows):
+        registry = Registry(settings)  # as the gateway may be down, or not have polled yet
+        lost |= {name: loss.message for name, loss in losses(registry, registry.entries()).items()}
+        models = models or _superseded(registry)
+    show_losses(lost.values())
     show_upgrades(models)
-    return is_well
+    return is_well and not lost
 
 
 def _others(given: Settings, placed: Settings) -> Iterator[tuple[str, str, Callable[[], str]]]:
@@ -88,9 +93,9 @@ def _ask_gateway(client: Client, models: list[Model]) -> str:
 
 
 def _read_registry(settings: Settings) -> str:
-    if (registry := Registry(settings)).store.lacks_database:
-        return "has no database"
     try:
+        if (registry := Registry(settings)).store.lacks_database:
+            return "has no database"
         registry.entries()
     except NephronError as error:
         return str(error)

@@ -60,8 +60,7 @@ class Caller:
         if self.grant is _EVERYTHING:
             return routes
         if routes is not self._all:
-            entries = [entry for entry in routes.entries if self.grant.allows(entry.name)]
-            self._all, self._own = routes, Routes.of(entries, routes.by_reference, routes.upgrades)
+            self._all, self._own = routes, routes.only(self.grant.allows)
         return self._own
 
     def check_model(self, reference: str) -> None:

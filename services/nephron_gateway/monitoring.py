@@ -38,6 +38,9 @@ class Monitor(Collector):
                 problems[entry.name, entry.number] = 1
         yield family("model_info", "In service", live, ["model", "version", "alias", "digest"])
         yield family("model_problems", "Unusable or held back", problems, ["model", "version"])
+        lost: dict[tuple[str, ...], float] = {(e.name,): 0 for e in routes.entries}
+        lost |= {(name,): 1 for name in routes.losses}
+        yield family("champion_lost", "Whether it was deleted in MLflow", lost, ["model"])
         yield family("certificate_expiry_timestamp_seconds", "Of tls_cert", self._expiry)
         staleness = time.time() - self._catalog.refreshed_at
         yield family("registry_staleness_seconds", "Since it was last read", {(): staleness})

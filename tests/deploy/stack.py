@@ -44,6 +44,17 @@ def _port_of(service):
     return re.search(r"(?:port|-p) (\d+)", " ".join(service["command"]))[1]
 
 
+def postgres_programs(folder):
+    """Where PostgreSQL is, for the user that it runs as. For root, it is installed in `folder`."""
+    programs = ROOT / ".tools" / "postgresql"
+    if os.getuid():
+        return programs
+    # The checkout may be in root's own folder, and a copy would still read from there.
+    records = map(rattler.PrefixRecord.from_path, programs.glob("conda-meta/*.json"))
+    asyncio.run(rattler.install(list(records), folder / "programs", show_progress=False))
+    return folder / "programs"
+
+
 class Stack:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="nephron-"))
@@ -139,12 +150,8 @@ class Stack:
 
     def _create_database(self):
         """What the entry point of PostgreSQL's image does with these variables."""
-        home, self._postgres = self.folder / "postgres", ROOT / ".tools" / "postgresql"
+        self._postgres = postgres_programs(home := self.folder / "postgres")
         if os.getuid() == 0:
-            # The checkout may be in root's own folder, and a copy would still read from there.
-            records = map(rattler.PrefixRecord.from_path, self._postgres.glob("conda-meta/*.json"))
-            self._postgres = home / "programs"
-            asyncio.run(rattler.install(list(records), self._postgres, show_progress=False))
             for path in (home, home / "secrets", *(home / "secrets").iterdir()):
                 os.chown(path, NOBODY, NOBODY)
         given = self.services["postgres"]["environment"]

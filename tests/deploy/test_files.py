@@ -14,7 +14,7 @@ from nephron.errors import InvalidRequestError
 from nephron.settings import Settings
 from nephron_cli.mlflow_server import check_settings, refuse_local_files
 from tests.deploy.stack import compose_config
-from tests.support import BIN, ROOT, mlflow_of
+from tests.support import BIN, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_the_registry_refuses_unsafe_settings(settings, advice):
 
 def test_a_registry_that_began_on_one_machine_is_not_served_to_others(registry):
     with pytest.raises(InvalidRequestError, match="nephron backup"):
-        refuse_local_files(mlflow_of(registry))
+        refuse_local_files(registry.store)
 
 
 def test_only_dns_leaves_the_namespace_and_it_may_go_to_a_cache_on_the_node(cluster):

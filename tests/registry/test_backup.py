@@ -140,3 +140,34 @@ def test_a_server_with_files_and_no_database_waits_for_a_restore(backup, tmp_pat
         Catalog(client, "test").refresh()
     restore(client, backup[0], replace=True)
     assert listing(client) == LISTING
+
+
+def test_a_restore_names_a_champion_that_it_changes(backup, tmp_path):
+    restore(registry := open_registry(tmp_path), backup[0])
+    promotion.roll_back(registry, "m", "after the backup")
+    assert restoring.restore(registry.store, backup[0], True, print).changes == [
+        "the champion of m was m@1, and is now the backup's: m@3"
+    ]
+
+
+def test_a_number_that_a_service_has_seen_is_not_given_out_again(backup, tmp_path):
+    restore(registry := open_registry(tmp_path), backup[0])
+    assert registry.register("m", toy(5)) == "5"
+    Catalog(registry, "gateway").refresh()
+    (tmp_path / "mlflow.db").unlink()
+    restore(registry := open_registry(tmp_path), backup[0])
+    assert registry.register("m", toy(6)) == "6"
+
+
+def test_a_copied_home_writes_no_file_to_the_old_one(tmp_path):
+    for scale in (1, 2):
+        crown(open_registry(tmp_path / "old"), "m", toy(scale))
+    copy = open_registry(shutil.copytree(tmp_path / "old", tmp_path / "copy"))
+    with pytest.raises(UnavailableError, match="has been moved"):
+        copy.register("m", toy(3))
+    assert promotion.roll_back(copy, "m", "which needs no new file").version == "1"
+    back_up(copy.store, tmp_path / "backup.zip")
+    restore(copy, tmp_path / "backup.zip", replace=True)
+    shutil.rmtree(tmp_path / "old")
+    assert copy.register("m", toy(3)) == "3"
+    assert [*map(copy.fetch, copy.entries())] == [toy(1), toy(2), toy(3)]

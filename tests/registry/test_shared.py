@@ -107,7 +107,7 @@ def writers(site, server, tmp_path_factory):
     }
     with ExitStack() as stack:
         started = [stack.enter_context(Writer(home, **own)) for home, own in homes.items()]
-        assert at_once(started, "bool(registry.store.models())") == ["True"] * 3
+        assert at_once(started, "bool(registry.store.versions())") == ["True"] * 3
         at_once(started, "setattr(lease, 'SECONDS', 30)")  # as a busy machine may stall them
         yield started
 

@@ -10,6 +10,7 @@ from nephron.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_registry import history as history_module
 from nephron_registry.history import live_during
+from nephron_registry.promotion import retire
 from nephron_registry.workflow import Workflow
 from tests.cohorts import MGFR, gfr_cohort, gfr_frame, risk_frame
 from tests.support import BIN, WOMAN, environment, eventually, mlflow_of, toy
@@ -181,10 +182,12 @@ def test_a_copy_or_a_reused_number_has_not_passed_the_gate(workflow, name, train
     mlflow = mlflow_of(workflow.registry)
     mlflow.copy_model_version(f"models:/{name}/1", f"{name}-copy")
     mlflow.delete_registered_model(name)
-    train(gfr_cohort(600, 27), holdout=0)
+    mlflow.copy_model_version(f"models:/{name}-copy/1", name)
+    mlflow.set_model_version_tag(name, "1", "nephron.digest", toy(1).digest)
     for model in (name, f"{name}-copy"):
         mlflow.set_registered_model_alias(model, "champion", "1")
         assert champion(workflow, model) is None
+    retire(workflow.registry, name, "other tests share this registry")
 
 
 def test_history_outlasts_a_cut_off_promotion_and_deletions(workflow, name, train, monkeypatch):

@@ -52,6 +52,8 @@ def restore(file: Path, replace: bool) -> None:
 
 def _report(contents: "Contents", outcome: str, lacks_secret: bool) -> None:
     click.echo(f"{contents.versions} versions of {contents.models} models {outcome}")
+    for change in contents.changes:
+        click.echo(change)
     if lacks_secret:
         click.echo("site_secret is a setting, so it is not in the backup; keep it too")
     if contents.damaged:

@@ -48,6 +48,18 @@ def rollback(model: str, reason: str) -> None:
 
 @click.command()
 @click.argument("model")
+@click.option("--reason", default="", help="Why; kept in the history.")
+def retire(model: str, reason: str) -> None:
+    """Leave a model with no champion, on purpose. `rollback` undoes it."""
+    registry = arguments.open_registry()
+    from nephron_registry import promotion
+
+    promotion.retire(registry, model, reason)
+    click.echo(f"{model} is retired, and has no champion")
+
+
+@click.command()
+@click.argument("model")
 @click.option(
     "--at", metavar="DATE", help="Only what was live then: 2027-01-31, or 2027-01-31T14:00."
 )

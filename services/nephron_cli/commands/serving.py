@@ -85,24 +85,39 @@ def labfeed(port: int, config: str | None, server: str | None) -> None:
 
 @serve.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
-def registry(port: int) -> None:
+@click.option("--read-only", is_flag=True, help="Refuse every change, whoever asks.")
+@click.option("--beside-commands", is_flag=True, hidden=True)
+def registry(port: int, read_only: bool, beside_commands: bool) -> None:
     """The MLflow server, on the database that tracking_uri names."""
     settings = load_settings()
     from nephron_cli.mlflow_server import serve
 
-    serve(settings, port, _announce)
+    serve(settings, port, _announce, read_only=read_only, beside_commands=beside_commands)
 
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
-def ui(port: int, no_browser: bool) -> None:
+@click.option("--writable", is_flag=True, help="Allow changes, after logging in.")
+def ui(port: int, no_browser: bool, writable: bool) -> None:
     """Open MLflow's pages on the registry: versions, evidence, reports and history."""
+    from pydantic import SecretStr
+
+    from nephron.site_secrets import secret_in
     from nephron_cli.launcher import run_ui
+    from nephron_registry.store import PASSWORD_FILE, USER, Store
+
+    settings = load_settings()
+    if Store(settings).on_server:
+        click.echo("that server's own accounts decide who may make changes")
+    elif writable and not settings.tracking_password:
+        path = settings.state(PASSWORD_FILE)
+        settings = settings.model_copy(update={"tracking_password": SecretStr(secret_in(path))})
+        click.echo(f"log in as {settings.tracking_user or USER}, with the password in {path}")
 
     def show(url: str) -> None:
         _announce(f"{url}/#/models")
         if not no_browser:
             webbrowser.open(f"{url}/#/models")
 
-    run_ui(load_settings(), port, show)
+    run_ui(settings, port, not writable, show)
