@@ -12,6 +12,7 @@ from nephron.v1 import model_pb2
 
 # Albumin or protein over creatinine. Unlike the others, these have no like test in blood.
 URINE_RATIOS = frozenset({*q.ACR.loinc, *q.PCR.loinc})
+RATIO_NAMES = (q.ACR.name, q.PCR.name)
 URINE_LOINC = URINE_RATIOS | {
     *("2161-8", "14683-7", "2162-6"),  # creatinine
     *("14957-5", "1754-1", "2888-6", "2889-4"),  # albumin and protein

@@ -60,6 +60,8 @@ def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[S
                         reports[id(own)].append(report)
             elif "resourceType" not in entry.resource and not entry.is_deletion:
                 faults["an entry holds no resource"] += 1
+            elif not re.fullmatch("[A-Z][a-z][A-Za-z]+", entry.kind):
+                faults["a resourceType is misspelt"] += 1
         except ValidationError as error:
             what = "an Observation" if entry.kind == "Observation" else "a DiagnosticReport"
             faults[f"{what}, or what it refers to, has no valid {error.errors()[0]['loc'][0]}"] += 1

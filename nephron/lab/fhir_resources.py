@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 LOINC_URL = "http://loinc.org"
@@ -19,7 +19,7 @@ _VERSION = re.compile(r"/_history/[^/]+$")
 class _Element(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow", coerce_numbers_to_str=True)
 
-    modifier_extension: list[Any] = []
+    modifier_extension: list[Any] = Field(default_factory=list)
 
 
 class Coding(_Element):
@@ -29,7 +29,7 @@ class Coding(_Element):
 
 
 class Concept(_Element):
-    coding: list[Coding] = []
+    coding: list[Coding] = Field(default_factory=list)
     text: str = ""
 
     def words(self) -> list[str]:
@@ -44,7 +44,7 @@ class BusinessId(_Element):
 
 class Reference(_Element):
     reference: str = ""
-    identifier: BusinessId = BusinessId()
+    identifier: BusinessId = Field(default_factory=BusinessId)
     display: str = ""
 
 
@@ -63,25 +63,25 @@ class Period(_Element):
 
 class Measurement(_Element):
     code: Concept
-    value_quantity: Quantity = Quantity()
+    value_quantity: Quantity = Field(default_factory=Quantity)
     value_string: str = ""
     data_absent_reason: Concept | None = None
-    interpretation: list[Concept] = []
+    interpretation: list[Concept] = Field(default_factory=list)
 
 
 class Meta(_Element):
     last_updated: str = ""
-    security: list[Coding] = []
-    tag: list[Coding] = []
+    security: list[Coding] = Field(default_factory=list)
+    tag: list[Coding] = Field(default_factory=list)
 
 
 class Extension(_Element):
     url: str = ""
     value_code: str = ""
-    value_coding: Coding = Coding()
-    value_codeable_concept: Concept = Concept()
-    value_period: Period = Period()
-    extension: list["Extension"] = []
+    value_coding: Coding = Field(default_factory=Coding)
+    value_codeable_concept: Concept = Field(default_factory=Concept)
+    value_period: Period = Field(default_factory=Period)
+    extension: list["Extension"] = Field(default_factory=list)
 
     def words(self) -> list[str]:
         """Its value's codes and words, or those of its part that is named `value`."""
@@ -94,9 +94,9 @@ class Extension(_Element):
 
 
 class Resource(_Element):
-    meta: Meta = Meta()
+    meta: Meta = Field(default_factory=Meta)
     implicit_rules: str = ""
-    extension: list[Extension] = []
+    extension: list[Extension] = Field(default_factory=list)
     status: str = ""
 
 
@@ -105,37 +105,37 @@ class Annotation(_Element):
 
 
 class Observation(Measurement, Resource):
-    note: list[Annotation] = []
-    subject: Reference = Reference()
-    specimen: Reference = Reference()
-    focus: list[Any] = []
+    note: list[Annotation] = Field(default_factory=list)
+    subject: Reference = Field(default_factory=Reference)
+    specimen: Reference = Field(default_factory=Reference)
+    focus: list[Any] = Field(default_factory=list)
     effective_date_time: str = ""
     effective_instant: str = ""
-    effective_period: Period = Period()
+    effective_period: Period = Field(default_factory=Period)
     issued: str = ""
-    component: list[Measurement] = []
+    component: list[Measurement] = Field(default_factory=list)
 
 
 class Person(Resource):
-    identifier: list[BusinessId] = []
+    identifier: list[BusinessId] = Field(default_factory=list)
     gender: str = ""
     birth_date: str = ""
 
 
 class Collection(_Element):
     collected_date_time: str = ""
-    collected_period: Period = Period()
+    collected_period: Period = Field(default_factory=Period)
 
 
 class Report(Resource):
-    result: list[Reference] = []
+    result: list[Reference] = Field(default_factory=list)
 
 
 class Sample(Resource):
-    note: list[Annotation] = []
-    condition: list[Concept] = []
-    type: Concept = Concept()
-    collection: Collection = Collection()
+    note: list[Annotation] = Field(default_factory=list)
+    condition: list[Concept] = Field(default_factory=list)
+    type: Concept = Field(default_factory=Concept)
+    collection: Collection = Field(default_factory=Collection)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from itertools import combinations
 from operator import itemgetter
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
-from nephron.lab.times import instant
+from nephron.lab.times import instant, zone_of
 from nephron.notation import read_result
 from nephron.units import unit_key
 
 MOST_LINKED = 16  # an order number that more specimens share tells nothing
+MOST_VERSIONS = 200  # of one test in one specimen
 
 
 def fold(first: Specimen, *rest: Specimen) -> Specimen:
@@ -37,7 +38,7 @@ def fold(first: Specimen, *rest: Specimen) -> Specimen:
                 patient = _merged(patient, later.patient)
         results |= dict.fromkeys(later.results)
         results |= dict.fromkeys(_confirmed([*results]))
-        if later.is_zone_implied and first.collected == first.moment:
+        if later.is_zone_implied and not zone_of(first.collected):
             first = later
     return replace(first, patient=patient, disputed=disputed, results=tuple(results))
 
@@ -46,8 +47,12 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
     """Folds together those with one key, and keeps the order in which they first came."""
     versions: dict[str, list[tuple[int, Specimen]]] = defaultdict(list)
     arrivals: dict[object, int] = {}
+    keys: dict[object, str] = {}  # one message may state the zone that another only implies
     for place, specimen in enumerate(specimens):
-        versions[specimen.key].append((place, specimen))
+        key = specimen.key
+        if key not in versions and specimen.patient_key and zone_of(specimen.collected):
+            key = keys.setdefault((specimen.patient_key, instant(specimen.collected)), key)
+        versions[key].append((place, specimen))
         for result in specimen.results[:1]:
             arrivals.setdefault((result.issued, result.message), place)
     folded = {key: fold(*(specimen for _, specimen in own)) for key, own in versions.items()}
@@ -132,9 +137,11 @@ def _standing(results: Sequence[LabResult]) -> list[tuple[LabResult, int]]:
     """The current results, each with the place of its first copy, by which a resend is judged."""
     if not any(result.revises for result in results):
         return [(result, at) for at, result in enumerate(results)]
-    firsts: list[int] = []
-    for at in range(len(results)):
-        firsts.append(next((first for first in firsts if _is_resent(results, at, first)), at))
+    firsts, copies = [], defaultdict[object, list[int]](list)
+    for at, result in enumerate(results):
+        earlier = copies[result.codes, _says(result)]
+        firsts.append(next((own for own in earlier if _is_resent(results, at, own)), at))
+        earlier += [at] if firsts[-1] == at else []
     revisions = {first for first in firsts if results[first].revises}
     return [
         (result, first)
@@ -146,13 +153,14 @@ def _standing(results: Sequence[LabResult]) -> list[tuple[LabResult, int]]:
 
 
 def _is_resent(results: Sequence[LabResult], at: int, first_at: int) -> bool:
-    """Whether it repeats the other, under a control id or time that no other version has."""
+    """Whether two that say the same share a control id or time that no other version has."""
     result, first = results[at], results[first_at]
-    if not (_says(result) == _says(first) and result.codes == first.codes):
+    shared = _marks(result) & _marks(first)
+    if not (shared and same_test(result, first)):
         return False
-    others = [own for own in results if same_test(own, first) and _says(own) != _says(first)]
-    shared = (_marks(result) & _marks(first)).difference(*map(_marks, others))
-    return bool(shared) and same_test(result, first)
+    said = _says(first)
+    others = (own for own in results if same_test(own, first) and _says(own) != said)
+    return bool(shared.difference(*map(_marks, others)))
 
 
 def _says(result: LabResult) -> tuple[object, ...]:
@@ -169,10 +177,11 @@ def _came_late(results: Sequence[LabResult], at: int, other_at: int) -> bool:
     # A FHIR server stamps each version itself, and lists them in any order.
     if at < other_at or result.reference or _lead(result, other) >= 0:
         return False
+    if result.status is not Status.FINAL:
+        return result.revises
     # A final result is taken for the delayed original, unless that has come already.
     finals = [own for own in results[:at] if own.status is Status.FINAL and same_test(own, result)]
-    is_new = bool(finals) and all(reading(own) != reading(result) for own in finals)
-    return result.revises or (result.status is Status.FINAL and is_new)
+    return bool(finals) and all(reading(own) != reading(result) for own in finals)
 
 
 def _contradicts(late: LabResult, early: LabResult) -> bool:
@@ -185,14 +194,14 @@ def _contradicts(late: LabResult, early: LabResult) -> bool:
 
 def _confirmed(results: Sequence[LabResult]) -> Iterator[LabResult]:
     """Final copies of the preliminary results that were made final without being sent again."""
-    for at, notice in enumerate(results):
-        if not notice.confirms or notice.value:
-            continue
-        own = [result for result in current(results) if same_test(result, notice)]
-        if any(result.is_valid and not result.confirms for result in own):
+    notices = [(at, own) for at, own in enumerate(results) if own.confirms and not own.value]
+    standing = current(results) if notices else []
+    for at, notice in notices:
+        own = [result for result in standing if same_test(result, notice)]
+        if len(own) > MOST_VERSIONS or any(r.is_valid and not r.confirms for r in own):
             continue
         drafts = [r for r in own if r.status is Status.PRELIMINARY and r.value]
-        drafts = [r for r in drafts if r in results[:at] or _lead(r, notice) <= 0]
+        drafts = [r for r in drafts if _lead(r, notice) <= 0 or r in results[:at]]
         for place, draft in enumerate(drafts, 1):
             if all(_lead(r, draft) < 0 or _one_message(r, draft) for r in drafts[place:]):
                 yield replace(

@@ -47,6 +47,7 @@ _ORDER_STATUS = {  # OBR-25, where A is "some results are available"
 _ORDER_CANCELLED = ("CA", "CR", "OC")  # ORC-1
 _COMMENTS = ("48767-8", "8251-1", "8262-8", "8264-4")  # LOINC codes of an OBX that is a note
 _SEX_OBSERVATIONS = {"99501-9": FOR_CLINICAL_USE, "76689-9": RECORDED}
+_MOST_NOTE = 4000  # characters of an order's notes, which each of its results carries
 _NUMBER_TYPES = ("NM", "SN", "ST", "TX", "FT", "")
 
 
@@ -61,7 +62,7 @@ class Order:
     samples: list[Segment] = field(default_factory=list)
     # From NTE, by the number of observations before them. Those at 0 are on the whole order.
     notes: dict[int, list[str]] = field(default_factory=dict)
-    # GSC, ARV, and OBX that give a sex. All of a patient's orders share the list.
+    # GSC, ARV, and OBX that give a sex. They hold for all of a patient's orders.
     about_patient: list[Segment] = field(default_factory=list)
 
     @property
@@ -112,6 +113,10 @@ class Message:
     def orders(self) -> list[Order]:
         """Any other kind of message has none."""
         orders = _orders(self.segments) if self.is_result else []
+        requests = [order for order in orders if order.obr is not ABSENT]
+        for number, order in enumerate(requests, 1):
+            statements = order.about_patient
+            order.about_patient = [s for s in statements if _covers(s, number, len(requests))]
         return [o for o in orders if o.observations or o.obr is not ABSENT or o.is_cancelled]
 
     def specimens(self) -> list[Specimen]:
@@ -207,6 +212,13 @@ def _patient(pid: Segment, stated: dict[str, Any]) -> Patient:
     )
 
 
+def _covers(statement: Segment, number: int, count: int) -> bool:
+    """Whether it holds for the message's nth OBR. GSC-6 may name the ones that it is for."""
+    context = statement.tree(6) if statement.name == "GSC" else []
+    named = {parts[1][0] for parts in context if parts[0] == ["OBR"] and parts[1:]}
+    return not named or str(number) in named or named.isdisjoint(map(str, range(1, count + 1)))
+
+
 def _sexes(order: Order, collected: str) -> Iterator[tuple[str, list[str]]]:
     """What is stated of the patient's sex beside PID-8, and holds at that time."""
     for own in order.about_patient:
@@ -235,7 +247,10 @@ def _order_notes(order: Order) -> tuple[str, ...]:
     notes += [" ".join(_lines(obx, 5)) for obx in order.observations if obx.text(3) in _COMMENTS]
     conditions = (spm.text(24, 2) or spm.text(24) for spm in order.samples)
     notes += [f"specimen condition: {condition}" for condition in conditions if condition]
-    return tuple(filter(None, notes))
+    notes = list(filter(None, notes))
+    if len(joined := "; ".join(notes)) > _MOST_NOTE:
+        return (joined[:_MOST_NOTE] + " [cut short]",)
+    return tuple(notes)
 
 
 def _obstacle(samples: list[Segment]) -> str:

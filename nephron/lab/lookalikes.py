@@ -77,6 +77,8 @@ def _is_named(field: Field, result: LabResult) -> bool:
 def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
     if any(code.code in codes.loinc_of(field) for code in result.codes):
         return True
+    if any(is_name_of(name, code.text) for name in codes.RATIO_NAMES for code in result.codes):
+        return False  # the two have the same units
     units = _units(result, site) & set(map(unit_key, field.quantity.units))
     is_coded_so = any(is_name_of(field.name, code.code) for code in result.codes)
     return bool(units) and (is_coded_so or not units.isdisjoint(codes.TELLING_UNITS))

@@ -6,15 +6,13 @@ from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
-from nephron.lab.folding import current, is_out_of_order, reading, same_test
+from nephron.lab.folding import MOST_VERSIONS, current, is_out_of_order, reading, same_test
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
 from nephron.lab.wording import quoted
 from nephron.notation import is_blank
 from nephron.units import unit_key
 from nephron.v1 import model_pb2
-
-_MOST_VERSIONS = 200
 
 
 class State(StrEnum):
@@ -42,8 +40,8 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
 
     if not (versions := _versions(field, specimen, site)):
         return Match(State.NOT_APPLICABLE)
-    if len(versions) > _MOST_VERSIONS:
-        message = f"the specimen has over {_MOST_VERSIONS} results for {name}"
+    if len(versions) > MOST_VERSIONS:
+        message = f"the specimen has over {MOST_VERSIONS} results for {name}"
         return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
     raced = [r for r in versions if codes.has_race_factor(r.codes, field)]
     versions = [r for r in versions if r not in raced]

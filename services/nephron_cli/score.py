@@ -76,5 +76,8 @@ def run_score(
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())
     if site_map:
-        raise click.UsageError("--map is for HL7 v2 or FHIR input; for a table, see --column")
+        raise click.UsageError(
+            "--map is for HL7 v2 or FHIR input, which starts with MSH or a JSON resource, "
+            "and this does not; for a table, see --column"
+        )
     return out.write(lambda chosen: given.score(models.table_scorer(model, chosen)), options)

@@ -88,6 +88,11 @@ def test_a_report_speaks_for_its_observations():
     assert outcomes(read(bundle(MAN, holding | {"status": "final"}))) == [73.67]
 
 
+def test_a_misspelt_resource_is_not_passed_over(score):
+    done = score(bundle(MAN, observation(), observation(resourceType="observation")))
+    assert (done.egfrs, done.exit_code) == ([73.67], 1)
+
+
 def test_a_key_that_is_given_twice_stops_the_command(score):
     text = json.dumps(bundle(MAN, observation())).replace('"value": 1.2', '"value": 9, "value": 1')
     done = score(text)

@@ -83,6 +83,7 @@ def test_a_hint_holds_no_control_character():
         (obx("250", "MGMMOL", "U1^Microalbumin/Creat"), "acr"),
         (obx("250", "mg/g", "9318-7^x^L"), "acr"),
         (obx("9", "g/dL", "H1^Hämoglobin"), "hemoglobin"),
+        (obx("250", "mg/mmol", "U2^Protein:creatinine ratio"), "pcr"),
         (obx("9", "g/dL", "HGB"), "hemoglobin"),
         (obx("31", "pmol/L", "14866-8^Parathyrin.intact^LN"), "pth"),
         (obx("2", "g/24h", "T^Protein, 24 h urine"), "urine_protein"),

@@ -40,6 +40,12 @@ def test_a_sex_for_clinical_use_wins_in_hl7(statements, expected):
     assert any("sex for clinical use" in note for note in notes) == (expected == 55.15)
 
 
+def test_a_sex_for_clinical_use_may_be_for_one_order():
+    statement = segment("GSC", f4="female-typical", f6="OBR^2")
+    message = oru(pid(), statement, obr(), obx(), obr("B", "20240302"), obx())
+    assert scored(message) == [73.67, 55.15]
+
+
 @pytest.mark.parametrize(
     ("extensions", "expected"),
     [

@@ -72,6 +72,12 @@ def test_a_time_with_no_zone_has_that_of_its_message(taken, expected):
     assert specimen.collected == expected
 
 
+def test_a_stated_zone_and_an_implied_one_give_one_specimen():
+    final = oru(obx("2.1"), sent="202403011200-0800")
+    correction = oru(obr(taken="202403011630+0000"), obx(status="C"), sent="20240302", control="2")
+    assert scored(final, correction) == scored(correction, final) == [73.67]
+
+
 def test_a_result_has_its_own_notes_and_those_of_its_order():
     other, own = obx("140", "mmol/L", "2951-2^^LN"), obx("55", code="98979-8^^LN", f15="NEPHRON")
     message = oru(
