@@ -6,11 +6,11 @@ import unicodedata
 _DECORATION = re.compile(r"[\s_{}\[\]()^*]|creat(inine)?")
 
 _SPELLINGS = {
-    "a": "y yr yrs year years",
-    "mo": "month months",
-    "wk": "week weeks",
-    "d": "day days",
-    "h": "hr hour hours",
+    "a": "y yr yrs year years jahre ans años anos anni jaar",
+    "mo": "month months mos mon mth mths mnth mnths monate mois meses mesi maanden",
+    "wk": "week weeks wks wochen semaines semanas settimane weken",
+    "d": "day days tage jours días dias giorni dagen",
+    "h": "hr hrs hour hours",
     "min": "mins minute minutes",
     "%": "pct percent",
     "ini": "in inch inches",

@@ -1,6 +1,6 @@
 """Age from a table's birth and collection dates, or checked against them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -55,6 +55,7 @@ class BirthDates:
         headers: Sequence[str],
         sources: Mapping[str, Source],
         layout: Layout,
+        context: Container[str] = (),
     ) -> "BirthDates | None":
         age = next((field for field in model.inputs if field.name == "age"), None)
         if age is None:
@@ -63,7 +64,7 @@ class BirthDates:
         # A forecast is for the age on its index date.
         day = next((f for f in model.inputs if f.name == INDEX_DATE.name), COLLECTION_DATE)
         day = day if day.name in {*sources, *layout.values} else COLLECTION_DATE
-        needed = age.required and not checking
+        needed = not checking and "age" not in context and layout.columns.get("age") != ""
         birth = _find(BIRTH_DATE, headers, layout, checking)
         collection = _find(day, headers, layout, checking) if birth else []
         if birth and collection:
@@ -72,7 +73,7 @@ class BirthDates:
             message = (
                 "age needs a collection date beside the birth date; name its column with "
                 "--column collection_date=HEADER, or give collection_date=YYYY-MM-DD for every row"
-            )
+            ) + ("" if age.required else "; to do without age, give --column age=")
             raise InvalidRequestError("missing_column", message, COLLECTION_DATE.name)
         return None
 
@@ -157,4 +158,4 @@ def _find(
     found = headers_of(wanted, headers, layout)
     if not (checking and found):
         find_header(wanted, headers, layout)  # which objects to several, or to a wrong name
-    return [Source(wanted, header, "", None) for header in found]
+    return [Source(wanted, header) for header in found]

@@ -1,5 +1,6 @@
 """Polars columns as Nephron's, and back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,12 +10,16 @@ import polars as pl
 from nephron.columns import Column, Labels, Table
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
-from nephron.tables.codes import decoded
+from nephron.tables.codes import decoded, without_missing
+from nephron.tables.companions import Companions, is_limit, row_units
 from nephron.tables.decimal_marks import Seen, settle_marks
 from nephron.tables.headers import Layout, Source, find_sources, header_for
+from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG
+from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field, Model
 
+_COMPANION = re.compile("_(?:unit|comparator)$")
 _WITH_UNIT = r"^[0-9]+(?:\.[0-9]+)? [a-zA-Zµμ%][!-~]*$"
 
 
@@ -34,6 +39,8 @@ def read_inputs(
         untextual = kind.is_nested() or kind in (pl.Duration, pl.Binary, pl.Object)
         if untextual and not source.field.HasField("series"):
             raise InvalidRequestError("wrong_type", f"{name} must hold numbers or text", name)
+    coded = {s.header: s.codes for s in found if s.codes and s.header in measured}
+    frame = frame.with_columns(without_missing(frame[h], codes) for h, codes in coded.items())
     texts = [frame[h].cast(pl.String) for h in measured if not frame[h].dtype.is_numeric()]
     mixed = [cells.name for cells in frame if cells.dtype == MIXED]
     frame = frame.with_columns(settle_marks(texts, layout, marks))
@@ -54,12 +61,12 @@ def _joined(cells: pl.Series) -> pl.Series:
 def _read_column(frame: pl.DataFrame, source: Source, layout: Layout, marks: Seen) -> Column:
     cells, field = frame[source.header], source.field
     if field.HasField("series"):
-        return Column(table=_read_table(cells, field, layout, marks))
+        return Column(table=_read_table(cells, source, layout, marks))
     if not field.HasField("quantity"):
-        labels, codes = _labels(cells), layout.codes.get(field.name)
-        return Column(texts=decoded(labels, codes) if codes else labels)
+        labels = _labels(cells)
+        return Column(texts=decoded(labels, source.codes) if source.codes else labels)
+    cells, units = _with_companions(frame, source)
     numbers = cells.cast(pl.Float64, strict=False)
-    units = None if source.unit_header is None else _labels(frame[source.unit_header])
     if units is None and numbers.null_count() > cells.null_count():
         # Intake would read these alike, but one distinct text at a time.
         usual = cells.set(~cells.str.contains(_WITH_UNIT), None).str.splitn(" ", 2).struct
@@ -71,8 +78,29 @@ def _read_column(frame: pl.DataFrame, source: Source, layout: Layout, marks: See
     return column
 
 
-def _read_table(cells: pl.Series, series: Field, layout: Layout, marks: Seen) -> Table:
-    lengths = np.zeros(len(cells), np.intp)
+def _with_companions(frame: pl.DataFrame, source: Source) -> tuple[pl.Series, Labels | None]:
+    """A value's cells and units. A comparator, or a second unit, is put in the cell for intake."""
+    cells, units = frame[source.header], None
+    for stated in row_units(frame, source):
+        units = stated if units is None else units.fill_null(stated)
+        if not units.equals(stated):
+            keys = {
+                unit: unit_key(unit) for own in (units, stated) for unit in own.unique() if unit
+            }
+            differs = (units.replace(keys) != stated.replace(keys)).fill_null(False)
+            cells = _rewritten(cells, differs, cells.cast(pl.String) + " " + stated)
+    if source.comparators:
+        limits = pl.repeat("<0", len(cells), eager=True)  # which limit it is does not matter
+        cells = _rewritten(cells, is_limit(frame, source), limits)
+    return cells, None if units is None else _labels(units)
+
+
+def _rewritten(cells: pl.Series, rows: pl.Series, texts: pl.Series) -> pl.Series:
+    return texts.zip_with(rows, cells.cast(pl.String)) if rows.any() else cells
+
+
+def _read_table(cells: pl.Series, source: Source, layout: Layout, marks: Seen) -> Table:
+    series, lengths = source.field, np.zeros(len(cells), np.intp)
     if cells.null_count() == len(cells) or cells.dtype == pl.List(pl.Null):
         return Table(lengths, {})
     if not (isinstance(cells.dtype, pl.List) and cells.dtype.inner == pl.Struct):
@@ -83,12 +111,16 @@ def _read_table(cells: pl.Series, series: Field, layout: Layout, marks: Seen) ->
     names = {field.name for field in series.series.fields}
     inner = replace(
         layout,
-        columns={n: h for n, h in layout.columns.items() if n.removesuffix("_unit") in names},
+        columns={n: h for n, h in layout.columns.items() if _COMPANION.sub("", n) in names},
         units={name: unit for name, unit in layout.units.items() if name in names},
         codes={name: codes for name, codes in layout.codes.items() if name in names},
         values={},
     )
-    sources = find_sources(Model(inputs=series.series.fields), samples.columns, inner)
+    if (sources := source.samples) is None:
+        model = Model(inputs=series.series.fields)
+        sources = find_sources(model, samples.columns, inner)
+        sources = Companions(samples.columns, sources, inner).place(samples)
+        Lookalikes(model, samples.columns, sources, inner).check(samples)
     return Table(lengths, read_inputs(samples, series.series.fields, sources, inner, marks))
 
 

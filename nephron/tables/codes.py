@@ -1,51 +1,107 @@
-"""Categories written in a site's own codes, which mean different things in different systems."""
+"""Values written in a site's own codes, which mean different things in different systems.
 
+No message proposes what a code means, as a user would copy it.
+"""
+
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import polars as pl
+
 from nephron.columns import Labels, Mask
 from nephron.errors import InvalidRequestError, Reason, Refusal
+from nephron.quantities import DEATH, KRT
+from nephron.tables.headers import Source
+from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field
 
 _SEXES, _FLAGS = {"F", "M"}, {"no", "yes"}
 # Beside 2, a 1 may mean no. Beside H (hombre) or V (varón), M may mean mujer.
-_RIVALS = (
-    (_FLAGS, ("1", "2"), "1:yes,2:no"),
-    (_SEXES, ("H", "M"), "H:M,M:F"),
-    (_SEXES, ("V", "M"), "V:M,M:F"),
-)
+_RIVALS = ((_FLAGS, ("1", "2")), (_SEXES, ("H", "M")), (_SEXES, ("V", "M")))
+_NO = {"NO", "N", "FALSE", "0"}
 
 
-def decoded(labels: Labels, codes: Mapping[str, str]) -> Labels:
-    meanings = {_key(str(code)): str(meaning) for code, meaning in codes.items()}
+def decoded(labels: Labels, codes: Mapping[Any, str]) -> Labels:
+    meanings = {_key(code): str(meaning) for code, meaning in codes.items()}
     return Labels([meanings.get(_key(level), level) for level in labels.levels], labels.codes)
 
 
-def check_coding(labels: Labels, field: Field, stated: Iterable[Any], seen: set[str]) -> None:
-    """Refusing only the unknown word would leave the other rows misread, and so would a meaning
-    for that word alone. `seen` carries over from the table's earlier parts."""
-    explained = {_key(str(code)) for code in stated}
-    for meanings, coding, example in _RIVALS:
-        if set(field.category.values) == meanings and not explained.issuperset(coding):
-            seen.update(key for key in map(_key, labels.levels) if key in coding)
-            if (seen | explained).issuperset(coding):
-                message = f"{field.name} holds both {' and '.join(coding)}, which is ambiguous; "
-                message += _advice(field, example)
-                raise InvalidRequestError("ambiguous_coding", message, field.name)
+def without_missing(cells: pl.Series, codes: Iterable[Any]) -> pl.Series:
+    """A measurement's cells, with null for each code that stands for no value, such as 999."""
+    texts, keys = as_text(cells).str.to_uppercase(), pl.Series(map(_key, codes), dtype=pl.String)
+    numbers = texts.str.replace(r",(0+)$", ".$1").cast(pl.Float64, strict=False)
+    is_code = texts.is_in(keys.to_list()) | numbers.is_in(
+        keys.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    )
+    return pl.select(pl.when(~is_code.fill_null(False)).then(cells).alias(cells.name)).to_series()
+
+
+def check_coding(labels: Labels, source: Source, others: Iterable[Source], seen: set[str]) -> None:
+    """Raises if a column's codes could mean something else. `others` are the table's inputs.
+
+    Refusing only the unknown word would leave the other rows misread, and so would a meaning for
+    that word alone. `seen` carries over from the table's earlier parts.
+    """
+    field, explained = source.field, set(map(_key, source.codes))
+    seen.update({"0", "1", "2", "H", "M", "V"}.intersection(map(_key, labels.levels)))
+    for meanings, coding in _RIVALS:
+        is_open = set(field.category.values) == meanings and not explained.issuperset(coding)
+        if is_open and (seen | explained).issuperset(coding):
+            advice = _advice(field, sorted({*coding} | seen & {"0"}))
+            if field.name == KRT.name:
+                advice += f". {_death_advice(source)}"
+            raise _ambiguous(field, f"holds both {' and '.join(coding)}", advice)
+    if set(field.category.values) != _FLAGS:
+        return
+    if _has_one_for_no(source) and "0" in seen - explained:
+        raise _ambiguous(field, "holds 0 where 1 means no", _advice(field, "01"))
+    if seen == {"1"} and "1" not in explained and any(map(_has_one_for_no, others)):
+        raise _ambiguous(field, "holds only 1, and in another column 1 is no", _advice(field, "1"))
+
+
+def check_deaths(labels: Labels, source: Source) -> None:
+    """For a cohort with no column for death. Raises if one of `krt`'s codes may be for that."""
+    if source.codes and sum(_key(level) in _NO for level in labels.levels) > 1:
+        advice = f"{_death_advice(source)}; if none does, give --column {DEATH.name}="
+        raise InvalidRequestError(
+            "ambiguous_coding", f"{source.name} has several codes for no. {advice}", source.name
+        )
 
 
 def numbered_sexes(labels: Labels, field: Field) -> dict[Refusal, Mask]:
     numbered = [_key(level) in ("0", "1", "2") for level in labels.levels]
     if set(field.category.values) != _SEXES or not any(numbered):
         return {}
-    message = f"{field.name} is coded as a number, which is ambiguous; {_advice(field, '1:M,2:F')}"
+    advice = _advice(field, ["CODE", "CODE"])
+    message = f"{field.name} is coded as a number, which is ambiguous; {advice}"
     refusal = Refusal(Reason.UNKNOWN_CATEGORY.value, field.name, message)
     return {refusal: labels.expand(numbered, bool)}
 
 
-def _advice(field: Field, example: str) -> str:
-    return f"say what your codes mean, in the form --code {field.name}={example}"
+def _has_one_for_no(source: Source) -> bool:
+    meanings = {_key(code): _key(meaning) for code, meaning in source.codes.items()}
+    is_event = source.name in (KRT.name, DEATH.name)  # whose 1 may be the other event
+    return not is_event and set(source.field.category.values) == _FLAGS and meanings.get("1") in _NO
 
 
-def _key(code: str) -> str:
-    return code.strip().upper().removesuffix(".0")
+def _ambiguous(field: Field, fault: str, advice: str) -> InvalidRequestError:
+    message = f"{field.name} {fault}, which is ambiguous; {advice}"
+    return InvalidRequestError("ambiguous_coding", message, field.name)
+
+
+def _advice(field: Field, codes: Iterable[str]) -> str:
+    form = ",".join(f"{code}:WORD" for code in codes)
+    words = ", ".join(field.category.values)
+    return f"say what each code means with --code {field.name}={form}, where WORD is {words} or NA"
+
+
+def _death_advice(source: Source) -> str:
+    return (
+        f"If a code means death, also give --column {DEATH.name}={shlex.quote(source.header)} and "
+        f"--code {DEATH.name}=... with yes for that code alone, or deaths would count as losses"
+    )
+
+
+def _key(code: Any) -> str:
+    return str(code).strip().upper().removesuffix(".0")

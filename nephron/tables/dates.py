@@ -7,7 +7,7 @@ import polars as pl
 
 from nephron.errors import InvalidRequestError
 from nephron.tables.headers import DATE_ORDERS, order_in
-from nephron.tables.mixed import MIXED, TAG
+from nephron.tables.mixed import MIXED, TAG, as_text
 
 _CLOCK = r"(\d{1,2}:\d\d(?::\d\d)?)(?:[.,]\d+)?\s*([AP]M)?"
 _TIME = rf"(?i)(?:T|,?\s+|:){_CLOCK}\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
@@ -39,7 +39,7 @@ _ADVICE = f"say which with --date-order {' or '.join(DATE_ORDERS)}"
 
 def readings(cells: pl.Series) -> pl.DataFrame:
     """Each cell's day under each order, or null, and whether its century is `unstated`."""
-    texts = _texts(cells).alias("text")
+    texts = as_text(cells).alias("text")
     if texts.str.contains(_ISO).all():  # the usual case, several times faster
         day = texts.str.head(10).str.to_date("%F", strict=False, cache=False)
         return texts.to_frame().with_columns(unstated=False, **dict.fromkeys(DATE_ORDERS, day))
@@ -53,12 +53,6 @@ def readings(cells: pl.Series) -> pl.DataFrame:
         **{o: pl.coalesce(_NO_DAY, *plain, *_parsed(parts, own)) for o, own in _ORDERED.items()},
     )
     return pl.select(texts, day=written).join(found, "day", "left", maintain_order="left")
-
-
-def _texts(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Object):
-        return pl.repeat("?", len(cells), eager=True)
-    return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
 
 
 def _parts(days: pl.Series) -> pl.Series:

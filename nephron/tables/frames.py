@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from nephron.errors import InvalidRequestError
 from nephron.tables.birth_dates import BirthDates
+from nephron.tables.companions import Companions
 from nephron.tables.headers import Layout, find_sources, unique_headers
+from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
@@ -41,19 +43,23 @@ def as_polars(frame: Any, model: Model, layout: Layout) -> pl.DataFrame:
     originals = frame.column_names if library == "pyarrow" else frame.columns
     headers = unique_headers([str(header) for header in originals])
     sources = find_sources(model, headers, layout)
-    used = {header for source in sources.values() for header in (source.header, source.unit_header)}
-    if born := BirthDates.find(model, headers, sources, layout):
+    used = {source.header for source in sources.values()}
+    if born := BirthDates.find(model, headers, sources, layout, context=["age"]):
         used |= born.headers
+    examined = Companions(headers, sources, layout).headers
+    examined |= Lookalikes(model, headers, sources, layout).headers
     columns = []
     for position, header in enumerate(headers):
         cells = pl.repeat(None, len(frame), eager=True)
-        if header in used or series_in_lines(model, sources):
+        is_needed = header in used or series_in_lines(model, sources)
+        if is_needed or header in examined:
             try:
                 cells = _READERS[library](frame, position)
             except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError):
-                # The library's own message quotes a cell.
-                message = f"column {header!r} must hold numbers or text"
-                raise InvalidRequestError("wrong_type", message, header) from None
+                if is_needed:  # the library's own message quotes a cell
+                    message = f"column {header!r} must hold numbers or text"
+                    raise InvalidRequestError("wrong_type", message, header) from None
+                cells = pl.repeat("?", len(frame), eager=True)
         columns.append(cells.alias(header))
     return pl.DataFrame(columns)
 

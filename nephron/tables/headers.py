@@ -1,11 +1,15 @@
 """Finds a model's inputs, and their units, among a table's headers."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 from nephron.errors import InvalidRequestError
+from nephron.notation import is_blank
 from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field, Model
 
@@ -23,7 +27,19 @@ _DATE_HEADERS = {
 }
 _DATE_LEGEND = re.compile(r"[\[(][dmyhs\W]*[\])]")
 _BRACKETED = re.compile(r"([^\[(]+)[\[(](.*)[\])]\s*", re.DOTALL)
+_GROUP = re.compile(r"[\[(]([^\[\]()]*)[\])]")
 _LEGEND_WORDS = "0 1 y n true false male female or"
+_LEGEND = re.compile(r"(\d+) ?[=:] ?([^\W\d]+)|([^\W\d]+) ?[=:] ?(\d+)")
+_OTHER_SPECIMEN = re.compile(r"urin|dialysate|fluid|csf|24 ?h", re.IGNORECASE)
+# Between words: punctuation, a capital as in AgeMonths, or nothing as in AGEMONTHS.
+_GAP = re.compile(
+    r"[^\w%]+|_+|(?<=[A-Za-z][a-z])(?=[A-Z][A-Za-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|"
+    r"(?i:(?<=[a-z])(?=months|weeks|days|years)|(?<=age)(?=in[dmwy]|mo|mth|wk|yr))"
+)
+_LONGEST = 200  # characters; more is a patient's note, read while looking for the header
+_FILLERS = ("in", "serum", "plasma")
+_PERIODS = ("a", "mo", "wk", "d", "h")
+_AMOUNTS = {"mg", "ug", "ng", "pg", "mmol", "umol", "nmol", "pmol"}
 _SEPARATOR = re.compile(r"[\W_]+")
 _PUNCTUATION = re.compile(r"[^\w%]")
 
@@ -32,7 +48,7 @@ _PUNCTUATION = re.compile(r"[^\w%]")
 class Layout:
     """What the user says about a table, by input name."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # the header that holds it
+    columns: Mapping[str, str] = field(default_factory=dict)  # its header, or empty for none
     units: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, Any] = field(default_factory=dict)  # the same for every row
     decimal: str = ""  # the decimal mark; then the other one separates thousands
@@ -56,14 +72,37 @@ class Source:
 
     field: Field
     header: str
-    unit: str
-    unit_header: str | None
+    unit: str = ""
+    codes: Mapping[Any, str] = dataclasses.field(default_factory=dict)
+    # The headers of the columns that belong to it.
+    unit_headers: Sequence[str] = ()
+    comparators: Sequence[str] = ()
+    # For a series whose samples came on lines of their own: where their inputs stand.
+    samples: Mapping[str, "Source"] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def headers(self) -> list[str]:
+        return [self.header, *self.unit_headers, *self.comparators]
 
 
 def name_of(header: str) -> str:
     """`Cystatin C (mg/L)` gives `cystatin_c`."""
     bracketed = _BRACKETED.fullmatch(header)
     return _SEPARATOR.sub("_", (bracketed[1] if bracketed else header).casefold()).strip("_")
+
+
+def words_of(header: str) -> list[str]:
+    """`SerumCreat_2` gives `serum`, `creat` and `2`."""
+    return [word.casefold() for word in _GAP.split(header[:_LONGEST]) if word]
+
+
+def letters_of(header: str) -> str:
+    """`Cystatin C` and `CystatinC` both give `cystatinc`."""
+    return _SEPARATOR.sub("", header.casefold())
 
 
 def unique_headers(headers: list[str]) -> list[str]:
@@ -82,8 +121,17 @@ def header_for(output: Field) -> str:
 
 
 def unit_in(header: str, wanted: Field) -> str:
-    bracketed = _BRACKETED.fullmatch(header)
-    return bracketed[2] if bracketed else _split_unit(header, wanted)[1]
+    """The unit that a header states, or else what it has in brackets, which intake will refuse."""
+    if unit := _split_unit(header, tuple(wanted.quantity.units))[1]:
+        return unit
+    if bracketed := _BRACKETED.fullmatch(header):
+        return bracketed[2]
+    last = "".join(words_of(header)[1:][-1:])
+    return last if last in ("m", "mn", "w") and is_unit_of(wanted, "mo") else ""
+
+
+def without_unit(header: str, wanted: Field) -> str:
+    return _split_unit(header, tuple(wanted.quantity.units))[0]
 
 
 def order_in(header: str) -> str:
@@ -106,25 +154,36 @@ def all_fields(fields: Sequence[Field]) -> Iterator[Field]:
 def headers_of(wanted: Field, headers: Sequence[str], layout: Layout) -> list[str]:
     """Every header that could hold the field."""
     if (given := layout.columns.get(wanted.name)) is not None:
+        if not given or given in headers:
+            return [h for h in headers if given and h.strip() == given.strip()]
         loosely = [h for h in headers if _plain(h) == _plain(given)]
         return loosely or [h for h in headers if name_of(h) == _plain(given)]
     if usual := _DATE_HEADERS.get(wanted.name):
         letters = (_SEPARATOR.sub("", _DATE_LEGEND.sub("", h.casefold())) for h in headers)
         return [h for h, own in zip(headers, letters, strict=True) if re.fullmatch(usual, own)]
+    name = letters_of(wanted.name)
     return [
         header
         for header in headers
-        if (name_of(header) == wanted.name and not _is_qualified(header, wanted))
-        or _split_unit(header, wanted)[0] == wanted.name
+        if letters_of(header[:_LONGEST]).startswith(name)
+        and name in (letters_of(name_of(header)), letters_of(without_unit(header, wanted)))
+        and not _is_qualified(header, wanted)
     ]
 
 
 def _is_qualified(header: str, wanted: Field) -> bool:
     """`Diabetes (family history)` is not diabetes, though `Diabetes (y/n)` is."""
-    if wanted.HasField("quantity") or not (bracketed := _BRACKETED.fullmatch(header)):
+    if not (bracketed := _BRACKETED.fullmatch(header)):
         return False
+    if wanted.HasField("quantity"):
+        rest = without_unit(header, wanted)
+        if rest == header:
+            return wanted.quantity.specimen != "urine" and bool(
+                _OTHER_SPECIMEN.search(bracketed[2])
+            )
+        return letters_of(rest) != letters_of(wanted.name)
     legend = _plain(" ".join([*wanted.category.values, _LEGEND_WORDS])).split("_")
-    return not set(_plain(bracketed[2]).split("_")) <= set(legend)
+    return not set(_plain(_LEGEND.sub(r" \2\3 ", bracketed[2])).split("_")) <= set(legend)
 
 
 def find_header(wanted: Field, headers: Sequence[str], layout: Layout) -> str | None:
@@ -132,21 +191,16 @@ def find_header(wanted: Field, headers: Sequence[str], layout: Layout) -> str | 
     if len(found) > 1:
         message = f"{name} could be {' or '.join(map(repr, found))}; keep one, or name it with "
         raise InvalidRequestError("ambiguous_column", f"{message}--column {name}=HEADER", name)
-    if not found and name in layout.columns:
+    if not found and layout.columns.get(name):
         message = f"there is no column {layout.columns[name]!r} to read {name} from"
         raise InvalidRequestError("missing_column", message, name)
     return found[0] if found else None
 
 
 def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[str, Source]:
+    """The column of each input that has one. `Companions` adds those that belong to it."""
     fields = list(all_fields(model.inputs))
-    names = {f.name for f in fields}
-    known = {*names, *model.ignored, *(f"{name}_unit" for name in names), PATIENT_ID.name}
-    known |= _DATE_HEADERS.keys()
-    for name in layout.codes.keys() & {f.name for f in fields if not f.HasField("category")}:
-        raise InvalidRequestError("wrong_type", f"{name} is no category, so it has no codes", name)
-    for name in {*layout.columns, *layout.units, *layout.codes} - known:
-        raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
+    _check_layout(model, layout)
     sources = {}
     for wanted in fields:
         if (header := find_header(wanted, headers, layout)) is None:
@@ -155,45 +209,100 @@ def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[s
             message = f"{wanted.name} is given both as a column and as a value for every row"
             raise InvalidRequestError("conflicting_values", message, wanted.name)
         unit = _unit(wanted, header, layout.units.get(wanted.name, ""))
-        sources[wanted.name] = Source(
-            wanted, header, unit, _unit_header(wanted, header, headers, layout)
-        )
+        codes = layout.codes.get(wanted.name) or _codes_in(header, wanted)
+        sources[wanted.name] = Source(wanted, header, unit, codes)
+    if "evidence" in headers:
+        _check_one_estimate(sources, headers, layout)
     return sources
+
+
+def _check_layout(model: Model, layout: Layout) -> None:
+    fields = {f.name: f for f in all_fields(model.inputs)}
+    known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS}
+    known |= {f"{name}_{kind}" for name in fields for kind in ("unit", "comparator")}
+    for name in {*layout.columns, *layout.units, *layout.codes} - known:
+        raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
+    for name in layout.codes.keys() - model.ignored:
+        kind = fields[name].WhichOneof("kind") if name in fields else None
+        if kind not in ("category", "quantity"):
+            raise InvalidRequestError("wrong_type", f"{name} takes no codes", name)
+        if kind == "quantity" and not all(is_blank(str(m)) for m in layout.codes[name].values()):
+            message = f"{name} is no category, so a code can only mean NA, as in {name}=999:NA"
+            raise InvalidRequestError("wrong_type", message, name)
+
+
+def _check_one_estimate(
+    sources: Mapping[str, Source], headers: Sequence[str], layout: Layout
+) -> None:
+    """In Nephron's own output, a result whose name was taken has its model's name in front."""
+    unread = set(headers) - {source.header for source in sources.values()}
+    for name, source in sources.items():
+        later = sorted(h for h in unread if h.endswith(f"_{header_for(source.field)}"))
+        if later and source.field.quantity.units and name not in layout.columns:
+            found = " or ".join(map(repr, [source.header, *later]))
+            message = f"{name} could be {found}; keep one, or name it with --column {name}=HEADER"
+            raise InvalidRequestError("ambiguous_column", message, name)
+
+
+def _codes_in(header: str, wanted: Field) -> dict[str, str]:
+    """`Diabetes (1=no, 2=yes)` says what its codes mean."""
+    pairs = _LEGEND.findall(header) if wanted.HasField("category") else []
+    return {code or last: word or first for code, word, first, last in pairs}
 
 
 def _unit(wanted: Field, header: str, given: str) -> str:
     if not wanted.HasField("quantity"):
         return ""
     stated = unit_in(header, wanted)
-    if (
-        given
-        and ("/" in stated or is_unit_of(wanted, stated))
-        and unit_key(given) != unit_key(stated)
-    ):
+    if "/" in stated or is_unit_of(wanted, stated):
+        differs = unit_key(given) != unit_key(stated)
+    else:  # it may have half of one, as in SCr_umol
+        amounts = _AMOUNTS.intersection(map(unit_key, words_of(header)))
+        differs = not amounts <= set(unit_key(given).split("/"))
+    if given and differs:
         message = f"the header {header!r} contradicts the unit given for {wanted.name}"
         raise InvalidRequestError("conflicting_units", message, wanted.name)
     return given or stated
 
 
-def _unit_header(wanted: Field, header: str, headers: Sequence[str], layout: Layout) -> str | None:
-    if not wanted.HasField("quantity"):
-        return None
-    stems = [name_of(header)]
-    # If another column bears the input's own name, a unit column of that name belongs to it.
-    if f"{wanted.name}_unit" in layout.columns or wanted.name not in map(name_of, headers):
-        stems.insert(f"{wanted.name}_unit" not in layout.columns, wanted.name)
-    names = (stem + end for stem in stems for end in ("_unit", "_units", "u"))  # CDISC has AGEU
-    return next(filter(None, (find_header(Field(name=n), headers, layout) for n in names)), None)
+@lru_cache(4096)
+def _split_unit(header: str, units: tuple[str, ...]) -> tuple[str, str]:
+    """`creatinine_umol_l` gives `creatinine` and `umol/L`. With none of the units, it is whole."""
+    known = {_PUNCTUATION.sub("", unit_key(unit)): unit for unit in units if unit != "1"}
+    if not known or len(header) > _LONGEST:
+        return header, ""
+
+    def unit_of(words: Sequence[str]) -> str:
+        spellings = ("/".join(words), "".join(words), "".join(w for w in words if w != "per"))
+        keys = (_PUNCTUATION.sub("", unit_key(spelling)) for spelling in spellings)
+        return next((known[key] for key in keys if key in known), "")
+
+    def plain(words: Sequence[str]) -> str:
+        return " ".join([*words[:1], *(word for word in words[1:] if word not in _FILLERS)])
+
+    if (whole := _BRACKETED.fullmatch(header)) and unit_key(whole[2]) in map(unit_key, units):
+        return plain(words_of(whole[1])), whole[2]
+    for group in _GROUP.finditer(header):
+        if unit := unit_of([word for word in words_of(group[1]) if word not in _FILLERS]):
+            return plain(words_of(header.replace(group[0], " "))), unit
+    if whole and "/" in whole[2]:
+        return header, ""
+    words = words_of(header)
+    for start, end in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
+        before, own, after = words[:start], words[start:end], words[end:]
+        if len(own) <= 8 and (unit := unit_of(own)) and _stands_as_unit(before, own, after):
+            return plain([*before, *after]), unit
+    return header, ""
 
 
-def _split_unit(header: str, wanted: Field) -> tuple[str, str]:
-    """`creatinine_umol_l` gives `creatinine` and `umol/L`."""
-    units = {_PUNCTUATION.sub("", unit_key(unit)): unit for unit in wanted.quantity.units}
-    for gap in re.finditer(r"[^\w%]+|_+", header):
-        unit = units.get(_PUNCTUATION.sub("", unit_key(header[gap.end() :])), "1")
-        if unit != "1":
-            return name_of(header[: gap.start()]), unit
-    return "", ""
+def _stands_as_unit(before: Sequence[str], own: Sequence[str], after: Sequence[str]) -> bool:
+    """`age_months_at_visit` is in months, but `age_at_6_months` and `age_day_1` are not."""
+    if len(own) == 1 and before and before[-1].isdigit() and unit_key(own[0]) in _PERIODS:
+        return False
+    if not after:
+        return bool(before)
+    is_plain = len(own) > 1 or own[0].endswith("s") or own[0] in ("cm", "kg", "mo", "wk", "mgdl")
+    return is_plain and not after[0][0].isdigit() and after[0] not in ("per", "yr", "year", "a")
 
 
 def _plain(header: str) -> str:

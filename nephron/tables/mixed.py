@@ -36,6 +36,13 @@ def narrowed(tagged: pl.Series) -> pl.Series:
     return tagged.cast(MIXED)
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Any column as plain text with no outer spaces. What has no such form becomes `?`."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Object):
+        return pl.repeat("?", len(cells), eager=True)
+    return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
+
+
 def untagged(frame: pl.DataFrame, decimal_comma: bool = False) -> pl.DataFrame:
     """Mixed columns as plain text."""
 

@@ -1,7 +1,7 @@
 """A table's patients, in parts that are ready for intake."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -11,10 +11,12 @@ import polars as pl
 from nephron.columns import Column, Columns, Mask, Table
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.intake import first_lacking
+from nephron.quantities import DEATH, KRT
 from nephron.refusals import Refusals
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import read_inputs, repeated_values
-from nephron.tables.codes import check_coding, numbered_sexes
+from nephron.tables.codes import check_coding, check_deaths, numbered_sexes
+from nephron.tables.companions import Companions
 from nephron.tables.dates import in_iso, with_order
 from nephron.tables.decimal_marks import Seen
 from nephron.tables.headers import (
@@ -25,6 +27,7 @@ from nephron.tables.headers import (
     all_fields,
     find_sources,
 )
+from nephron.tables.lookalikes import Lookalikes, missing_columns
 from nephron.tables.samples import group_lines, series_in_lines
 from nephron.v1.model_pb2 import Field, Model
 
@@ -64,7 +67,7 @@ class Part:
             faults |= undated
         elif self.born and "age" in columns:
             faults |= self.born.check(self.patients, columns["age"], self.layout.date_order)
-        self._check_codings(self.model.inputs, columns)
+        self._check_codings(self.sources, columns)
         for wanted in self.model.inputs:
             if wanted.name in self.sources and (labels := columns[wanted.name].texts):
                 faults |= numbered_sexes(labels, wanted) if wanted.HasField("category") else {}
@@ -73,14 +76,21 @@ class Part:
             refusals.add(np.flatnonzero(rows), refusal)
         return columns, refusals
 
-    def _check_codings(self, fields: Sequence[Field], columns: Columns) -> None:
-        for wanted in (f for f in fields if f.name in columns):
-            column = columns[wanted.name]
+    def _check_codings(self, sources: Mapping[str, Source], columns: Columns) -> None:
+        for name, column in columns.items():
+            if (source := sources.get(name)) is None:
+                continue
             if column.table is not None:
-                self._check_codings(wanted.series.fields, column.table.columns)
-            elif column.texts is not None:
-                stated = self.layout.codes.get(wanted.name, {})
-                check_coding(column.texts, wanted, stated, self.codes_seen[wanted.name])
+                codes = self.layout.codes
+                nested = {
+                    f.name: Source(f, f.name, codes=codes.get(f.name, {}))
+                    for f in source.field.series.fields
+                }
+                self._check_codings(source.samples or nested, column.table.columns)
+            elif column.texts is not None and source.field.HasField("category"):
+                check_coding(column.texts, source, sources.values(), self.codes_seen[name])
+                if name == KRT.name and DEATH.name not in {*columns, *self.layout.columns}:
+                    check_deaths(column.texts, source)
 
     def _columns(self) -> dict[str, Column]:
         frame = self.patients.hstack(self.series)
@@ -100,12 +110,20 @@ class Part:
         return columns
 
 
-def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Part]:
-    """`frames` are the parts of one table. There is at least one, which may be empty."""
+def read_parts(
+    model: Model, frames: Iterable[pl.DataFrame], layout: Layout, context: Collection[str] = ()
+) -> Iterator[Part]:
+    """`frames` are the parts of one table. There is at least one, which may be empty.
+
+    `context` names inputs that only describe the patients, so that no number depends on them.
+    """
     frames = iter(frames)
     first = next(frames)
     sources = find_sources(model, first.columns, layout)
-    born = BirthDates.find(model, first.columns, sources, layout)
+    born = BirthDates.find(model, first.columns, sources, layout, context)
+    companions = Companions(first.columns, sources, layout)
+    excused = [*context, *(["age"] if born else [])]
+    lookalikes = Lookalikes(model, first.columns, sources, layout, excused)
     layout = without_dates(layout, model)
     series = series_in_lines(model, sources)
     outer = {f.name for f in model.inputs}
@@ -116,28 +134,34 @@ def read_parts(model: Model, frames: Iterable[pl.DataFrame], layout: Layout) -> 
             message = f"the column for {name} needs one for {lacking} beside it"
             raise InvalidRequestError("missing_column", message, lacking)
     given = {*sources, *layout.values, *(f.name for f in series), *(["age"] if born else [])}
-    if absent := first_lacking(model.inputs, given):
-        message = (
-            f"there is no column for {absent}; name one with --column {absent}=HEADER, "
-            f"or give {absent}=VALUE for every row"
-        )
-        raise InvalidRequestError("missing_column", message, absent)
-    sources |= born.sources if born else {}
-    dated = _dated([*all_fields(model.inputs), BIRTH_DATE, COLLECTION_DATE], sources)
+    lacking_fields: dict[str, list[Field]] = {}
+    while absent := first_lacking(model.inputs, {*given, *lacking_fields}):
+        lacking_fields[absent] = [f for f in model.inputs if absent in (f.name, f.instead_of)]
+    if lacking_fields:
+        read = {source.header for source in sources.values()}
+        raise missing_columns(lacking_fields, [h for h in first.columns if h not in read])
+    births = born.sources if born else {}
+    dated = _dated([*all_fields(model.inputs), BIRTH_DATE, COLLECTION_DATE], sources | births)
+
+    def placed(frame: pl.DataFrame) -> dict[str, Source]:
+        lookalikes.check(frame)
+        return companions.place(frame) | births
+
     frames = chain([first], frames)
     if series:
         lines = pl.concat(frames)  # a patient's lines may lie anywhere
+        sources = placed(lines)
         ((_, order),) = with_order([lines], dated, layout.date_order)
         of_samples = _dated([inner for f in series for inner in f.series.fields], sources)
         lines = lines.with_columns(in_iso(lines[header], order) for header in of_samples)
         grouped = group_lines(lines, model, sources, layout)
-        sources = {n: source for n, source in sources.items() if source.header in grouped[0]}
-        sources |= {f.name: Source(f, f.name, "", None) for f in series}
-        yield Part(model, sources, layout, *grouped, born, order)
+        own = {n: source for n, source in sources.items() if source.header in grouped[0]}
+        own |= {f.name: Source(f, f.name, samples=sources) for f in series}
+        yield Part(model, own, layout, *grouped, born, order)
     else:
         whole = Part(model, sources, layout, first, born=born)
         for frame, order in with_order(frames, dated, layout.date_order):
-            yield replace(whole, patients=frame, date_order=order)
+            yield replace(whole, sources=placed(frame), patients=frame, date_order=order)
 
 
 def without_dates(layout: Layout, model: Model) -> Layout:

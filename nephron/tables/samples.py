@@ -37,7 +37,7 @@ def group_lines(
     series, of_samples = [], set()
     for field in series_in_lines(model, sources):
         own = [sources[inner.name] for inner in field.series.fields if inner.name in sources]
-        headers = [h for source in own for h in (source.header, source.unit_header) if h]
+        headers = list(dict.fromkeys(h for source in own for h in source.headers))
         is_sample = pl.any_horizontal(_filled(source.header) for source in own)
         series.append(pl.struct(map(_column, headers)).filter(is_sample).alias(field.name))
         of_samples.update(headers)
@@ -45,9 +45,7 @@ def group_lines(
     rest = [header for header in lines.columns if header not in of_samples]
     given = {header: _column(header).filter(_filled(header)) for header in rest}
     differs = groups.agg(_text(header).filter(_filled(header)).n_unique() > 1 for header in rest)
-    inputs = {
-        h: name for name, s in sources.items() for h in (s.header, s.unit_header) if h in given
-    }
+    inputs = {h: name for name, s in sources.items() for h in s.headers if h in given}
     kept = [h for h in rest if h == key or h in inputs or not differs[h].any()]
     conflicts = {
         name: pl.any_horizontal(_column(h) for h in inputs if inputs[h] == name)

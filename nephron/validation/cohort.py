@@ -61,6 +61,8 @@ class Cohort:
         self, targets: Sequence[Target], needed: Iterable[Field], wanted: Iterable[Field] = ()
     ) -> "Records":
         """The rows, ready for `Records.against`. Only the columns of every target must be there."""
+        needed, wanted = list(needed), list(wanted)
+        scored = {f.name for f in (*needed, *wanted)}
         columns = [find_outcome(target).columns for target in targets]
         shared = [f for f in columns[0] if all(f in others for others in columns)]
         context = [Field(AGE), Field(SEX), *(Field(EGFR) for target in targets if target.years)]
@@ -75,7 +77,7 @@ class Cohort:
             frame, layout = pl.concat(file.frames), file.layout
         else:
             frame = as_polars(self.source, model, layout)
-        (part,) = read_parts(model, [frame], layout)
+        (part,) = read_parts(model, [frame], layout, fields.keys() - scored)
         records = Records(part)
         Shape(list(fields.values())).check_columns(records.columns)
         return records

@@ -23,7 +23,7 @@ HARMLESS = ["-5", "+44 20 7946", "+44 (0)20", "++", "-", '="00123"', "a=b(c)", "
 def test_numbered_sexes_need_their_meaning(score):
     result = score("in.csv", *VALUES, content="sex\n2\n1.0\n9")
     assert result.outcomes == ["unknown_category"] * 3
-    assert "--code sex=1:M,2:F" in result.stderr
+    assert "--code sex=CODE:WORD" in result.stderr
     settled = score("in.csv", *VALUES, "--code", "sex=1:M,2:F")
     assert settled.outcomes == [55.15, 73.67, "unknown_category"]
     assert settled.rows[0]["sex"] == "2"

@@ -1,0 +1,289 @@
+"""Finds the columns that belong to a value: its unit, and its comparator, such as `<`.
+
+One that is named after its value is that value's. One that is not, such as `Units`, is placed by
+where it stands and what it holds. A ward's `Unit` and a technician's `Operator` are neither.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from nephron.errors import InvalidRequestError
+from nephron.notation import is_blank
+from nephron.tables.headers import (
+    Layout,
+    Source,
+    find_header,
+    is_unit_of,
+    letters_of,
+    name_of,
+    unit_in,
+    without_unit,
+)
+from nephron.tables.mixed import as_text
+from nephron.units import unit_key
+from nephron.v1.model_pb2 import Field
+
+# These match a header's letters alone.
+_UNIT = "units?(?:ofmeasure(?:ment)?)?|uom|ucum|einheit|unit[eéà]s?|unidade?s?|eenheid|enhet"
+_COMPARATOR = (
+    "compar(?:ator|ison)|operator|inequality|relation(?:al)?(?:operator)?|"
+    "qualifier|modifier|prefix|sign|symbol|op|oper|cmp|comp|ltgt|gtlt"
+)
+_CENSORED = (
+    "(?:is)?cens(?:ored|or)?|(?:below|above)(?:lod|ll?oq|uloq|limit|detection(?:limit)?)|bl[oq]q?"
+)
+_REMARK = "flags?|text|txt|raw|str(?:ing)?|char|comments?|notes?|sourcevalue"  # may hold `<0.3`
+_RESULT = "(?:results?|value|val|num(?:eric)?|measure(?:ment)?)?"
+_FORM = r"(?:name|code|cd|text|desc|label|id|sourcevalue|conceptid|conceptname)?\d*"
+_ANY_UNIT = re.compile(f".*(?:{_UNIT}){_FORM}")
+_ANY_COMPARATOR = re.compile(f"(?:lab|test|obs)?{_RESULT}(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
+_BETWEEN = re.compile(f".*(?:range|flag|abnormal).*|ref.*|low|high|{_REMARK}")
+# The units and comparators of a value in OMOP, MIMIC and CDISC.
+_STANDARD = {
+    "valueasnumber": ("unit(?:sourcevalue|conceptid)", "operatorconceptid|valuesourcevalue"),
+    "valuenum": ("valueuom", "value|comments"),
+    "lbstresn": ("lbstresu", "lbstresc|lborres"),
+}
+_OMOP_UNITS = {
+    **{"0": "", "8840": "mg/dL", "8749": "umol/L", "8753": "mmol/L", "8751": "mg/L"},
+    **{"8713": "g/dL", "8636": "g/L", "8723": "mg/g", "8554": "%", "8582": "cm", "9529": "kg"},
+}
+
+# These match a cell. The numbers are OMOP's concepts for <, <=, > and >=, and for =.
+_LIMIT = (
+    r"(?i)^(?:[<>≤≥\uff1c\uff1e]|=[<>]|&[lg]t;|(?:less|greater|more)[ _]?than|(?:below|above)\b"
+    r"|(?:[lg](?:t|e|te)|4171756|4171754|4172704|4171755)$)"
+)
+_EXACT = r"(?i)^(?:==?|eq|equals?(?: to)?|exact|4172703|0|no?|false|[hl]{1,2}|high|low|normal|\+)$"
+_YES = r"(?i)^(?:1|y|yes|true)$"
+_RATIO = r"(?i)^(?:[mµμunp]|micro|mc)?(?:g|mol|eq|l)\s*(?:/|%| per )"
+_PERIOD_LETTERS = set("aymwd")
+
+
+class Companions:
+    """The columns of one table that may be units or comparators."""
+
+    def __init__(
+        self, headers: Sequence[str], sources: Mapping[str, Source], layout: Layout
+    ) -> None:
+        self._layout, self._order = layout, list(headers)
+        self._letters = {header: letters_of(name_of(header)) for header in headers}
+        self._taken = {source.header for source in sources.values()}
+        self._sources = {name: self._with_named(source) for name, source in sources.items()}
+        self._taken |= {header for source in self._sources.values() for header in source.headers}
+        self._values = {s.header: s for s in sources.values() if s.field.HasField("quantity")}
+        self._unplaced = [h for h in headers if h not in self._taken and self._may_belong(h)]
+
+    @property
+    def headers(self) -> set[str]:
+        return {*self._taken, *self._unplaced}
+
+    def place(self, frame: pl.DataFrame) -> dict[str, Source]:
+        """The sources, each with its companions. Raises for one that could belong to several."""
+        sources = {name: _without_kinds(s, frame) for name, s in self._sources.items()}
+        cells = {header: _distinct(frame[header]) for header in self._unplaced}
+        astray = {}
+        for header, own in cells.items():
+            if units := self._units_in(header, own):
+                if (source := self._value_before(header, units)) is None:
+                    astray[header] = units
+                elif self._is_open(source, "unit"):
+                    at = sources[source.name]
+                    sources[at.name] = replace(at, unit_headers=(*at.unit_headers, header))
+            elif self._has_limits(header, own) and (source := self._value_beside(header)):
+                at = sources[source.name]
+                sources[at.name] = replace(at, comparators=(*at.comparators, header))
+        for header, units in astray.items():
+            if owners := [s for s in sources.values() if self._could_have(s, header, units)]:
+                raise _unplaced(header, "unit", owners)
+        return sources
+
+    def _with_named(self, source: Source) -> Source:
+        if not source.field.HasField("quantity"):
+            return source
+        own = letters_of(without_unit(source.header, source.field))
+        stems = {own, self._letters[source.header], re.sub(f"{_RESULT}$", "", own, count=1)}
+        # If another column bears the input's own name, what is named after that belongs to it.
+        if source.name not in map(name_of, self._order):
+            stems.add(letters_of(source.name))
+        stem = f"(?:{'|'.join(map(re.escape, stems - {''}))}){_RESULT}"
+        is_time = is_unit_of(source.field, "d")  # and censored follow-up is no limit
+        unit = f"{_UNIT}|u|type" if source.name == "age" else f"{_UNIT}|u"  # CDISC has AGEU
+        comparator = _COMPARATOR if is_time else f"{_COMPARATOR}|{_CENSORED}|{_REMARK}"
+        found: list[tuple[str, ...]] = []
+        kinds = {"unit": unit, "comparator": comparator}
+        for (kind, word), usual in zip(kinds.items(), _STANDARD.get(own, ("", "")), strict=True):
+            if not self._is_open(source, kind):
+                named = find_header(Field(name=f"{source.name}_{kind}"), self._order, self._layout)
+                found.append(() if named is None else (named,))
+                continue
+            form = re.compile(f"{stem}(?:{word}){_FORM}|(?:{word})(?:of|for)?{stem}|{usual}")
+            free = ((h, text) for h, text in self._letters.items() if h not in self._taken)
+            found.append(tuple(header for header, text in free if text and form.fullmatch(text)))
+        return replace(source, unit_headers=found[0], comparators=found[1])
+
+    def _is_open(self, source: Source, kind: str) -> bool:
+        """Whether the user has left it to Nephron to find this column."""
+        return f"{source.name}_{kind}" not in self._layout.columns
+
+    def _may_belong(self, header: str) -> bool:
+        """By its name or its place, unless it is named after another column."""
+        letters = self._letters[header]
+        if not (self._is_named_as_one(header) or self._values.keys() & self._neighbours(header)):
+            return False
+        others = (h for h in self._order if h not in self._values and not self._is_named_as_one(h))
+        stems = {self._letters[other] for other in others} - {"", letters}
+        return not any(
+            re.fullmatch(
+                f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_REMARK}){_FORM}", letters[len(stem) :]
+            )
+            for stem in stems
+            if letters.startswith(stem)
+        )
+
+    def _is_named_as_one(self, header: str) -> bool:
+        letters = self._letters[header]
+        return bool(_ANY_UNIT.fullmatch(letters) or _ANY_COMPARATOR.fullmatch(letters))
+
+    def _neighbours(self, header: str) -> tuple[str | None, str | None]:
+        """The columns before and after, past any units, flags and reference ranges."""
+
+        def nearest(headers: Sequence[str]) -> str | None:
+            for other in headers:
+                is_aside = self._is_named_as_one(other) or _BETWEEN.fullmatch(self._letters[other])
+                if other in self._values or not is_aside:
+                    return other
+            return None
+
+        at = self._order.index(header)
+        return nearest(self._order[:at][::-1]), nearest(self._order[at + 1 :])
+
+    def _units_in(self, header: str, cells: pl.Series) -> list[str]:
+        """A column's distinct units, if it is a column of units."""
+        texts = [unit for unit in _as_units(cells.head(100), header) if not is_blank(unit or "")]
+        fields = [source.field for source in self._values.values()]
+        known = [
+            re.match(_RATIO, text) or (len(text) > 1 and any(is_unit_of(f, text) for f in fields))
+            for text in texts
+        ]
+        if not _ANY_UNIT.fullmatch(self._letters[header]):
+            return texts if all(known) else []
+        are_periods = {text.casefold() for text in texts} <= _PERIOD_LETTERS
+        is_after_age = (before := self._values.get(self._neighbours(header)[0] or "")) and (
+            is_unit_of(before.field, "mo")
+        )
+        return texts if any(known) or (are_periods and is_after_age) else []
+
+    def _value_before(self, header: str, units: Sequence[str]) -> Source | None:
+        source = self._values.get(self._neighbours(header)[0] or "")
+        if source is None or any(is_unit_of(source.field, unit) for unit in units):
+            return source
+        # An age is never in mg/dL, but a result may be in a unit that Nephron does not know.
+        are_ratios = any(re.match(_RATIO, unit) for unit in units)
+        return source if are_ratios != is_unit_of(source.field, "d") else None
+
+    def _could_have(self, source: Source, header: str, units: Sequence[str]) -> bool:
+        """Whether these units, from a column that stands elsewhere, might change this value."""
+        if source.unit_headers or not self._is_open(source, "unit"):
+            return False
+        follows_another = self._neighbours(header)[0] not in {*self._taken, None}
+        if follows_another and is_unit_of(source.field, unit_in(source.header, source.field)):
+            return False
+        other = (unit for unit in units if unit_key(unit) != unit_key(source.unit))
+        return any(is_unit_of(source.field, unit) for unit in other)
+
+    def _has_limits(self, header: str, cells: pl.Series) -> bool:
+        if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]):
+            return bool(_limits(cells, header).any()) and not re.match("(is)?cens", letters)
+        if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
+            return bool(cells.str.contains(r"^[<>≤≥]=?\s*[\d.,]*$").any())
+        return bool(cells.str.contains("^[<>≤≥]=?$").any())
+
+    def _value_beside(self, header: str) -> Source | None:
+        """Raises unless the comparator stands beside just one result."""
+        results = [s for s in self._values.values() if not is_unit_of(s.field, "d")]
+        beside = [s for s in results if s.header in self._neighbours(header)]
+        owners = [s for s in beside or self._values.values() if self._is_open(s, "comparator")]
+        if len(owners) == 1 and beside:
+            return owners[0]
+        if owners := [s for s in owners if s in results or not results]:
+            raise _unplaced(header, "comparator", owners)
+        return None
+
+
+def row_units(frame: pl.DataFrame, source: Source) -> Iterator[pl.Series]:
+    """The units that each of a value's unit columns gives, with null for none."""
+    for header in source.unit_headers:
+        units = _as_units(_texts(frame[header]), header)
+        if len(source.unit_headers) > 1 and _is_omop(header):  # the other spells out any unknown
+            units = units.set(units.str.contains(r"^\d+$"), None)
+        yield units.set(units.is_in([u for u in units.unique() if u and is_blank(u)] + [""]), None)
+
+
+def is_limit(frame: pl.DataFrame, source: Source) -> pl.Series:
+    """Which rows a comparator marks as a limit. Raises for a comparator that is not known."""
+    found = pl.repeat(False, len(frame), eager=True)
+    for header in source.comparators:
+        cells = _texts(frame[header])
+        limits = _limits(cells, header)
+        if re.search(f"(?:{_COMPARATOR}|{_CENSORED}){_FORM}$", letters_of(header)):
+            unknown = cells.filter(~limits & ~cells.str.contains(_EXACT)).unique()
+            if not all(map(is_blank, unknown)):
+                message = (
+                    f"{header!r} must hold <, <=, >, >=, = or nothing, as the comparator of "
+                    f"{source.name}; if it is not that, give --column {source.name}_comparator="
+                )
+                raise InvalidRequestError("unplaced_column", message, source.name)
+        found |= limits
+    return found
+
+
+def _limits(cells: pl.Series, header: str) -> pl.Series:
+    is_flag = re.search(f"(?:{_CENSORED})$", letters_of(header))
+    return cells.str.contains(f"{_LIMIT}|{_YES}" if is_flag else _LIMIT).fill_null(False)
+
+
+def _without_kinds(source: Source, frame: pl.DataFrame) -> Source:
+    """An `Age type` may hold `adult` and `child` rather than units."""
+
+    def holds_kinds(header: str) -> bool:
+        words = (text for text in _distinct(frame[header]) if not is_blank(text))
+        return all(len(word) > 3 and not is_unit_of(source.field, word) for word in words)
+
+    own = (h for h in source.unit_headers if not (name_of(h).endswith("type") and holds_kinds(h)))
+    return replace(source, unit_headers=tuple(own))
+
+
+def _is_omop(header: str) -> bool:
+    return letters_of(header).endswith("conceptid")
+
+
+def _as_units(cells: pl.Series, header: str) -> pl.Series:
+    return cells.replace(_OMOP_UNITS) if _is_omop(header) else cells
+
+
+def _texts(cells: pl.Series) -> pl.Series:
+    """Without the `.0` that a code gets in a column with gaps."""
+    return as_text(cells).str.strip_suffix(".0")
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_numeric() and not letters_of(cells.name).endswith(
+        ("id", "type", "lod", "oq")
+    ):
+        return pl.Series(dtype=pl.String)
+    return _texts(cells).drop_nulls().unique(maintain_order=True)
+
+
+def _unplaced(header: str, kind: str, owners: Sequence[Source]) -> InvalidRequestError:
+    name = owners[0].name if len(owners) == 1 else "NAME"
+    message = (
+        f"{header!r} holds {kind}s that could be for {' or '.join(s.name for s in owners)}; "
+        f"if so, give --column {name}_{kind}={shlex.quote(header)}, and if not, "
+        f"--column {name}_{kind}="
+    )
+    return InvalidRequestError("unplaced_column", message, owners[0].name)

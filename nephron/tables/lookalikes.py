@@ -1,0 +1,201 @@
+"""Notices a column that looks like an input, under a header that Nephron does not read.
+
+Such a column is never taken on a guess, and never dropped in silence: the user is asked.
+"""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+
+import polars as pl
+
+from nephron.errors import InvalidRequestError
+from nephron.tables.headers import Layout, Source, all_fields, name_of, without_unit, words_of
+from nephron.tables.mixed import as_text
+from nephron.v1.model_pb2 import Field, Model
+
+_OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|crea|cre?)(?: ratio)?"
+# Other ways to write a clinical term. A space may be left out.
+_SYNONYMS = {
+    "age": "alter|edad|idade|leeftijd|âge",
+    "sex": "gender|geschlecht|sexe|sexo|sesso|geslacht",
+    "height": "ht|stature",
+    "weight": "wt",
+    "bmi": "body mass index|imc",
+    "bsa": "body surface(?: area)?",
+    "systolic_bp": "sbp|(?:systolic|syst?)(?: blood pressure| bp)?|bp sys(?:t|tolic)?",
+    "creatinine": "[sp]? (?:cr|cre|crea|creat|creatinine?)|[ck]r[eé]atinin[ae]?|krea",
+    "cystatin_c": "s? cys(?:tatin|t)?(?: c)?",
+    "b2m": "(?:beta|b|β) 2 (?:m|mg|microglobulin)",
+    "albumin": "s? alb|albumin[ae]",
+    "phosphate": "phos|phosphorus|phosphorous|phosphat|po4",
+    "calcium": "ca|calc",
+    "bicarbonate": "bicarb|hco3|t? co2",
+    "hemoglobin": "hb|hgb|haemoglobin",
+    "pth": "ipth|parathyroid(?: hormone)?|parathormone",
+    "sodium": "na|natrium",
+    "ferritin": "ferr",
+    "hba1c": "(?:ha?emoglobin|hg?b)? a1c",
+    "acr": f"u acr|u? (?:micro)? alb(?:umin)?{_OVER_CREATININE}",
+    "pcr": f"u pcr|u? prot(?:ein)?{_OVER_CREATININE}",
+    "egfr": "estimated (?:gfr|glomerular filtration rate)|egfr cr",
+    "mgfr": "measured gfr",
+    "diabetes": "dm|diab|diabetic|diabetes mellitus",
+    "hypertension": "htn|hypertensive|high blood pressure",
+    "smoking": "smoker|smokes?|tobacco",
+    "heart_failure": "c?hf|ccf|cardiac failure",
+    "hospitalizations": "hospitali[sz]ations?|admissions",
+    "followup": "follow up|fu",
+}
+# Terms that may stand for it, or for something near it. They are never proposed.
+_RELATED = {
+    "sex": "male|female",
+    "acr": "(?:micro)? albuminuria|microalbumin|malb",
+    "egfr": "gfr|ckd epi|mdrd",
+    "egfr_slope": "slope|e?gfr (?:change|decline|trend)|delta e?gfr",
+    "systolic_bp": "bp|blood pressure",
+    "urine_protein": "proteinuria|u(?:rinary)? prot(?:ein)?|utp|24 hr? protein|protein 24 hr?",
+    "diabetes": "t[12] dm?|dm [12]|n?iddm",
+    "cerebrovascular_disease": "stroke|cva",
+    "chronic_pulmonary_disease": "copd",
+    "coronary_artery_disease": "ihd|chd|(?:coronary|ischa?emic) heart disease",
+    "peripheral_vascular_disease": "pad|peripheral arter(?:y|ial) disease",
+    "polycystic_kidney_disease": "adpkd",
+    "diabetic_kidney_disease": "diabetic nephropathy",
+    "glomerulonephritis": "gn",
+}
+_NEUTRAL = re.compile(
+    "serum|plasma|blood|s|p|total|body|level|value|result|lab|ratio|patient|pt|has|status|in|of"
+)
+# Words that make it another measurement, another person's, or a fact about the measurement.
+_ANOTHER = re.compile(
+    "dates?|dt|time|id|units?|uom|method|source|group|band|category|cat|stage|class|range|ref|"
+    "comments?|notes?|target|goal|family|mother|father|maternal|paternal|partner|donor|gestational|"
+    "onset|duration|since|diagnosis|dose|intake|diet|dietary|meds?|medications?|drugs?|therapy|"
+    "treatment|supplements?|channel|blockers?|binders?|kinase|clearance|a1c|glycated|mean|"
+    "corpuscular|ioni[sz]ed|alkaline|alk|phosphatase|hypotension|pulmonary|diastolic|dia|"
+    "score|loss|gain|birth|pack|fluid|csf|dialysate|doctor|nurse|clinic|125"
+)
+_URINE = {"urine", "urinary", "ur", "u", "spot"}
+_RESULT = r"^[<>≤≥]?=?\s*[+-]?[.,]?\d"
+_DATE = r"^\d+[-/.]\w+[-/.]\d+"
+_FLAG = r"(?i)^(?:[01](?:\.0)?|y|n|yes|no|true|false)$"
+
+
+class Lookalikes:
+    """The columns of one table that look like inputs which a model would do without."""
+
+    def __init__(
+        self,
+        model: Model,
+        headers: Iterable[str],
+        sources: Mapping[str, Source],
+        layout: Layout,
+        excused: Iterable[str] = (),
+    ) -> None:
+        """`excused` are inputs that need no column."""
+        given, read = {*sources, *layout.values, *excused}, {s.header for s in sources.values()}
+        unread = [h for h in headers if h not in read and name_of(h) not in model.ignored]
+        fields = {f.name: f for f in reversed([*all_fields(model.inputs)])}
+        self._found = [
+            (wanted, header)
+            for name, wanted in reversed(fields.items())
+            if wanted.WhichOneof("kind") in ("quantity", "category")
+            and not (name in given or name in layout.columns or wanted.when or wanted.instead_of)
+            for header in unread
+            if _resembles(header, wanted)
+        ]
+
+    @property
+    def headers(self) -> set[str]:
+        return {header for _, header in self._found}
+
+    def check(self, frame: pl.DataFrame) -> None:
+        """Raises if any of them holds what its input would."""
+        found = [(f, header) for f, header in self._found if _could_hold(frame[header], f)]
+        if found:
+            lines = (
+                f"{header!r} looks like {f.name} ({f.description}), but is not read; if it is "
+                f"that, give {_option(f, header)}, and if not, --column {f.name}="
+                for f, header in found
+            )
+            raise InvalidRequestError("unplaced_column", "\n".join(lines), found[0][0].name)
+
+
+def missing_columns(
+    lacking: Mapping[str, Sequence[Field]], headers: Sequence[str]
+) -> InvalidRequestError:
+    """One error for all. `lacking` has each required input with the fields that would serve."""
+    lines = []
+    for name, fields in lacking.items():
+        likely = [(f, header) for f in fields for header in headers if _is_likely(header, f)]
+        advice = "; ".join(
+            f"if {header!r} is that ({f.description}), give {_option(f, header)}"
+            if f.name == name
+            else f"if {header!r} is {f.name} ({f.description}), give {_option(f, header)}"
+            for f, header in likely
+        )
+        usual = f"name one with --column {name}=HEADER, or give {name}=VALUE for every row"
+        lines.append(f"there is no column for {name}; {advice or usual}")
+    return InvalidRequestError("missing_column", "\n".join(lines), next(iter(lacking)))
+
+
+def _option(wanted: Field, header: str) -> str:
+    return f"--column {wanted.name}={shlex.quote(header)}"
+
+
+def _is_likely(header: str, wanted: Field) -> bool:
+    """Whether it names the input and nothing else."""
+    rest = _beside_term(header, wanted, _terms(wanted))
+    return rest is not None and all(map(_NEUTRAL.fullmatch, rest))
+
+
+def _resembles(header: str, wanted: Field) -> bool:
+    parts = wanted.name.split("_")
+    terms = [*_terms(wanted), *filter(None, [_RELATED.get(wanted.name)])]
+    terms += ["".join(part[0] for part in parts)] if len(parts) > 2 else []
+    rest = _beside_term(header, wanted, terms)
+    if rest is None:  # misspelt, or in another order
+        rest = words_of(without_unit(header, wanted))
+        for part in parts:
+            if not (close := difflib.get_close_matches(part, rest, 1, 0.85 if part[5:] else 1)):
+                return False
+            rest.remove(close[0])
+    is_ratio = wanted.quantity.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}
+    return not (is_ratio and wanted.name != "egfr") and not any(
+        word in _URINE or _ANOTHER.fullmatch(word) for word in rest
+    )
+
+
+def _terms(wanted: Field) -> list[str]:
+    names = [wanted.name, *wanted.quantity.loinc]
+    own = [" ".join(map(re.escape, words_of(name))) for name in names]
+    return [*own, *filter(None, [_SYNONYMS.get(wanted.name)])]
+
+
+def _beside_term(header: str, wanted: Field, terms: Iterable[str]) -> list[str] | None:
+    """The header's words, other than its unit and the longest term. None if it has no term."""
+    text = " ".join(words_of(without_unit(header, wanted)))
+    forms = (rf"\b(?:{term.replace(' ', ' ?')})\d*\b" for term in terms)
+    found = [match for form in forms for match in re.finditer(form, text)]
+    if not found:
+        return None
+    longest = max(found, key=lambda match: len(match[0]))
+    rest = f"{text[: longest.start()]} {text[longest.end() :]}".split()
+    return [word for word in rest if word not in _URINE or wanted.quantity.specimen != "urine"]
+
+
+def _could_hold(cells: pl.Series, wanted: Field) -> bool:
+    """`Ca` may be a yes or no for cancer, and `Diabetes team` a name."""
+    if cells.dtype == pl.Struct and "number" in cells.struct.fields:
+        cells = cells.struct["number"]
+    texts = as_text(cells).drop_nulls().unique()
+    texts = texts.filter(texts != "")
+    if wanted.HasField("category"):
+        words = texts.str.to_lowercase().is_in([word.lower() for word in wanted.category.values])
+        is_likely = len(texts) > 0 and _is_likely(cells.name, wanted)
+        return is_likely or bool((words | texts.str.contains(rf"{_FLAG}|^\d$")).any())
+    if wanted.quantity.plausible.at_least or not _is_likely(cells.name, wanted):  # no count
+        texts = texts.filter(~texts.str.contains(_FLAG))
+    return bool((texts.str.contains(f"{_RESULT}|^=") & ~texts.str.contains(_DATE)).any())

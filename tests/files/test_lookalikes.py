@@ -1,0 +1,144 @@
+"""Columns that look like inputs, and hints that are safe to follow."""
+
+import shlex
+
+import polars as pl
+import pytest
+
+from nephron import Client
+from nephron.errors import InvalidRequestError
+from nephron.spec import Target
+from nephron.validation.cohort import Cohort
+
+CLINIC = ("setting=kidney-clinic", "egfr=25 mL/min/1.73m2")
+VALUES = ("age=50", "sex=F")
+
+
+@pytest.fixture
+def risk(score):
+    return lambda content, *given: score(
+        "in.csv", *CLINIC, *given, content=content, model="progres-ckd-24"
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "name"),
+    [
+        ("uacr", 250, "acr"),
+        ("UACR (mg/mmol)", 250, "acr"),
+        ("albumin_creatinine_ratio", 250, "acr"),
+        ("Urine Albumin/Creatinine", "<3", "acr"),
+        ("LastACR", 250, "acr"),
+        ("9318-7", 250, "acr"),
+        ("upcr_mg_mmol", 250, "pcr"),
+        ("Hb", 9.1, "hemoglobin"),
+        ("serum_albumin_g_l", 31, "albumin"),
+        ("Phosphorus", 5.5, "phosphate"),
+        ("feritin", 300, "ferritin"),
+        ("BP", "150/90", "systolic_bp"),
+        ("Gender", "Female", "sex"),
+        ("male", 1, "sex"),
+        ("CHF", "Y", "heart_failure"),
+        ("pvd", 1, "peripheral_vascular_disease"),
+        ("Diabetes (type 2)", "yes", "diabetes"),
+        ("Smoker", "ex", "smoking"),
+        ("admissions", 1, "hospitalizations"),
+        ("age_at_visit", 70, "age"),
+    ],
+)
+def test_an_optional_input_is_never_dropped_in_silence(risk, header, cell, name):
+    result = risk(f"id,{header}\n1,{cell}")
+    assert (result.exit_code, result.stderr.count("looks like")) == (2, 1)
+    assert f"{header!r} looks like {name} " in result.stderr
+    assert risk(None, "--column", f"{name}=").outcomes == risk("id\n1").outcomes
+
+
+def test_the_hint_gives_the_risk_of_the_same_patient(risk):
+    hint = risk("UACR (mg/mmol)\n250").stderr.partition("give ")[2].partition(", and")[0]
+    assert risk(None, *shlex.split(hint)).outcomes == risk("acr [mg/mmol]\n250").outcomes
+
+
+def test_ordinary_columns_pass(risk):
+    cells = {
+        **{"urine_albumin": 30, "acr_date": "2024-01-31", "alkaline_phosphatase": 90, "hba1c": 7},
+        **{"hemoglobin_a1c": 7, "calcium_channel_blocker": 1, "sodium_valproate": 1, "Ca": 0},
+        **{"Diabetes (family history)": "yes", "diabetes_duration": 9, "hypotension": 1},
+        **{"age_group": "60-69", "diastolic_bp": 80, "creatinine": 2.1, "page": 3, "stage": 4},
+        **{"Diabetes team": "North", "hospital": 3, "uacr": "", "weight": 80, "potassium": 5},
+    }
+    content = f"{','.join(cells)}\n{','.join(map(str, cells.values()))}"
+    assert risk(content).outcomes == risk("id\n1").outcomes
+
+
+def test_a_birth_date_is_not_dropped_where_age_is_optional(risk):
+    assert "collection_date=" in risk("dob\n1950-02-03").stderr
+    assert risk(None, "--column", "age=").exit_code == 0
+
+
+def test_a_data_frame_is_held_to_the_same_rule(local):
+    given = {"setting": "kidney-clinic", "egfr": "25 mL/min/1.73m2"}
+    with Client(local.address) as client, pytest.raises(InvalidRequestError, match="'uacr' looks"):
+        client.score_table("progres-ckd-24", pl.DataFrame({"uacr": [250]}), **given)
+
+
+def test_one_message_names_every_missing_input_and_its_likely_header(score):
+    content = "Patient sex,urine_creatinine,creatine_kinase,S-Creat (mg/dL)\nF,80,90,1.2"
+    age, sex, creatinine = score("in.csv", content=content).stderr.splitlines()
+    assert "--column age=HEADER" in age
+    assert sex.endswith("--column sex='Patient sex'")
+    assert creatinine.endswith("--column creatinine='S-Creat (mg/dL)'")
+    assert creatinine.count("--column") == 1
+
+
+@pytest.mark.parametrize("header", ["Creatinine (urine)", "Creatinine (urine) [mg/dL]"])
+def test_another_specimen_is_not_the_input(score, header):
+    result = score("in.csv", *VALUES, "--unit", "creatinine=mg/dL", content=f"{header}\n20")
+    assert "no column for creatinine; name one" in result.stderr
+
+
+def test_a_second_estimate_is_not_passed_over(score):
+    content = "age,sex,creatinine [mg/dL],egfr [mL/min/1.73m2],acr [mg/g]\n65,M,2.7,55,300"
+    score("in.csv", "-o", "out.csv", content=content)
+    assert "egfr could be" in score("out.csv", "region=other", model="kfre-4").stderr
+    named = ("--column", "egfr=ckd-epi-2021-cr_egfr")
+    assert score("out.csv", "region=other", *named, model="kfre-4").exit_code == 0
+
+
+def test_a_code_can_mean_that_a_measurement_is_missing(score):
+    content = "creatinine [umol/L]\n999\n999.0\n-9\nnd\n106.08"
+    result = score("in.csv", *VALUES, "--code", "creatinine=999:NA,-9:NA,ND:NA", content=content)
+    assert result.outcomes == ["missing"] * 4 + [55.15]
+    assert result.rows[0]["creatinine [umol/L]"] == "999"
+    assert "can only mean NA" in score("in.csv", *VALUES, "--code", "creatinine=1:2").stderr
+    pl.DataFrame({"creatinine [umol/L]": [999.0, 106.08]}).write_parquet("in.parquet")
+    result = score("in.parquet", *VALUES, "--code", "creatinine=999:NA")
+    assert result.outcomes == ["missing", 55.15]
+
+
+@pytest.mark.parametrize("legend", ["1=no, 2=yes", "0=yes, 1=no", "yes=0/no=1"])
+def test_a_header_says_what_its_codes_mean(risk, legend):
+    no, yes = risk("heart_failure\nno\nyes").outcomes
+    assert risk(f'"Heart failure ({legend})"\n1').outcomes == [no] != [yes]
+
+
+def test_a_1_is_not_yes_where_another_column_has_it_for_no(risk):
+    coded = ("--code", "diabetes=1:no,2:yes")
+    assert "--code dementia=1:WORD" in risk("diabetes,dementia\n1,1\n2,1", *coded).stderr
+    assert risk("diabetes,dementia\n1,1\n2,0", *coded).exit_code == 0
+    assert "holds 0 where 1 means no" in risk("diabetes\n1\n0", *coded).stderr
+
+
+def test_deaths_in_the_event_column_do_not_become_losses():
+    frame = pl.DataFrame({"krt": [0, 1, 2] * 20, "followup [a]": [3.0, 1.0, 0.5] * 20})
+    krt = {"krt": {0: "no", 1: "yes", 2: "no"}}
+
+    def read(**layout):
+        return Cohort(frame, **layout).read(Target("krt", 2), []).observed
+
+    for codes in ({}, krt, {"krt": {1: "yes", 2: "no"}}):
+        with pytest.raises(InvalidRequestError, match="--column death=krt") as raised:
+            read(codes=codes)
+        assert "2:no" not in str(raised.value)
+    deaths = {"death": {0: "no", 1: "no", 2: "yes"}}
+    assert read(columns={"death": "krt"}, codes=krt | deaths).risk == pytest.approx(1 / 3)
+    assert read(columns={"death": ""}, codes=krt).risk == pytest.approx(1 / 2)
