@@ -85,9 +85,11 @@ class Companions:
     def place(self, frame: pl.DataFrame) -> dict[str, Source]:
         """The sources, each with its companions. Raises for one that could belong to several."""
         sources = {name: _without_kinds(s, frame) for name, s in self._sources.items()}
-        cells = {header: _distinct(frame[header]) for header in self._unplaced}
         astray = {}
-        for header, own in cells.items():
+        for header in self._unplaced:
+            if frame[header].dtype.is_numeric() and not self._is_named_as_one(header):
+                continue
+            own = _distinct(frame[header])
             if units := self._units_in(header, own):
                 if (source := self._value_before(header, units)) is None:
                     astray[header] = units
@@ -111,7 +113,7 @@ class Companions:
         if source.name not in map(name_of, self._order):
             stems.add(letters_of(source.name))
         stem = f"(?:{'|'.join(map(re.escape, stems - {''}))}){_RESULT}"
-        is_time = is_unit_of(source.field, "d")  # and censored follow-up is no limit
+        is_time = _is_time(source.field)  # and censored follow-up is no limit
         unit = f"{_UNIT}|u|type" if source.name == "age" else f"{_UNIT}|u"  # CDISC has AGEU
         comparator = _COMPARATOR if is_time else f"{_COMPARATOR}|{_CENSORED}|{_REMARK}"
         found: list[tuple[str, ...]] = []
@@ -184,7 +186,7 @@ class Companions:
             return source
         # An age is never in mg/dL, but a result may be in a unit that Nephron does not know.
         are_ratios = any(re.match(_RATIO, unit) for unit in units)
-        return source if are_ratios != is_unit_of(source.field, "d") else None
+        return source if are_ratios != _is_time(source.field) else None
 
     def _could_have(self, source: Source, header: str, units: Sequence[str]) -> bool:
         """Whether these units, from a column that stands elsewhere, might change this value."""
@@ -198,14 +200,18 @@ class Companions:
 
     def _has_limits(self, header: str, cells: pl.Series) -> bool:
         if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]):
-            return bool(_limits(cells, header).any()) and not re.match("(is)?cens", letters)
+            # Anywhere but after a result, a censored patient is one whose follow-up ended.
+            before = self._values.get(self._neighbours(header)[0] or "")
+            if re.match("(?:is)?cens", letters) and (before is None or _is_time(before.field)):
+                return False
+            return bool(_limits(cells, header).any())
         if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
             return bool(cells.str.contains(r"^[<>≤≥]=?\s*[\d.,]*$").any())
         return bool(cells.str.contains("^[<>≤≥]=?$").any())
 
     def _value_beside(self, header: str) -> Source | None:
         """Raises unless the comparator stands beside just one result."""
-        results = [s for s in self._values.values() if not is_unit_of(s.field, "d")]
+        results = [s for s in self._values.values() if not _is_time(s.field)]
         beside = [s for s in results if s.header in self._neighbours(header)]
         owners = [s for s in beside or self._values.values() if self._is_open(s, "comparator")]
         if len(owners) == 1 and beside:
@@ -272,11 +278,11 @@ def _texts(cells: pl.Series) -> pl.Series:
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_numeric() and not letters_of(cells.name).endswith(
-        ("id", "type", "lod", "oq")
-    ):
-        return pl.Series(dtype=pl.String)
     return _texts(cells).drop_nulls().unique(maintain_order=True)
+
+
+def _is_time(field: Field) -> bool:
+    return any(unit in field.quantity.units for unit in ("d", "h", "min"))
 
 
 def _unplaced(header: str, kind: str, owners: Sequence[Source]) -> InvalidRequestError:

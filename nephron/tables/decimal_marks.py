@@ -11,6 +11,7 @@ from typing import TypeAlias
 import polars as pl
 
 from nephron.tables.headers import Layout
+from nephron.tables.mixed import MIXED
 
 Seen: TypeAlias = defaultdict[str, set[str]]  # by column, in this part and the earlier ones
 
@@ -38,6 +39,13 @@ def settle_marks(columns: list[pl.Series], layout: Layout, seen: Seen) -> list[p
         seen[cells.name] |= _marks_seen(cells)
     assumed = {"."} if points_assumed() else set()
     return [_as_seen(cells, seen[cells.name] or assumed) for cells in columns]
+
+
+def doubtful_columns(frame: pl.DataFrame) -> list[str]:
+    """The columns with a text such as `1.234`, and no sign that its point is decimal."""
+    texts = (cells.cast(pl.String) for cells in frame if cells.dtype in (pl.String, MIXED))
+    pointed = (cells for cells in texts if cells.str.contains(_IN_DOUBT.format(mark=".")).any())
+    return [cells.name for cells in pointed if not _marks_seen(cells)]
 
 
 def _marks_seen(cells: pl.Series) -> set[str]:

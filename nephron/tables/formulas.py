@@ -2,9 +2,11 @@
 
 import polars as pl
 
-_CALLS = r"(?s)^[-+@\t\r].*(?:\pL.*[(|!]|[(|!].*\pL)"
-_LIVE = rf"{_CALLS}|^[\t\r]*=."
-_QUOTED = r'^="[^"]*"$'  # how some exports keep leading zeros
+_LIVE = r"(?s)^[\t\r]*(?:=.|[-+].*[\pL\d]|@.*[\d(|!])"
+_NUMBER = r"[-+]? ?[\d.,]+(?:[eE][-+]?\d+)?"
+_UNIT = r"(?: ?%| [\pL\[][\w/.{}\[\] ]*|[a-zµ]+/[\w/.{}]*)?"
+# A signed result, a telephone number, and how some exports keep leading zeros.
+_HARMLESS = rf'^(?:{_NUMBER}{_UNIT}|\+\d+ [\d ()]+|="[^"]*")\s*$'
 
 
 class FormulaGuard:
@@ -25,6 +27,6 @@ class FormulaGuard:
         )
 
     def column(self, cells: pl.Series) -> pl.Series:
-        live = (cells.str.contains(_LIVE) & ~cells.str.contains(_QUOTED)).fill_null(False)
+        live = (cells.str.contains(_LIVE) & ~cells.str.contains(_HARMLESS)).fill_null(False)
         self.guarded += int(live.sum())
         return ("'" + cells).zip_with(live, cells).alias(cells.name) if live.any() else cells

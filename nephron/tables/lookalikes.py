@@ -95,14 +95,17 @@ class Lookalikes:
         excused: Iterable[str] = (),
     ) -> None:
         """`excused` are inputs that need no column."""
-        given, read = {*sources, *layout.values, *excused}, {s.header for s in sources.values()}
+        given, read = (
+            {*sources, *layout.values, *layout.columns, *excused},
+            {s.header for s in sources.values()},
+        )
         unread = [h for h in headers if h not in read and name_of(h) not in model.ignored]
         fields = {f.name: f for f in reversed([*all_fields(model.inputs)])}
         self._found = [
             (wanted, header)
             for name, wanted in reversed(fields.items())
             if wanted.WhichOneof("kind") in ("quantity", "category")
-            and not (name in given or name in layout.columns or wanted.when or wanted.instead_of)
+            and not (wanted.when or {name, wanted.instead_of} & given)
             for header in unread
             if _resembles(header, wanted)
         ]
@@ -160,6 +163,8 @@ def _resembles(header: str, wanted: Field) -> bool:
         rest = words_of(without_unit(header, wanted))
         for part in parts:
             if not (close := difflib.get_close_matches(part, rest, 1, 0.85 if part[5:] else 1)):
+                return False
+            if close[0] != part and _ANOTHER.fullmatch(close[0]):
                 return False
             rest.remove(close[0])
     is_ratio = wanted.quantity.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}

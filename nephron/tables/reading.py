@@ -22,10 +22,26 @@ from nephron.tables.scoring import CHUNK_ROWS
 from nephron.v1.model_pb2 import Model
 
 _PARQUET = (".parquet", ".pq")
+_OTHER_TABLES = (".csv", ".tsv", ".xlsx")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(r'\s*(?:\[\s*(?:[{\[]|]\s*$)|\{\s*["}])')
-_SIGNATURE_BYTES = 512
+_SIGNATURE_BYTES = 4096
+# Formats that are not read, by how they start.
+_OTHER_FORMATS = {
+    "FHIR in XML": rb"(?s)\W*<.*xmlns=.http://hl7\.org/fhir",
+    "a web page": rb"(?is)\W*<(?:.*<)?(?:html|table)\b",
+    "a Stata file": rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0",
+    "XML": rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!--|[\w:]+(?:\s+[\w:]+=|>\s*<))|\xff\xfe<\0\?\0",
+    "CDISC Dataset-JSON": rb'(?s)\W*\{.*"(?:datasetJSONVersion|itemGroupData|itemGroupOID)"',
+    "a SAS transport file": rb"HEADER RECORD\*{7}LIB",
+    "a SAS data set": rb"\0{12}\xc2\xea\x81\x60",
+    "an SPSS file": rb"\$FL[23]",
+    "an Arrow or Feather file": rb"ARROW1|FEA1",
+    "an SQLite database": rb"SQLite format 3",
+    "a PDF": rb"%PDF-",
+    "compressed": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -62,8 +78,12 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
         return _whole(read_workbook(finder), layout)
     if layout.sheet:
         raise unreadable(path, "is not a workbook, so it has no sheets")
-    if start.startswith(b"PAR1\x15") or path.suffix.lower() in _PARQUET:
+    if _is_parquet(path):
         return _typed(*_open_parquet(path), layout)
+    if name := next((name for name, mark in _OTHER_FORMATS.items() if re.match(mark, start)), ""):
+        advice = {"FHIR in XML": "ask for it as JSON", "compressed": "unpack it first"}
+        advised = advice.get(name, "save it as CSV, xlsx or Parquet")
+        raise unreadable(path, f"is {name}, which is not read; {advised}")
     text, encoding = first_block(path, encoding)
     if _JSON.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
         from nephron.tables.json_file import read_json, stream_lines
@@ -74,6 +94,11 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
     csv = CsvFile(finder, text, encoding)
     layout = replace(layout, point_likely=csv.separator == ",")
     return TableFile(csv.frames(), csv.estimated_rows, layout, csv.separator, csv.decimal_comma)
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in _PARQUET or file.read(5) == b"PAR1\x15"
 
 
 def _typed(rows: int, frames: Iterator[pl.DataFrame], layout: Layout) -> TableFile:
@@ -117,15 +142,16 @@ def _parquet(path: Path, fault: str) -> Iterator[Any]:
 
 def _open_folder(folder: Path) -> tuple[int, Iterator[pl.DataFrame]]:
     """One table, in the order of the files' names. Spark marks unfinished parts with . or _."""
-    paths = [
+    found = [
         path
         for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in _PARQUET
-        and path.is_file()
+        if path.is_file()
         and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     ]
-    if not paths:
+    if not (paths := list(filter(_is_parquet, found))):
         raise unreadable(folder, "holds no Parquet file")
+    for path in (path for path in found if path.suffix.lower() in _OTHER_TABLES):
+        raise unreadable(path, "is a table that would be left out; move it, and score it apart")
     counts, files = zip(*map(_open_parquet, paths), strict=True)
     files = tuple(map(_with_partitions, (path.relative_to(folder) for path in paths), files))
     empties = [next(frames) for frames in files]

@@ -1,7 +1,6 @@
 """Writes a table as a workbook, row by row. Text stays text."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -10,6 +9,7 @@ from typing import IO, Any
 import polars as pl
 import xlsxwriter
 
+from nephron.atomic import scratch_folder
 from nephron.errors import InvalidRequestError
 from nephron.tables.mixed import MIXED, NUMBER, TAG
 from nephron.tables.writing import flatten
@@ -25,7 +25,7 @@ _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss
 def write_xlsx(frames: Iterator[pl.DataFrame], file: IO[bytes], expected_rows: int = 0) -> None:
     # A CSV file's length is an estimate, so near the limit only counting can tell.
     _check(expected_rows / 1.25, MAX_ROWS, "rows")
-    with tempfile.TemporaryDirectory() as folder:  # the rows wait there
+    with scratch_folder() as folder:  # the rows wait there
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         book = xlsxwriter.Workbook(file, options | {"remove_timezone": True})
         sheet, done = book.add_worksheet(), 0

@@ -28,15 +28,16 @@ _DAMAGE = (
     *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
     *(KeyError, OSError, SyntaxError, TypeError, ValueError),
 )
-_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_BOOK, _STYLES, _CALCULATIONS = "xl/workbook.xml", "xl/styles.xml", "xl/calcChain.xml"
 _OTHER_KIND = "is not a workbook in xlsx format, or has a password; save it as xlsx without one"
 _FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="([^"]*)"')
-# A program that does not calculate leaves a formula's result out, or writes 0 and asks for all to
-# be calculated on opening. A result that is the empty text has the type "str".
-_NO_RESULT = re.compile(
-    rb'<c (?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+_PREFIX = re.compile(rb"(</?)\w+:")  # as in <x:f>
+# A cell with a formula: its attributes, and its result if it has one.
+_FORMULA = re.compile(
+    rb"<c\b([^>]*)>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:(<v\s*/>|<v\b[^>]*>)([^<]*)|(<is))?"
 )
-_CALCULATE_ALL = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_TEXT_TYPE = re.compile(rb"""t=["']str""")
+_CALCULATE_LATER = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)|calcOnSave=["'](?:0|false)""")
 _UNCALCULATED = f"{TAG}="
 
 
@@ -81,15 +82,28 @@ def _inspect(path: Path) -> tuple[bool, bool]:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise unreadable(path, f"unpacks to over {MAX_UNPACKED >> 30} GB; save it as CSV")
         formats = _FORMAT.findall(archive.read(_STYLES)) if _STYLES in names else []
-        asked = _CALCULATE_ALL.search(archive.read(_BOOK))
+        asked = bool(_CALCULATE_LATER.search(archive.read(_BOOK)))
         sheets = (archive.read(name) for name in names if name.startswith("xl/worksheets/"))
         return (
             any(is_telling(html.unescape(own.decode()) or "0%") for own in formats),
-            any(
-                b"</f>" in xml and (_NO_RESULT.search(xml) or (asked and b"</f><v>0<" in xml))
-                for xml in sheets
-            ),
+            any(_is_uncalculated(xml, asked, _CALCULATIONS in names) for xml in sheets),
         )
+
+
+def _is_uncalculated(sheet: bytes, asked: bool, by_excel: bool) -> bool:
+    """Whether a program that does not calculate left a formula's result out, or wrote 0.
+
+    Zeros count if it `asked` for the workbook to be calculated later, or if they are all there is.
+    """
+    if b"<f" not in sheet and b":f" not in sheet:
+        return False
+    are_zero = []
+    plain = sheet if b"<sheetData" in sheet else _PREFIX.sub(rb"\1", sheet)
+    for attributes, opened, result, inline in _FORMULA.findall(plain):
+        if not (result.strip() or inline or (opened and _TEXT_TYPE.search(attributes))):
+            return True
+        are_zero.append(result.strip() in (b"0", b"0.0"))
+    return any(are_zero) and (asked or (all(are_zero) and not by_excel))
 
 
 def _check_calculated(rows: pl.DataFrame, finder: HeaderRows) -> None:
@@ -98,7 +112,8 @@ def _check_calculated(rows: pl.DataFrame, finder: HeaderRows) -> None:
     for header in (*read, *headers_of(PATIENT_ID, rows.columns, finder.layout)):
         if rows[header].str.starts_with(_UNCALCULATED).any():
             fault = f"has a formula under {header!r} that was never calculated"
-            raise unreadable(finder.path, f"{fault}; recalculate it in a spreadsheet, and save it")
+            advice = "recalculate it in a spreadsheet and save it, or paste it as values"
+            raise unreadable(finder.path, f"{fault}; {advice}")
 
 
 def _choose(book: calamine.CalamineWorkbook, finder: HeaderRows) -> _Candidate:

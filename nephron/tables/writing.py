@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 import polars as pl
 import pyarrow.parquet
 
+from nephron.errors import InvalidRequestError
+from nephron.tables.decimal_marks import doubtful_columns
 from nephron.tables.formulas import FormulaGuard
 from nephron.tables.headers import unique_headers
 from nephron.tables.mixed import NUMBER, TAG, holds_mixed, untagged
@@ -23,8 +25,17 @@ def write_csv(
     separator: str = ",",
     decimal_comma: bool = False,
     guard: FormulaGuard | None = None,
+    points_in_doubt: bool = False,
 ) -> None:
-    for position, frame in enumerate(frames):
+    """Commas between cells vouch for decimal points, so text in doubt gets semicolons."""
+    start = list(islice(frames, 2 * points_in_doubt))  # the first may be empty
+    if points_in_doubt and separator == "," and any(map(doubtful_columns, start)):
+        separator = ";"
+    for position, frame in enumerate(chain(start, frames)):
+        if points_in_doubt and separator == "," and (doubtful := doubtful_columns(frame)):
+            message = f"{doubtful[0]!r} holds text whose point could be decimal or separate "
+            message += "thousands; say which with --decimal, or write another format than CSV"
+            raise InvalidRequestError("ambiguous_number", message, doubtful[0])
         frame = flatten(untagged(frame, decimal_comma))
         if guard:
             frame = guard.cells(frame)

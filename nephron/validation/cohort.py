@@ -62,7 +62,8 @@ class Cohort:
     ) -> "Records":
         """The rows, ready for `Records.against`. Only the columns of every target must be there."""
         needed, wanted = list(needed), list(wanted)
-        scored = {f.name for f in (*needed, *wanted)}
+        # A model that lacks an optional input would still be scored, and judged on less.
+        scored = {f.name for f in needed} | {f.name for f in wanted if not f.required}
         columns = [find_outcome(target).columns for target in targets]
         shared = [f for f in columns[0] if all(f in others for others in columns)]
         context = [Field(AGE), Field(SEX), *(Field(EGFR) for target in targets if target.years)]

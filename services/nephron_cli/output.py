@@ -4,7 +4,7 @@ import io
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from nephron import Refusal
-from nephron.atomic import whole_file
+from nephron.atomic import no_wider_than, whole_stream
 from nephron.tables.formulas import FormulaGuard
 from nephron.tables.scoring import Scored
 from nephron.tables.writing import flatten, write_csv, write_json, write_json_lines, write_parquet
@@ -44,6 +44,7 @@ class Results:
     separator: str = ","
     decimal_comma: bool = False
     writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
+    points_in_doubt: bool = False  # whether a text such as 1.234 may be over a thousand
 
     @property
     def doing(self) -> str:
@@ -69,6 +70,7 @@ class Output:
         check_output(path, source)
         check_output(plot, source)
         self._path, self._plot, self._verbatim = path, plot, verbatim
+        self._sources = [source] if source else []
         self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
 
     def write(self, run: Run, options: dict[str, str]) -> int:
@@ -80,7 +82,9 @@ class Output:
         guard = None if self._verbatim else FormulaGuard()
         as_text = partial(write_csv, decimal_comma=results.decimal_comma, guard=guard)
         writers: dict[str, Writer] = {
-            "csv": partial(as_text, separator=results.separator),
+            "csv": partial(
+                as_text, separator=results.separator, points_in_doubt=results.points_in_doubt
+            ),
             "tsv": partial(as_text, separator="\t"),
             "xlsx": partial(_write_xlsx, results.expected_rows),
             "json": write_json,
@@ -92,11 +96,11 @@ class Output:
         if form not in writers:
             raise click.UsageError(f"--format {form} needs a file of HL7 v2 or FHIR results")
         tally: Counter[Refusal | None] = Counter()
-        with _exiting_on_sigterm(), _destination(self._path) as destination:
+        with _exiting_on_sigterm(), _destination(self._path, self._sources) as destination:
             writers[form](self._counted(results, tally), destination)
             if self._plot and figure:
-                with whole_file(self._plot) as draft:
-                    figure.savefig(draft, format="png", dpi=120)
+                with _destination(self._plot, self._sources) as image:
+                    figure.savefig(image, format="png", dpi=120)
         if self._plot and not figure:
             click.echo(f"the first patients have no curve: {self._plot} is not written", err=True)
         if guard and guard.guarded:
@@ -142,7 +146,7 @@ def _exiting_on_sigterm() -> Iterator[None]:
 
 
 @contextmanager
-def _destination(output: Path | None) -> Iterator[IO[bytes]]:
+def _destination(output: Path | None, sources: Sequence[Path] = ()) -> Iterator[IO[bytes]]:
     if output is None:
         try:
             yield sys.stdout.buffer
@@ -155,7 +159,8 @@ def _destination(output: Path | None) -> Iterator[IO[bytes]]:
         with output.open("wb") as file:
             yield file
     else:
-        with whole_file(output.resolve()) as draft, draft.open("wb") as file:
+        output = output.resolve()
+        with whole_stream(output, no_wider_than(sources, output.parent)) as file:
             yield file
 
 

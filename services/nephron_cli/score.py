@@ -49,7 +49,13 @@ class Given:
         file = open_table(self.source, scorer.model, self.layout, self.encoding)
         chunks = scorer.score(file.frames, file.layout)
         return Results(
-            scorer.model, chunks, file.estimated_rows, False, file.separator, file.decimal_comma
+            scorer.model,
+            chunks,
+            file.estimated_rows,
+            False,
+            file.separator,
+            file.decimal_comma,
+            points_in_doubt=not (file.layout.point_likely or file.layout.decimal),
         )
 
 

@@ -1,4 +1,4 @@
-"""What stands beside a value. By CKD-EPI 2021, a woman of 50 with 1.2 mg/dL has an eGFR of 55.15."""
+"""What stands beside a value. By CKD-EPI 2021, 1.2 mg/dL gives a woman of 50 an eGFR of 55.15."""
 
 import pandas as pd
 import polars as pl

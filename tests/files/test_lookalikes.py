@@ -67,7 +67,9 @@ def test_ordinary_columns_pass(risk):
         **{"Diabetes team": "North", "hospital": 3, "uacr": "", "weight": 80, "potassium": 5},
     }
     content = f"{','.join(cells)}\n{','.join(map(str, cells.values()))}"
-    assert risk(content).outcomes == risk("id\n1").outcomes
+    result = risk(content)
+    assert (result.stderr, result.exit_code) == ("", 0)
+    assert result.outcomes == risk("id\n1").outcomes
 
 
 def test_a_birth_date_is_not_dropped_where_age_is_optional(risk):
@@ -101,7 +103,9 @@ def test_a_second_estimate_is_not_passed_over(score):
     score("in.csv", "-o", "out.csv", content=content)
     assert "egfr could be" in score("out.csv", "region=other", model="kfre-4").stderr
     named = ("--column", "egfr=ckd-epi-2021-cr_egfr")
-    assert score("out.csv", "region=other", *named, model="kfre-4").exit_code == 0
+    assert (
+        score("out.csv", "region=other", *named, "-o", "risks.csv", model="kfre-4").exit_code == 0
+    )
 
 
 def test_a_code_can_mean_that_a_measurement_is_missing(score):
@@ -117,8 +121,9 @@ def test_a_code_can_mean_that_a_measurement_is_missing(score):
 
 @pytest.mark.parametrize("legend", ["1=no, 2=yes", "0=yes, 1=no", "yes=0/no=1"])
 def test_a_header_says_what_its_codes_mean(risk, legend):
-    no, yes = risk("heart_failure\nno\nyes").outcomes
-    assert risk(f'"Heart failure ({legend})"\n1').outcomes == [no] != [yes]
+    tables = ("diabetes\nno", "diabetes\nyes", f'"Diabetes ({legend})"\n1')
+    no, yes, coded = (risk(content).rows[0]["risk"] for content in tables)
+    assert coded == no != yes
 
 
 def test_a_1_is_not_yes_where_another_column_has_it_for_no(risk):
@@ -129,7 +134,7 @@ def test_a_1_is_not_yes_where_another_column_has_it_for_no(risk):
 
 
 def test_deaths_in_the_event_column_do_not_become_losses():
-    frame = pl.DataFrame({"krt": [0, 1, 2] * 20, "followup [a]": [3.0, 1.0, 0.5] * 20})
+    frame = pl.DataFrame({"krt": [0, 1, 2] * 20, "followup [a]": [3.1, 1.2, 0.4] * 20})
     krt = {"krt": {0: "no", 1: "yes", 2: "no"}}
 
     def read(**layout):

@@ -17,7 +17,9 @@ from nephron.validation.report import Part, render_report
 
 VALUES = ("age=50", "creatinine=1.2 mg/dL")
 LIVE = ["=1+1", "=A1", '="a"&B1', "+SUM(A1)", "-2+cmd|' /C x'!A0", "@SUM(A1)", "\t=1", "\r=1"]
+LIVE += ["+A1", "-2+3", "-A1", "@A1", "+1-555-0100", "-2e1*B2"]
 HARMLESS = ["-5", "+44 20 7946", "+44 (0)20", "++", "-", '="00123"', "a=b(c)", "@ward"]
+HARMLESS += ["-1,5", "-1.5e-3", "-4 mL/min/1.73m2/yr", "+5%"]
 
 
 def test_numbered_sexes_need_their_meaning(score):
@@ -104,7 +106,7 @@ def test_formulas_are_disarmed(score, form, separator):
 
     cells, note = first_column()
     assert cells == [f"'{cell}" for cell in ["=B1", *LIVE]] + HARMLESS
-    assert note.startswith("9 cells")
+    assert note.startswith("15 cells")
     assert first_column("--verbatim") == (["=B1", *LIVE, *HARMLESS], "")
 
 
@@ -113,3 +115,28 @@ def test_a_report_escapes_text():
     part = Part(text, text, [text], [Section(text, [text], [[text]], text)], {text: b""}, text)
     page = render_report(text, {text: text}, [part, part])
     assert (text in page, page.count("&lt;script&gt;")) == (False, 28)
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ('<?xml version="1.0"?>\n<Bundle xmlns="http://hl7.org/fhir">', "FHIR in XML"),
+        ("<rows>\n<row><age>50</age></row></rows>", "is XML"),
+        ("<html><table><tr><td>age", "a web page"),
+        ('{"datasetJSONVersion": "1.1.0", "rows": [[50]]}', "Dataset-JSON"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!\0", "SAS transport"),
+        (b"$FL2@(#) IBM SPSS\0", "SPSS"),
+        (b"<stata_dta><header>\0", "Stata"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(score, content, named):
+    assert named in score("in.dat", content=content).stderr
+
+
+def test_a_folder_leaves_no_table_out(score, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, sex in (("000000_0", "F"), ("a.parquet", "M")):
+        pl.DataFrame({"sex": [sex]}).write_parquet(f"in/{name}")
+    assert score("in", *VALUES).outcomes == [55.15, 73.67]
+    (tmp_path / "in/b.csv").write_text("sex\nF")
+    assert "b.csv is a table" in score("in", *VALUES).stderr

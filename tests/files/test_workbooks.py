@@ -1,5 +1,6 @@
 """Workbooks written by openpyxl, and ours read back by it."""
 
+import re
 import zipfile
 from datetime import date, datetime, time
 from pathlib import Path
@@ -198,3 +199,45 @@ def test_what_a_sheet_cannot_hold_is_refused_whole(score, monkeypatch):
     assert not Path("out.xlsx").exists()
     score("in.csv", "-o", "out.xlsx", content=header + "50,F,1,\n" * 10)
     assert len(written()) == 11
+
+
+def rewrite(change, name="in.xlsx"):
+    with zipfile.ZipFile(name) as archive:
+        parts = {part: archive.read(part).decode() for part in archive.namelist()}
+    with zipfile.ZipFile(name, "w") as archive:
+        for part, xml in parts.items():
+            xml = xml.replace('fullCalcOnLoad="1"', "")
+            archive.writestr(part, change(xml) if "worksheets/" in part else xml)
+    return name
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x="),
+        lambda xml: xml.replace("<f>", "\n  <f>").replace("</f>", "</f>\n  "),
+        lambda xml: re.sub("</f>.*?</c>", "</f><v>0</v></c>", xml),
+        lambda xml: re.sub("><f>(.*?)</f>.*?</c>", r' t="str"><f>\1</f></c>', xml),
+    ],
+    ids=["prefixed", "indented", "zero", "text"],
+)
+def test_an_uncalculated_formula_is_noticed_however_it_is_written(score, change):
+    save([HEADER, [50, "F", "=0.6*2"]])
+    assert "never calculated" in score(rewrite(change)).stderr
+
+
+def test_a_calculated_zero_is_a_value(score):
+    save([HEADER, ["=1-1", "F", 1.2], ["=25*2", "F", 1.2]])
+    results = iter(["0", "50"])
+    name = rewrite(
+        lambda xml: re.sub("</f>.*?</c>", lambda _: f"</f><v>{next(results)}</v></c>", xml)
+    )
+    assert score(name).outcomes == ["unsupported", 55.15]
+
+
+def test_text_in_doubt_stays_in_doubt_through_csv(score):
+    save([[*HEADER, "acr [mg/g]"], [65, "M", 2.7, "1.234"]])
+    score("in.xlsx", "-o", "out.csv")
+    assert score("out.csv", "region=other", model="kfre-4").outcomes == ["ambiguous_number"]
+    score("in.xlsx", "--decimal", ".", "-o", "out.csv")
+    assert score("out.csv", "region=other", "-o", "risks.csv", model="kfre-4").exit_code == 0
