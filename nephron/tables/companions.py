@@ -41,6 +41,7 @@ _RESULT = "(?:results?|value|val|num(?:eric)?|measure(?:ment)?)?"
 _FORM = r"(?:name|code|cd|text|desc|label|id|sourcevalue|conceptid|conceptname)?\d*"
 _ANY_UNIT = re.compile(f".*(?:{_UNIT}){_FORM}")
 _ANY_COMPARATOR = re.compile(f"(?:lab|test|obs)?{_RESULT}(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
+_SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_REMARK}){_FORM}")
 _BETWEEN = re.compile(f".*(?:range|flag|abnormal).*|ref.*|low|high|{_REMARK}")
 # The units and comparators of a value in OMOP, MIMIC and CDISC.
 _STANDARD = {
@@ -76,6 +77,8 @@ class Companions:
         self._sources = {name: self._with_named(source) for name, source in sources.items()}
         self._taken |= {header for source in self._sources.values() for header in source.headers}
         self._values = {s.header: s for s in sources.values() if s.field.HasField("quantity")}
+        unread = (h for h in headers if h not in self._values and not self._is_named_as_one(h))
+        self._unread = {self._letters[header] for header in unread}
         self._unplaced = [h for h in headers if h not in self._taken and self._may_belong(h)]
 
     @property
@@ -87,9 +90,8 @@ class Companions:
         sources = {name: _without_kinds(s, frame) for name, s in self._sources.items()}
         astray = {}
         for header in self._unplaced:
-            if frame[header].dtype.is_numeric() and not self._is_named_as_one(header):
-                continue
-            own = _distinct(frame[header])
+            is_named = self._is_named_as_one(header)
+            own = _distinct(frame[header] if is_named else _telling(frame[header]))
             if units := self._units_in(header, own):
                 if (source := self._value_before(header, units)) is None:
                     astray[header] = units
@@ -137,14 +139,9 @@ class Companions:
         letters = self._letters[header]
         if not (self._is_named_as_one(header) or self._values.keys() & self._neighbours(header)):
             return False
-        others = (h for h in self._order if h not in self._values and not self._is_named_as_one(h))
-        stems = {self._letters[other] for other in others} - {"", letters}
         return not any(
-            re.fullmatch(
-                f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_REMARK}){_FORM}", letters[len(stem) :]
-            )
-            for stem in stems
-            if letters.startswith(stem)
+            letters[:end] in self._unread and _SUFFIX.fullmatch(letters[end:])
+            for end in range(1, len(letters))
         )
 
     def _is_named_as_one(self, header: str) -> bool:
@@ -279,6 +276,15 @@ def _texts(cells: pl.Series) -> pl.Series:
 
 def _distinct(cells: pl.Series) -> pl.Series:
     return _texts(cells).drop_nulls().unique(maintain_order=True)
+
+
+def _telling(cells: pl.Series) -> pl.Series:
+    """A column's first texts and any that start as a limit does, as it may be long and varied."""
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+        return cells.clear()
+    texts = (cells if cells.dtype == pl.String else as_text(cells)).drop_nulls()
+    signs = texts.filter(((texts >= "<") & (texts < "?")) | ((texts >= "≤") & (texts < "≦")))
+    return pl.concat([texts.head(100), signs])
 
 
 def _is_time(field: Field) -> bool:

@@ -44,8 +44,11 @@ def settle_marks(columns: list[pl.Series], layout: Layout, seen: Seen) -> list[p
 def doubtful_columns(frame: pl.DataFrame) -> list[str]:
     """The columns with a text such as `1.234`, and no sign that its point is decimal."""
     texts = (cells.cast(pl.String) for cells in frame if cells.dtype in (pl.String, MIXED))
-    pointed = (cells for cells in texts if cells.str.contains(_IN_DOUBT.format(mark=".")).any())
-    return [cells.name for cells in pointed if not _marks_seen(cells)]
+    # Comparing is several times faster than matching, and rules out every column of words.
+    numeric = (cells for cells in texts if (cells < ":").any())
+    pointed = (cells for cells in numeric if cells.str.contains(".", literal=True).any())
+    doubted = (cells for cells in pointed if cells.str.contains(_IN_DOUBT.format(mark=".")).any())
+    return [cells.name for cells in doubted if not _marks_seen(cells)]
 
 
 def _marks_seen(cells: pl.Series) -> set[str]:

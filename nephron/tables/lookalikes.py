@@ -119,7 +119,7 @@ class Lookalikes:
         found = [(f, header) for f, header in self._found if _could_hold(frame[header], f)]
         if found:
             lines = (
-                f"{header!r} looks like {f.name} ({f.description}), but is not read; if it is "
+                f"{header!r} looks like {_described(f)}, but is not read; if it is "
                 f"that, give {_option(f, header)}, and if not, --column {f.name}="
                 for f, header in found
             )
@@ -134,14 +134,16 @@ def missing_columns(
     for name, fields in lacking.items():
         likely = [(f, header) for f in fields for header in headers if _is_likely(header, f)]
         advice = "; ".join(
-            f"if {header!r} is that ({f.description}), give {_option(f, header)}"
-            if f.name == name
-            else f"if {header!r} is {f.name} ({f.description}), give {_option(f, header)}"
-            for f, header in likely
+            f"if {header!r} is {_described(f)}, give {_option(f, header)}" for f, header in likely
         )
         usual = f"name one with --column {name}=HEADER, or give {name}=VALUE for every row"
         lines.append(f"there is no column for {name}; {advice or usual}")
     return InvalidRequestError("missing_column", "\n".join(lines), next(iter(lacking)))
+
+
+def _described(wanted: Field) -> str:
+    says_more = wanted.description.casefold() not in ("", wanted.name)
+    return f"{wanted.name} ({wanted.description})" if says_more else wanted.name
 
 
 def _option(wanted: Field, header: str) -> str:

@@ -29,5 +29,4 @@ def score(local, tmp_path, monkeypatch):
 def _outcome(row):
     if row["reason"]:
         return row["reason"].partition(":")[0]
-    results = (v for h, v in row.items() if h.startswith(("egfr [", "risk", "level")))
-    return round(next(v for v in results if not isinstance(v, str)), 2)
+    return round(next(v for h, v in row.items() if h.startswith(("egfr [", "risk", "level"))), 2)

@@ -49,7 +49,7 @@ def risk(score):
 def test_an_optional_input_is_never_dropped_in_silence(risk, header, cell, name):
     result = risk(f"id,{header}\n1,{cell}")
     assert (result.exit_code, result.stderr.count("looks like")) == (2, 1)
-    assert f"{header!r} looks like {name} " in result.stderr
+    assert f"{header!r} looks like {name}" in result.stderr
     assert risk(None, "--column", f"{name}=").outcomes == risk("id\n1").outcomes
 
 

@@ -238,6 +238,7 @@ def test_a_calculated_zero_is_a_value(score):
 def test_text_in_doubt_stays_in_doubt_through_csv(score):
     save([[*HEADER, "acr [mg/g]"], [65, "M", 2.7, "1.234"]])
     score("in.xlsx", "-o", "out.csv")
-    assert score("out.csv", "region=other", model="kfre-4").outcomes == ["ambiguous_number"]
+    risks = score("out.csv", "region=other", "-o", "risks.csv", model="kfre-4")
+    assert "ambiguous_number: acr" in risks.stderr
     score("in.xlsx", "--decimal", ".", "-o", "out.csv")
     assert score("out.csv", "region=other", "-o", "risks.csv", model="kfre-4").exit_code == 0
