@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -109,16 +111,23 @@ def test_a_mistake_is_named_and_leaves_no_file(nephron, tmp_path, arguments, mes
     assert message in result.stderr
 
 
+def is_writing(pid, folder):
+    """The draft has no name, so it shows only among the process's open files."""
+    with suppress(FileNotFoundError):
+        files = Path(f"/proc/{pid}/fd").iterdir()
+        return any(file.readlink().parent == folder and file.stat().st_size for file in files)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_leaves_no_file_that_looks_complete(tmp_path, number):
+def test_an_interrupted_run_leaves_no_file(tmp_path, number):
     command = [BIN / "nephron", "simulate", "washout", "--patients", "100000000", "--seed", "1"]
     command += ["--option", "pause=0.1 s", "-o", "out.parquet"]
     with subprocess.Popen(command, env=environment(tmp_path), cwd=tmp_path) as run:
-        eventually(lambda: any(path.stat().st_size for path in tmp_path.iterdir()), 120)
+        eventually(lambda: is_writing(run.pid, tmp_path), 120)
         run.send_signal(number)
         assert run.wait(60) in (128 + number, -number)
-    left = [path.suffix for path in tmp_path.iterdir()]
-    assert left == ([".partial"] if number == signal.SIGKILL else [])
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_plot_leaves_the_table_as_it_was(nephron, score, tmp_path):
