@@ -101,9 +101,28 @@ groups:
         labels: {severity: warning}
         annotations: {summary: The destination has rejected results.}
 
+      - alert: NephronLabFeedModelUnusable
+        expr: nephron_labfeed_model_unusable > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} cannot be used for {{ $labels.sender }}: {{ $labels.reason }}."
+
+      - alert: NephronLabFeedKept
+        expr: nephron_labfeed_kept > 0
+        labels: {severity: warning}
+        annotations: {summary: "HL7 messages are kept for an operator: {{ $labels.reason }}."}
+
+      - alert: NephronLabFeedScoringNothing
+        expr: >-
+          delta(nephron_labfeed_messages{state="not_applicable"}[6h]) > 20
+          and ignoring (state) delta(nephron_labfeed_messages{state="scored"}[6h]) <= 0
+        labels: {severity: warning}
+        annotations: {summary: HL7 messages have come for 6 hours and none was scored.}
+
       - alert: NephronLabFeedLosingMessages
         expr: >-
           delta(nephron_labfeed_received{state="turned_away"}[1h]) > 0
-          or delta(nephron_labfeed_messages{state="failed"}[1h]) > 0
+          or increase(nephron_labfeed_late_errors_total[1h]) > 0
         labels: {severity: warning}
-        annotations: {summary: "HL7 messages have the state {{ $labels.state }}."}
+        annotations: {summary: An HL7 message or result was turned away.}

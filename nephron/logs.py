@@ -3,7 +3,9 @@
 import json
 import logging
 import re
+import time
 import traceback
+from collections import Counter
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +16,8 @@ request_id: ContextVar[str] = ContextVar("request_id", default="")
 REQUEST_ID_BYTES = 12
 MAX_REQUEST_IDS = 64
 _REQUEST_IDS = re.compile(f"([0-9a-f]{{{2 * REQUEST_ID_BYTES}}}(,|\\Z)){{1,{MAX_REQUEST_IDS}}}")
+_MAX_CHARACTERS = 4000  # of a message
+_MAX_REPEATS, _REPEAT_SECONDS = 60, 60  # of the warnings and errors from one line of code
 
 
 def configure_logging(level: str, form: str = "text") -> None:
@@ -22,9 +26,10 @@ def configure_logging(level: str, form: str = "text") -> None:
     Libraries and plugins quote the value that they failed on.
     """
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s%(request)s: %(message)s")
+    text = _Text("%(asctime)s %(levelname)s %(name)s%(request)s: %(message)s")
     handler.setFormatter(_Json() if form == "json" else text)
     handler.addFilter(_name_request)
+    handler.addFilter(_RateLimit())
     logging.basicConfig(handlers=[handler], force=True)
     logging.setLogRecordFactory(_record_without_values)
     for package in ("", "_registry", "_gateway", "_estimator", "_labfeed", "_simulation"):
@@ -36,17 +41,52 @@ def adopt_request_id(header: str) -> None:
     request_id.set(header if _REQUEST_IDS.fullmatch(header) else "")
 
 
+class _RateLimit(logging.Filter):
+    """Drops a warning that repeats too often, so that no peer can fill the disk."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, int]] = Counter()
+        self._since = time.monotonic()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        if time.monotonic() > self._since + _REPEAT_SECONDS:
+            self._counts, self._since = Counter(), time.monotonic()
+        place = record.pathname, record.lineno
+        self._counts[place] += 1
+        record.is_last = self._counts[place] == _MAX_REPEATS
+        return self._counts[place] <= _MAX_REPEATS
+
+
+class _Text(logging.Formatter):
+    """Escapes control characters, with which quoted text could forge a line or drive a terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        record.message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in _message(record))
+        return super().formatMessage(record)
+
+
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
             "level": record.levelname,
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": _message(record),
             "request_id": request_id.get(),
             "exception": record.exc_text,
         }
         return json.dumps({name: value for name, value in entry.items() if value})
+
+
+def _message(record: logging.LogRecord) -> str:
+    text = record.getMessage()
+    if len(text) > _MAX_CHARACTERS:
+        text = text[:_MAX_CHARACTERS] + "..."
+    if getattr(record, "is_last", False):
+        text += " (more like this are left out for up to a minute)"
+    return text
 
 
 def _name_request(record: logging.LogRecord) -> bool:

@@ -3,7 +3,8 @@
 import ipaddress
 import ssl
 import tomllib
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +37,7 @@ def _not_everyone(network: Network) -> Network:
 
 File = Annotated[Path, AfterValidator(_beside_the_file)]
 Networks = list[Annotated[IPvAnyNetwork, AfterValidator(_not_everyone)]]
+Name = Annotated[str, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 Values = dict[str, str | bool | float]
 
 
@@ -66,8 +68,8 @@ class Scored(Strict):
 
 
 class Sender(Strict):
-    application: str
-    facility: str
+    application: Name
+    facility: Name
     addresses: Networks = Field(default=[])
     certificate: str = ""
     site_map: File | None = None
@@ -164,10 +166,23 @@ class Config(Strict):
     def days_remembered(self) -> float:
         return self.retention_days or max(30, *(s.look_back_days for s in self.senders.values()))
 
-    def sender_of(self, origin: tuple[str, str], peer: Peer) -> str | None:
+    def reload_site_map(self, name: str) -> bool:
+        """Reads a sender's site map again, and says whether it changed. Raises if it is wrong."""
+        sender = self.senders[name]
+        if not sender.site_map or (site := SiteMap.load(sender.site_map)) == sender.site:
+            return False
+        if self.retention_days and any(
+            d > self.retention_days for d in site.look_back_days.values()
+        ):
+            raise InvalidRequestError("bad_map", "retention_days is under a look_back_days")
+        vars(sender)["site"] = site  # where cached_property keeps it
+        return True
+
+    def sender_of(self, origin: Callable[[str | None], tuple[str, str]], peer: Peer) -> str | None:
+        """The sender's name, if it may be this peer. `origin` reads MSH-3 and 4 in an encoding."""
         for name, sender in self.senders.items():
             is_certified = not sender.certificate or sender.certificate in peer.names
-            if origin == (sender.application, sender.facility):
+            if origin(sender.site.encoding) == (sender.application, sender.facility):
                 return name if sender.may_be_at(peer.address) and is_certified else None
         return None
 

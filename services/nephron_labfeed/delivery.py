@@ -5,6 +5,7 @@ import logging
 import socket
 import sqlite3
 import time
+from contextlib import suppress
 
 from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
 
@@ -18,6 +19,7 @@ from nephron_labfeed.worker import Worker
 log = logging.getLogger(__name__)
 
 _AT_ONCE, _UNSETTLED_SECONDS = 64, 0.1
+_MOST_ANSWERS = 10  # to one result, before the connection is given up
 
 
 class Delivery(Worker):
@@ -27,6 +29,7 @@ class Delivery(Worker):
         self._tls = destination.tls_context()
         self._link: tuple[HL7StreamReader, HL7StreamWriter] | None = None
         self._answers: list[tuple[sqlite3.Row, str]] = []
+        self.late_errors = 0  # as when a destination answers CA, and then AE
 
     async def step(self) -> bool:
         await self._settle()  # first, or a full disk would have results sent over and over
@@ -58,21 +61,21 @@ class Delivery(Worker):
             self._link = await self._connect()
         reader, writer = self._link
         failure = "no_answer"
-        try:
+        with suppress(OSError, EOFError):
             async with asyncio.timeout(self._destination.timeout_seconds):
                 writer.writeblock(result["body"])
                 await writer.drain()
-                while True:
+                for _ in range(_MOST_ANSWERS):
                     code, control_id = read_acknowledgement((await read_block(reader))[0])
                     if code and control_id == result["control_id"]:
                         return code
                     # It may be a second answer to the result before.
                     failure = "wrong_answer"
-                    if code not in ("AA", "CA"):
-                        log.warning("the destination answered %s to another MSH-10", code or "junk")
-        except (OSError, EOFError):
-            self.hang_up()
-            return failure
+                    if code not in ("AA", "CA", ""):
+                        self.late_errors += 1
+                        log.warning("the destination answered %s to an earlier result", code)
+        self.hang_up()
+        return failure
 
     async def _connect(self) -> tuple[HL7StreamReader, HL7StreamWriter]:
         to = self._destination

@@ -5,14 +5,16 @@ Bytes are read as Latin-1, so that whatever is copied into an answer keeps the s
 
 import hashlib
 import re
+import unicodedata
 from enum import Enum
 
-from nephron.lab.hl7v2 import is_result
+from nephron.errors import InvalidRequestError
+from nephron.lab.hl7v2 import RESULT_EVENTS, is_result
+from nephron.lab.segments import read_header
 from nephron_labfeed.writing import Writer, new_control_id
 
-_HEADER = re.compile(r"MSH(([!-/:-@\[-`{-~])[!-/:-@\[-`{-~]{4})#?\2[^\r]*")
 _FRAMING = b"[\x0b\x1c]"
-_UNREADABLE = "MSH|^~\\&|||||||||P|2.5.1"
+_UNREADABLE = read_header("MSH|^~\\&|")
 _MAX_FIELD = 227  # of MSH-3, the longest that an answer repeats
 
 
@@ -36,71 +38,79 @@ class TurnedAwayError(Exception):
 class Envelope:
     def __init__(self, block: bytes) -> None:
         self.block = re.sub(rb"[\r\n]+", b"\r", block.removeprefix(b"\xef\xbb\xbf").strip()) + b"\r"
-        first = _HEADER.match(self.block.decode("latin-1"))
-        self._is_readable = bool(first and len(set(first[1])) == 5)
-        line = first[0] if first and self._is_readable else _UNREADABLE
-        self.writer = Writer(line[3:8])
-        self._fields = ["MSH", line[3], *line[4:].split(line[3])]
+        self._line = self.block.partition(b"\r")[0]
+        try:
+            self.header = read_header(self._line.decode("latin-1"))
+        except InvalidRequestError:
+            self.header = _UNREADABLE
+        # A sender may leave out the subcomponent separator, which an answer needs.
+        self.writer = Writer("".join(self.header.delimiters).replace("\r", "&"))
 
-    def field(self, number: int) -> str:
-        return self._fields[number] if number < len(self._fields) else ""
-
-    def part(self, number: int, component: int = 1) -> str:
-        parts = self.field(number).split(self.writer.component)
-        return parts[component - 1].strip() if component <= len(parts) else ""
-
-    @property
-    def control_id(self) -> str:
-        return self.field(10)
-
-    @property
-    def origin(self) -> tuple[str, str]:
-        """Each by its name, or by its universal id if it has none."""
-        return self.part(3) or self.part(3, 2), self.part(4) or self.part(4, 2)
+    def origin(self, encoding: str | None) -> tuple[str, str]:
+        """MSH-3 and MSH-4 as text, each by its name, or by its universal id if it has none."""
+        try:
+            header = read_header(self._line, encoding)
+        except InvalidRequestError:  # its sender is then told that it is garbled
+            header = self.header
+        application, facility = (header.text(n) or header.text(n, 2) for n in (3, 4))
+        return unicodedata.normalize("NFC", application), unicodedata.normalize("NFC", facility)
 
     def fingerprint(self) -> bytes:
         """The same for a resend, to which a sender may give a new time."""
-        header = self.writer.field.join(self._fields[:7] + self._fields[8:]).encode("latin-1")
-        return hashlib.sha256(header + self.block[self.block.index(b"\r") :]).digest()
+        fields = self.header.fields
+        header = self.writer.field.join([*fields[:7], *fields[8:]]).encode("latin-1")
+        return hashlib.sha256(header + self.block[len(self._line) :]).digest()
 
     def check_form(self) -> None:
-        if not self._is_readable:
-            cause = "a message must begin with MSH and its five delimiters"
+        if self.header is _UNREADABLE:
+            cause = "a message must begin with MSH and its delimiters"
         elif b"\rMSH" in self.block or re.search(_FRAMING, self.block):
             cause = "an MLLP block must hold one whole message"
-        elif not self.control_id.strip():
+        elif not self.header.raw(10).strip():
             cause = "MSH-10 is empty"
-        elif max(map(len, self._fields[:13])) > _MAX_FIELD:
+        elif max(map(len, self.header.fields[:13])) > _MAX_FIELD:
             cause = f"a field of MSH may hold {_MAX_FIELD} characters"
         else:
             return
         raise TurnedAwayError(Fault.GARBLED, cause)
 
     def check_kind(self) -> None:
-        if not is_result(self.part(9), self.part(9, 2)):
-            raise TurnedAwayError(Fault.NOT_ORU, "MSH-9 must be ORU, with the event R01")
-        if self.part(11) not in ("P", "T", "D"):
+        if not is_result(self.header.text(9), self.header.text(9, 2)):
+            cause = f"MSH-9 must be a result message: {', '.join(RESULT_EVENTS)}"
+            raise TurnedAwayError(Fault.NOT_ORU, cause)
+        if self.header.text(11) not in ("P", "T", "D"):
             raise TurnedAwayError(Fault.UNKNOWN_PROCESSING_ID, "MSH-11 must be P, T or D")
 
     def acknowledgement(self, error: TurnedAwayError | None = None) -> bytes | None:
         """One at most: the commit acknowledgement if that is wanted, or else the application's."""
         wanted = ("AL", "ER" if error else "SU")
         original, enhanced, condition = error.fault.value if error else ("AA", "CA", "")
-        if self.part(15) in wanted:
+        if self.header.text(15) in wanted:
             code = enhanced
-        elif self.part(15) not in ("NE", "ER", "SU") or self.part(16) in wanted:
+        elif self.header.text(15) not in ("NE", "ER", "SU") or self.header.text(16) in wanted:
             code = original
         else:
             return None
-        write, cause = self.writer, str(error or "")
-        header = {4: self.field(6), 5: self.field(3), 6: self.field(4), 10: new_control_id()}
-        header |= {number: self.field(number) for number in (11, 12, 18)}
-        answer = write.header(header | {9: write.text("ACK", self.part(9, 2)[:3], "ACK")})
-        answer += write.segment("MSA", {1: code, 2: self.control_id, 3: write.text(cause[:80])})
-        if error:
-            coded = write.text(*condition.split("^"), "HL70357")
-            answer += write.segment("ERR", {3: coded, 4: "E", 8: write.text(cause)})
+        answer = self._answer(code, condition, str(error or ""))
         return re.sub(_FRAMING, b"", answer.encode("latin-1", "replace"))
+
+    def _answer(self, code: str, condition: str, cause: str) -> str:
+        """Writes the ACK in the sender's own version, as MSH-9, MSA and ERR differ between them."""
+        write, raw = self.writer, self.header.raw
+        stated = re.match(r"2\.[1-9](\.[1-9])?", self.header.text(12))
+        version = stated[0] if stated else "2.5.1"
+        parts = 1 if version < "2.2" else 2 if version < "2.3.1" else 3
+        kind = write.text(*["ACK", self.header.text(9, 2)[:3], "ACK"][:parts])
+        header = {4: raw(6), 5: raw(3), 6: raw(4), 9: kind, 18: raw(18)}
+        header |= {10: new_control_id(), 11: raw(11) or "P", 12: raw(12) or version}
+        brief = write.text(cause[:80]) if version < "2.7" else ""
+        answer = write.header(header) + write.segment("MSA", {1: code, 2: raw(10), 3: brief})
+        if not cause:
+            return answer
+        coded = [*condition.split("^"), "HL70357"]
+        if version < "2.5":
+            return answer + write.segment("ERR", {1: write.tree([[[""], [""], [""], coded]])})
+        return answer + write.segment("ERR", {3: write.text(*coded), 4: "E", 8: write.text(cause)})
 
 
 def read_acknowledgement(block: bytes) -> tuple[str, str]:

@@ -1,18 +1,21 @@
 """Stores arriving messages. Those that arrive during one write to the disk share the next."""
 
 import asyncio
+import json
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nephron_labfeed.store import FORMAT, Store
+from nephron_labfeed.store import Store
+from nephron_labfeed.troubles import FORGOTTEN
 
 log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 5
+_RETRIED = "UPDATE store SET retries = retries + 1"
 
 
 @dataclass(frozen=True)
@@ -57,34 +60,67 @@ class Inbox:
 
     def _write(self, arrivals: list[Arrival | str]) -> None:
         with self._store.writing() as db:
-            if not arrivals:
-                db.execute(f"PRAGMA user_version = {FORMAT}")
             for arrival in arrivals:
                 if isinstance(arrival, str):
                     _count(db, "turned_away", arrival)
                 else:
-                    _add(db, arrival)
+                    _add(self._store, db, arrival)
 
 
 def retry(store: Store, control_id: str | None = None) -> int:
-    """Has failed messages scored again."""
-    chosen = "state = 'failed' AND control_id = coalesce(?, control_id)"
+    """Has kept messages scored again: those with this MSH-10, or all that need an operator."""
     with store.writing() as db:
-        change = f"UPDATE messages SET state = 'waiting' WHERE {chosen}"
-        return db.execute(change, [control_id]).rowcount
+        db.execute(_RETRIED)
+        if control_id is None:
+            return _rerun(store, db, "kept != ''")
+        return _rerun(store, db, "control_id = ?", control_id)
 
 
-def _add(db: sqlite3.Connection, new: Arrival) -> None:
-    if db.execute("SELECT 1 FROM messages WHERE fingerprint = ?", [new.fingerprint]).fetchone():
+def retries(store: Store) -> int:
+    """How often an operator or a sender has asked for another try."""
+    return int(store.read("SELECT retries FROM store")[0][0])
+
+
+def retry_mended(store: Store, sender: str, codes: Iterable[str]) -> int:
+    """Has a sender's kept messages scored again, if its settings may now serve for them."""
+    chosen = """sender = ? AND (kept != '' OR EXISTS (
+        SELECT 1 FROM json_each(unmapped) WHERE value IN (SELECT value FROM json_each(?))))"""
+    with store.writing() as db:
+        return _rerun(store, db, chosen, sender, json.dumps([*codes]))
+
+
+def discard(store: Store, control_id: str | None, reason: str | None = None) -> int:
+    """Erases kept messages. A resend of one is then taken as new."""
+    change = """UPDATE messages SET kept = '', body = NULL, fingerprint = NULL
+        WHERE kept != '' AND state != 'waiting' AND (control_id = ? OR kept = ?)"""
+    with store.writing() as db:
+        return db.execute(change, [control_id, reason]).rowcount
+
+
+def _rerun(store: Store, db: sqlite3.Connection, chosen: str, *values: str) -> int:
+    """Passes over those that need a result withdrawn by hand, as no second try can do it."""
+    change = f"""UPDATE messages SET state = 'waiting', reason = '', kept = '', time = ?
+        WHERE body IS NOT NULL AND state != 'waiting' AND kept != '{FORGOTTEN}' AND {chosen}"""
+    return db.execute(change, [store.now(), *values]).rowcount
+
+
+def _add(store: Store, db: sqlite3.Connection, new: Arrival) -> None:
+    fingerprint = store.keyed(new.fingerprint)
+    seen = """SELECT 1 FROM messages WHERE fingerprint = :own
+        UNION ALL SELECT 1 FROM fingerprints WHERE fingerprint = :own"""
+    if db.execute(seen, {"own": fingerprint}).fetchone():
         _count(db, "resent")
+        if _rerun(store, db, "fingerprint = ?", fingerprint):
+            db.execute(_RETRIED)
         return
     namesake = db.execute(
-        "SELECT id FROM messages WHERE control_id = ? AND sender = ? AND state != 'failed'",
+        "SELECT id FROM messages WHERE control_id = ? AND sender = ? AND fingerprint NOT NULL",
         (new.control_id, new.sender),
     ).fetchone()
     number = db.execute(
-        "INSERT INTO messages (sender, control_id, fingerprint, time, body) VALUES (?, ?, ?, ?, ?)",
-        (new.sender, new.control_id, new.fingerprint, time.time(), new.body),
+        """INSERT INTO messages (sender, control_id, fingerprint, time, received, body)
+        VALUES (?, ?, ?, ?, ?, ?)""",
+        (new.sender, new.control_id, fingerprint, store.now(), time.time(), new.body),
     ).lastrowid
     _count(db, "stored", "reused_id" if namesake else "")
     if namesake:

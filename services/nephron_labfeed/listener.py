@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import socket
+import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from hl7.mllp import HL7StreamProtocol, HL7StreamReader, HL7StreamWriter
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 _HANDSHAKE_SECONDS = 10
 _MAX_SEGMENTS = 1000
 _QUICK_BYTES = 2**14
+# A peer that has vanished is noticed within two minutes. Not every system has these options.
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 class Listener:
@@ -29,9 +33,11 @@ class Listener:
         self._config, self._inbox = config, inbox
         self._tls = config.tls.context() if config.tls else None
         self._stopping = False
-        self._idle: set[asyncio.Task[None]] = set()
+        # For each that waits for its peer: whether it has sent a good message, and since when.
+        self._idle: dict[asyncio.Task[None], tuple[bool, float]] = {}
         self.connections: set[asyncio.Task[None]] = set()
         self.refused: Counter[str] = Counter()
+        self.displaced = 0
 
     async def run(self, server: socket.socket) -> None:
         """Accepts by hand, so that the limits apply before any TLS handshake."""
@@ -45,17 +51,40 @@ class Listener:
                 continue
             if not any(sender.may_be_at(address) for sender in self._config.senders.values()):
                 self._refuse(connection, address, "address_not_allowed")
-            elif len(self.connections) >= self._config.max_connections:
+            elif not await self._make_room():
                 self._refuse(connection, address, "too_many_connections")
             else:
                 self.connections.add(task := asyncio.create_task(self._serve(connection, address)))
                 task.add_done_callback(self.connections.discard)
+                await asyncio.sleep(0)  # once it has started, it can give way to the next
 
     def stop(self) -> None:
         """A message that has been read still gets its answer."""
         self._stopping = True
         for task in self._idle:
             task.cancel()
+
+    async def _make_room(self) -> bool:
+        """Closes the idlest connection if all are taken. A proven sender's is the last to go."""
+        if len(self.connections) < self._config.max_connections:
+            return True
+        if not self._idle:
+            return False
+        idlest = min(self._idle, key=self._idle.__getitem__)
+        idlest.cancel()
+        self.displaced += 1
+        await asyncio.wait([idlest])
+        return True
+
+    @contextmanager
+    def _idling(self, is_proven: bool) -> Iterator[None]:
+        task = asyncio.current_task()
+        assert task
+        self._idle[task] = is_proven, time.monotonic()
+        try:
+            yield
+        finally:
+            del self._idle[task]
 
     def _refuse(self, connection: socket.socket, address: str, reason: str) -> None:
         connection.close()
@@ -65,25 +94,32 @@ class Listener:
 
     async def _serve(self, connection: socket.socket, address: str) -> None:
         loop = asyncio.get_running_loop()
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         reader = HL7StreamReader(limit=self._config.max_message_bytes + 1)
         protocol = HL7StreamProtocol(reader)
         try:
-            transport, _ = await loop.connect_accepted_socket(
-                lambda: protocol,
-                connection,
-                ssl=self._tls,
-                ssl_handshake_timeout=_HANDSHAKE_SECONDS if self._tls else None,
-            )
+            _set_options(connection)
+            with self._idling(is_proven=False):
+                transport, _ = await loop.connect_accepted_socket(
+                    lambda: protocol,
+                    connection,
+                    ssl=self._tls,
+                    ssl_handshake_timeout=_HANDSHAKE_SECONDS if self._tls else None,
+                )
         except OSError:
             self._refuse(connection, address, "tls_failed")
             return
         writer = HL7StreamWriter(transport, protocol, reader, loop)
         peer = Peer.of(address, transport.get_extra_info("peercert"))
+        is_proven = False
         try:
             with suppress(OSError, EOFError):
                 while not self._stopping:
-                    if answer := await self._answer(*await self._next(reader, writer), peer):
+                    with self._idling(is_proven):
+                        block, is_whole = await self._next(reader, writer)
+                    envelope = Envelope(block)
+                    error = await self._take(envelope, is_whole, peer)
+                    is_proven |= not error
+                    if answer := envelope.acknowledgement(error):
                         writer.writeblock(answer)
         finally:
             if transport.get_write_buffer_size():  # it is not reading, so closing would never end
@@ -91,28 +127,22 @@ class Listener:
             writer.close()
 
     async def _next(self, reader: HL7StreamReader, writer: HL7StreamWriter) -> tuple[bytes, bool]:
-        task = asyncio.current_task()
-        assert task
-        self._idle.add(task)
-        try:
-            async with asyncio.timeout(self._config.idle_seconds):
-                await writer.drain()
-                return await read_block(reader)
-        finally:
-            self._idle.discard(task)
+        async with asyncio.timeout(self._config.idle_seconds):
+            await writer.drain()
+            return await read_block(reader)
 
-    async def _answer(self, block: bytes, is_whole: bool, peer: Peer) -> bytes | None:
-        envelope = Envelope(block)
+    async def _take(self, envelope: Envelope, is_whole: bool, peer: Peer) -> TurnedAwayError | None:
+        """Stores the message, or says why not."""
         try:
             arrival = await self._admit(envelope, is_whole, peer)
         except TurnedAwayError as error:
             log.warning("a message from %s was turned away: %s", peer.address, error)
             await self._inbox.put(error.fault.name.lower())
-            return envelope.acknowledgement(error)
+            return error
         if await self._inbox.put(arrival):
-            return envelope.acknowledgement()
+            return None
         cause = "the store cannot be written, as when its disk is full; send it again later"
-        return envelope.acknowledgement(TurnedAwayError(Fault.NOT_STORED, cause))
+        return TurnedAwayError(Fault.NOT_STORED, cause)
 
     async def _admit(self, envelope: Envelope, is_whole: bool, peer: Peer) -> Arrival:
         if not is_whole:
@@ -132,4 +162,11 @@ class Listener:
             await threads.run(read, long=len(envelope.block) > _QUICK_BYTES)
         except InvalidRequestError as error:
             raise TurnedAwayError(Fault.GARBLED, str(error)) from None
-        return Arrival(name, envelope.control_id, envelope.fingerprint(), envelope.block)
+        return Arrival(name, envelope.header.raw(10), envelope.fingerprint(), envelope.block)
+
+
+def _set_options(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in (_KEEPALIVE | {"TCP_NODELAY": 1}).items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -2,14 +2,14 @@
 
 import logging
 import sqlite3
-import time
 from typing import NamedTuple
 
 from nephron_labfeed.store import Store
 
 log = logging.getLogger(__name__)
 
-MAX_REJECTIONS = 3
+# AE and CR find fault with the result. AR and CE say that the destination cannot take it now.
+MAX_REJECTIONS, MAX_DEFERRALS = 3, 300  # with the pauses, the latter is a day
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 300
 
 # Sent again, such a result would overwrite its own correction.
@@ -29,23 +29,26 @@ class Outgoing(NamedTuple):
     body: bytes
 
 
-def add(db: sqlite3.Connection, message: int, result: Outgoing) -> None:
+def add(db: sqlite3.Connection, message: int, result: Outgoing, now: float) -> None:
     db.execute(
         """INSERT INTO results (control_id, lane, specimen, model, body, message, time)
         VALUES (?, ?, ?, ?, ?, ?, ?)""",
-        (*result, message, time.time()),
+        (*result, message, now),
     )
     db.execute(_SUPERSEDE, [result.specimen])
 
 
 def due(store: Store, most: int) -> list[sqlite3.Row]:
-    """The first waiting result of each lane. Those that have failed before come last."""
+    """The first waiting result of each lane and specimen. Those that have failed come last."""
     return store.read(
         """SELECT * FROM results WHERE state = 'waiting' AND due <= ? AND NOT EXISTS (
             SELECT 1 FROM results earlier WHERE earlier.lane = results.lane
+            AND earlier.id < results.id AND earlier.state = 'waiting'
+        ) AND NOT EXISTS (
+            SELECT 1 FROM results earlier WHERE earlier.specimen = results.specimen
             AND earlier.id < results.id AND earlier.state = 'waiting')
         ORDER BY due, id LIMIT ?""",
-        time.time(),
+        store.now(),
         most,
     )
 
@@ -55,37 +58,46 @@ def settle(store: Store, answers: list[tuple[sqlite3.Row, str]]) -> None:
     # If a power cut undoes this, the results are only sent again.
     with store.writing(synced=False) as db:
         for result, answer in answers:
-            _settle(db, result, answer)
+            _settle(db, result, answer, store.now())
 
 
-def _settle(db: sqlite3.Connection, result: sqlite3.Row, answer: str) -> None:
+def _settle(db: sqlite3.Connection, result: sqlite3.Row, answer: str, now: float) -> None:
     attempts = result["attempts"] + 1
-    rejections = result["rejections"] + (answer in ("AE", "AR", "CE", "CR"))
+    rejections = result["rejections"] + (answer in ("AE", "CR"))
+    deferrals = result["deferrals"] + (answer in ("AR", "CE"))
     if answer in ("AA", "CA"):
         state, reason, body = "delivered", "", None
     else:
-        state = "rejected" if rejections >= MAX_REJECTIONS else "waiting"
+        is_given_up = rejections >= MAX_REJECTIONS or deferrals >= MAX_DEFERRALS
+        state = "rejected" if is_given_up else "waiting"
         reason, body = answer, result["body"]
         log.warning("result %s was not taken (%s), and is %s", result["control_id"], answer, state)
-    again = time.time() + min(_FIRST_PAUSE * 2 ** min(attempts - 1, 20), _LONGEST_PAUSE)
+    again = now + min(_FIRST_PAUSE * 2 ** min(attempts - 1, 20), _LONGEST_PAUSE)
     db.execute(
         """UPDATE results SET state = ?, reason = ?, body = ?, attempts = ?, rejections = ?,
-        due = ? WHERE id = ?""",
-        (state, reason, body, attempts, rejections, again, result["id"]),
+        deferrals = ?, due = ? WHERE id = ?""",
+        (state, reason, body, attempts, rejections, deferrals, again, result["id"]),
     )
     if state == "rejected":
         db.execute(_SUPERSEDE, [result["specimen"]])
 
 
 def retry(store: Store, control_id: str | None = None) -> int:
-    return _move_rejected(store, "state = 'waiting', rejections = 0, due = 0", control_id)
+    """Has rejected results sent again, and ends the pause of those that wait."""
+    change = """UPDATE results SET state = 'waiting', rejections = 0, deferrals = 0, due = 0
+        WHERE (state = 'rejected' OR state = 'waiting' AND due > 0)
+        AND control_id = coalesce(?, control_id)"""
+    with store.writing() as db:
+        return db.execute(change, [control_id]).rowcount
+
+
+def end_pauses(store: Store) -> None:
+    with store.writing() as db:
+        db.execute("UPDATE results SET due = 0 WHERE state = 'waiting' AND due > 0")
 
 
 def discard(store: Store, control_id: str) -> int:
-    return _move_rejected(store, "state = 'discarded', body = NULL", control_id)
-
-
-def _move_rejected(store: Store, change: str, control_id: str | None) -> int:
-    chosen = "state = 'rejected' AND control_id = coalesce(?, control_id)"
+    change = """UPDATE results SET state = 'discarded', body = NULL
+        WHERE state = 'rejected' AND control_id = ?"""
     with store.writing() as db:
-        return db.execute(f"UPDATE results SET {change} WHERE {chosen}", [control_id]).rowcount
+        return db.execute(change, [control_id]).rowcount

@@ -1,17 +1,32 @@
 """Which results a message calls for. A model speaks again only when its inputs have changed."""
 
 import json
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from nephron.errors import Refusal
-from nephron.lab import Selection, SiteMap, State, Status, select
+from nephron.lab import LabResult, Selection, SiteMap, Specimen, State, Status, select
+from nephron.lab.demographics import ambiguous_coding
+from nephron.lab.folding import reading, same_test
 from nephron.lab.hl7v2 import read_message
+from nephron.lab.lookalikes import unplaced
 from nephron.lab.matching import match
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored
-from nephron_labfeed.records import Record, Records, Reported
+from nephron_labfeed.erasure import is_addressed, is_erased
+from nephron_labfeed.record import ERASED, WITHDRAWN, Record, Reported
+from nephron_labfeed.records import Records
+from nephron_labfeed.troubles import FORGOTTEN, PASSING, trouble_of
 
 Models = list[tuple[Scored, model_pb2.Model]]
+Choice = tuple[Scored, model_pb2.Model, Selection]
+
+_STANDING = State.READY, State.REFUSED
+_CANNOT_REDO = {
+    "model_removed": "an input was revised, and this model is no longer used",
+    "model_unusable": "an input was revised, and this model cannot be used at present",
+    FORGOTTEN: "an input was revised, and the others were erased after retention_days",
+}
 
 
 @dataclass(frozen=True)
@@ -30,86 +45,203 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     reason: str = "no_results"  # for there being no jobs
     advice: str = ""  # on a code that the site map lacks
+    unmapped: set[str] = field(default_factory=set)  # codes that may hide a lacking input
+    troubles: list[str] = field(default_factory=list)  # of the selections that have no job
+    concerned: list[Reported] = field(default_factory=list)
 
     def explain(self, why: Refusal | None) -> None:
         """Keeps the first reason that says more than that a test is absent."""
         if self.reason in ("no_results", "no_test"):
             self.reason = why.reason if why else "unchanged"
-            self.advice = why.message if why and why.reason == "unmapped_code" else ""
+
+    def trouble(self) -> str:
+        """Why the message needs an operator, if it does. Ask once the jobs are reported."""
+        found = [*filter(None, self.troubles + [last.trouble for last in self.concerned])]
+        return FORGOTTEN if FORGOTTEN in found else next(iter(found), "")
 
 
-def plan(body: bytes, records: Records, models: Models, site: SiteMap) -> Plan:
-    planned = Plan()
-    touched: dict[str, Record] = {}
-    wrong: set[str] = set()  # marked W, as for a wrong patient
-    revised: set[str] = set()
-    for order in read_message(body, site.encoding).orders():
-        for specimen in order.specimens():
-            record = records.add(specimen, order)
-            touched[record.key] = record
-            if any(result.revises for result in specimen.results):
-                revised.add(record.key)
-                if any(obx.text(11).upper() == "W" for obx in order.observations):
-                    wrong.add(record.key)
-    for record in [r for own in touched.values() for r in records.withdraw_left_behind(own)]:
-        touched[record.key] = record
-        revised.add(record.key)
+def plan(
+    body: bytes, records: Records, models: Models, site: SiteMap, unusable: Collection[str] = ()
+) -> Plan:
+    """Folds a message into the records. Planning it a second time repeats no result."""
+    return _Planner(records, models, site, unusable).plan(body)
 
-    wrong_patients = {touched[key].patient_key for key in wrong}
-    groups = [[record] for record in touched.values()]
-    if site.look_back_days:  # other specimens' results may rest on these
-        patients = dict.fromkeys(record.patient_key for record in touched.values())
-        groups = [records.of_patient(patient) for patient in patients]
-    for record, related in ((record, group) for group in groups for record in group):
+
+@dataclass
+class _Planner:
+    records: Records
+    models: Models
+    site: SiteMap
+    unusable: Collection[str]
+    planned: Plan = field(default_factory=Plan)
+    before: dict[str, Specimen | None] = field(default_factory=dict)  # of the touched records
+    revised: set[str] = field(default_factory=set)
+    wrong: set[str] = field(default_factory=set)  # marked W, as for a wrong patient
+
+    def plan(self, body: bytes) -> Plan:
+        touched = self._fold(body)
+        groups = [[record] for record in touched]
+        if self.site.look_back_days:  # other specimens' results may rest on these
+            patients = dict.fromkeys(record.patient_key for record in touched)
+            groups = [self.records.of_patient(own, bool(self.revised)) for own in patients]
+        for related in groups:
+            for record in related:
+                for choice in self._choices(record, related):
+                    self._consider(record, related, *choice)
+        for record in touched:
+            # A revision is kept in any case, as what it revises may be yet to come.
+            is_needed = record.reported or record.key in self.revised or self.unusable
+            if is_needed or self.planned.unmapped or self._has_input(record.specimen):
+                self.records.keep(record)
+        # A destination that goes by the order number must not withdraw what has just replaced it.
+        self.planned.jobs.sort(key=lambda job: job.selection.state in _STANDING)
+        return self.planned
+
+    def _fold(self, body: bytes) -> list[Record]:
+        """Returns the records that the message touches."""
+        orders = read_message(body, self.site.encoding).orders()
+        stated = [(specimen, order) for order in orders for specimen in order.specimens()]
+        changes = [self.records.add(*own) for own in stated]
+        for (specimen, order), (record, _) in zip(stated, changes, strict=True):
+            is_marked = any(obx.text(11).upper() == "W" for obx in order.observations)
+            if is_marked and any(result.revises for result in specimen.results):
+                self.wrong.add(record.key)
+        changes += [change for own in stated for change in self.records.withdraw_left_behind(*own)]
+        for record, before in changes:
+            self.before.setdefault(record.key, before)
+            known = set(before.results if before else ())
+            if any(r.revises and r not in known for r in record.specimen.results):
+                self.revised.add(record.key)
+        return list({record.key: record for record, _ in changes}.values())
+
+    def _choices(self, record: Record, related: list[Record]) -> Iterator[Choice]:
+        """What each model would now say of the record. One that cannot say withdraws its result."""
+        is_touched, reported = record.key in self.before, record.reported
+        for scored, model in self.models:
+            last = reported.get(scored.name)
+            if last and last.grounds == ERASED:
+                if not is_touched and self.revised.intersection(last.rests_on):
+                    yield scored, model, _withdrawal(FORGOTTEN)
+                if not is_touched:
+                    continue
+                if not (last.trouble or self._has_changed(record, model)):
+                    self.planned.explain(None)
+                    continue
+            if record.patient or (last and is_touched):
+                yield scored, model, self._select(record, related, scored, model)
+        for name in sorted(reported.keys() - {scored.name for scored, _ in self.models}):
+            if self.revised.intersection([record.key, *reported[name].rests_on]):
+                why = "model_unusable" if name in self.unusable else "model_removed"
+                yield Scored(model=name), model_pb2.Model(), _withdrawal(why)
+
+    def _select(
+        self, record: Record, related: list[Record], scored: Scored, model: model_pb2.Model
+    ) -> Selection:
         others = [other.specimen for other in related if other is not record]
-        selections = [
-            (scored, model, select(model, record.specimen, site, scored.values, others))
-            for scored, model in models
-        ]
-        if record.key in revised:
-            selections += _of_removed_models(record, models)
-        is_touched = record.key in touched
-        is_wrong = record.key in wrong if is_touched else record.patient_key in wrong_patients
-        for scored, model, selection in selections:
-            replaces = scored.name in record.reported
-            if is_news := _is_news(record, scored.name, selection):
-                about = record, record.patient, scored, model, selection
-                planned.jobs.append(Job(*about, replaces, is_wrong))
-            elif is_touched:
-                planned.explain(None if replaces else selection.refusal)
-            if is_news or (replaces and is_touched):
-                # Were its basis forgotten first, the result would later be withdrawn.
-                for own in related:
-                    if own is record or any(r in own.specimen.results for r in selection.basis):
-                        records.keep(own)
-    for key, record in touched.items():
-        # A revision is kept in any case, as what it revises may be yet to come.
-        inputs = (own for _, model in models for own in model.inputs)
-        is_needed = record.reported or key in revised
-        if is_needed or any(match(own, record.specimen, site).results for own in inputs):
-            records.keep(record)
-    # A destination that goes by the order number must not withdraw what has just replaced it.
-    planned.jobs.sort(key=lambda job: job.selection.state in (State.READY, State.REFUSED))
-    return planned
+        selection = select(model, record.specimen, self.site, scored.values, others)
+        if selection.state not in _STANDING:
+            return selection
+        rests_on = last.rests_on if (last := record.reported.get(scored.name)) else []
+        is_gone = any(other.key in rests_on and not other.patient for other in related)
+        if is_gone or any(map(is_erased, selection.basis)):
+            return _withdrawal(FORGOTTEN)
+        patient = record.specimen.patient
+        is_m = "sex" in selection.inputs and patient.sex.upper() == "M" and not patient.stated_sex
+        if is_m and (doubt := ambiguous_coding(self.records.sex_codes, self.site)):
+            return Selection(State.REFUSED, {}, selection.basis, doubt)
+        return selection
+
+    def _consider(
+        self,
+        record: Record,
+        related: list[Record],
+        scored: Scored,
+        model: model_pb2.Model,
+        selection: Selection,
+    ) -> None:
+        """Adds a job if the selection is news, and notes why not otherwise."""
+        planned, why, is_touched = self.planned, selection.refusal, record.key in self.before
+        replaces = scored.name in record.reported
+        if replaces and not is_addressed(record, scored.name):
+            if record.reported[scored.name].grounds != WITHDRAWN:
+                planned.troubles.append(FORGOTTEN)
+                planned.explain(_withdrawal(FORGOTTEN).refusal)
+            return
+        if _is_news(record, scored.name, selection):
+            causes = [record.key] if is_touched else [own.key for own in related]
+            is_wrong = not self.wrong.isdisjoint(causes)
+            job = Job(record, record.patient, scored, model, selection, replaces, is_wrong)
+            planned.jobs.append(job)
+        elif is_touched:
+            planned.explain(None if replaces else why)
+            planned.troubles.append(trouble_of(why, scored, model, selection))
+        else:
+            return
+        if is_touched and selection.state is State.WITHDRAWN and _may_be_back(record, selection):
+            planned.troubles.append("final_after_withdrawal")
+        if is_touched and why and why.reason == "unmapped_code":
+            planned.advice = why.message
+        if is_touched and (selection.state is not State.READY or record.key in self.revised):
+            unknown = unplaced(record.specimen, {own.name: own for own in model.inputs}, self.site)
+            planned.unmapped |= {code.code for result in unknown for code in result.codes}
+        if last := record.reported.get(scored.name):
+            planned.concerned.append(last)
+            others = (own for own in related if own is not record)
+            bases = [o for o in others if any(r in o.specimen.results for r in selection.basis)]
+            if selection.state in _STANDING:
+                last.rests_on = [own.key for own in bases]
+            # Were its basis erased first, the result could not be scored again.
+            for own in (record, *bases):
+                self.records.keep(own)
+
+    def _has_changed(self, record: Record, model: model_pb2.Model) -> bool:
+        """Whether the message has changed the patient, or which of the model's inputs stand."""
+
+        def standing(specimen: Specimen) -> object:
+            found = [match(own, specimen, self.site) for own in model.inputs]
+            said = [(m.refusal, {reading(r) for r in m.results if r.is_valid}) for m in found]
+            return specimen.patient, specimen.disputed, said
+
+        before = self.before[record.key]
+        return not before or standing(before) != standing(record.specimen)
+
+    def _has_input(self, specimen: Specimen) -> bool:
+        wanted = (own for _, model in self.models for own in model.inputs)
+        return any(match(own, specimen, self.site).results for own in wanted)
 
 
-def _of_removed_models(
-    record: Record, models: Models
-) -> list[tuple[Scored, model_pb2.Model, Selection]]:
-    """Their results can no longer be corrected, and so must not outlast a correction."""
-    why = Refusal("model_removed", "", "the specimen was revised, and this model is no longer used")
-    removed = sorted(record.reported.keys() - {scored.name for scored, _ in models})
-    withdrawn = Selection(State.WITHDRAWN, refusal=why)
-    return [(Scored(model=name), model_pb2.Model(), withdrawn) for name in removed]
+def _withdrawal(reason: str) -> Selection:
+    return Selection(State.WITHDRAWN, refusal=Refusal(reason, "", _CANNOT_REDO[reason]))
+
+
+def _may_be_back(record: Record, selection: Selection) -> bool:
+    """Whether a withdrawn value came again, and may have been reinstated rather than resent.
+
+    It has an MSH-10 and a stamp of its own, and came or is stamped after the withdrawal.
+    """
+    results = record.specimen.results
+    for gone in (result for result in selection.basis if result.revises and not result.is_valid):
+        own = [r for r in results if r == gone or (r.is_valid and same_test(r, gone))]
+        for at, again in enumerate(own):
+            earlier = [result for result in own[:at] if result.is_valid]
+            is_copy = any(again.message == r.message or _stamp(again) == _stamp(r) for r in earlier)
+            is_after = gone in own[:at] or _stamp(again) > _stamp(gone)
+            if again.is_valid and earlier and is_after and not is_copy:
+                return True
+    return False
+
+
+def _stamp(result: LabResult) -> str:
+    return next(filter(None, result.issued), "")
 
 
 def _is_news(record: Record, model: str, selection: Selection) -> bool:
-    """Notes it in the record, if it is."""
-    stands = selection.state in (State.READY, State.REFUSED)
-    said = [selection.inputs, str(selection.refusal)]
-    grounds = json.dumps(said, sort_keys=True) if stands else "withdrawn"
-    if reported := record.reported.get(model):
-        is_news, reported.grounds = reported.grounds != grounds, grounds
+    """Whether this result differs from the last one sent. If so, records it."""
+    stands = selection.state in _STANDING
+    said = [selection.inputs, str(selection.refusal), *selection.notes]
+    grounds = json.dumps(said, sort_keys=True) if stands else WITHDRAWN
+    if last := record.reported.get(model):
+        is_news, last.grounds = last.grounds != grounds or last.trouble in PASSING, grounds
         return is_news
     if not (stands or _withdraws_the_unknown(record, selection)):
         return False
@@ -120,8 +252,8 @@ def _is_news(record: Record, model: str, selection: Selection) -> bool:
 
 
 def _withdraws_the_unknown(record: Record, selection: Selection) -> bool:
-    """Its result may have been sent before the record was forgotten."""
+    """Whether the lab revises a test that this store has not seen, and an earlier one may have."""
     revisions = Status.CORRECTED, Status.WITHDRAWN
     known = {r.codes for r in record.specimen.results if r.status not in revisions}
     stated = (r for r in selection.basis if r.status in revisions and not r.is_implied)
-    return any(r.codes and r.codes not in known for r in stated)
+    return any(r.codes and r.codes not in known and not is_erased(r) for r in stated)

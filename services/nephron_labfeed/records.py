@@ -1,43 +1,27 @@
-"""What is remembered of a specimen, so that a later message can correct or withdraw its results."""
+"""Finds, changes and saves the records of one sender's specimens."""
 
 import hashlib
 import json
 import sqlite3
-import time
 from collections import defaultdict
+from typing import NamedTuple
 
-from pydantic import BaseModel, Field
-
-from nephron.lab import Finding, Specimen, fold, left_behind
+from nephron.lab import Specimen, fold, left_behind
 from nephron.lab.folding import MOST_LINKED
 from nephron.lab.hl7v2 import Order
 from nephron.lab.segments import Segment
+from nephron.lab.specimens import PRODUCTION
+from nephron_labfeed.erasure import is_erased, restore
+from nephron_labfeed.record import Fields, Record
 from nephron_labfeed.store import Store
 from nephron_labfeed.writing import Writer
-
-Fields = dict[int, str]
 
 _writer = Writer()
 
 
-class Reported(BaseModel):
-    """The last word on a specimen from one model."""
-
-    grounds: str  # equal for selections that would give the same result
-    request: Fields
-    findings: list[Finding] = []
-    label: str = ""
-    evidence: str = ""
-
-
-class Record(BaseModel):
-    key: str
-    patient_key: str
-    specimen: Specimen
-    facility: str = ""  # MSH-4
-    patient: str = ""  # PID and PV1
-    requests: dict[str, Fields] = Field(default_factory=dict)  # of OBR, by the lab's order number
-    reported: dict[str, Reported] = Field(default_factory=dict)  # by model
+class Change(NamedTuple):
+    record: Record
+    before: Specimen | None
 
 
 class Records:
@@ -48,64 +32,100 @@ class Records:
         self._held: dict[str, Record] = {}
         self._linked: dict[str, dict[str, Record]] = defaultdict(dict)
         self._changed: set[str] = set()
+        used = store.read("SELECT code FROM sex_codes WHERE sender = ?", sender)
+        self.sex_codes = {row["code"] for row in used}  # the letters that it has ever sent
 
-    def add(self, specimen: Specimen, order: Order) -> Record:
-        """Also notes the fields that a result must repeat to find its place."""
-        key = self._hash(specimen.key)
+    def add(self, specimen: Specimen, order: Order) -> Change:
+        """Folds a specimen into its record, and notes the fields that a result must repeat."""
+        key, patient_key = self._hash(specimen.key), self._patient_key(specimen)
         self._load("WHERE key = ?", key)
+        if len(sex := specimen.patient.sex) == 1 and specimen.mode == PRODUCTION:
+            self.sex_codes.add(sex.upper())
+        before = None
         if record := self._held.get(key):
-            record.specimen = fold(record.specimen, specimen)
+            self._restore(record, specimen, order)
+            before, record.specimen = record.specimen, fold(record.specimen, specimen)
         else:
-            patient_key = self._hash(specimen.patient_key or specimen.key)
-            record = Record(key=key, patient_key=patient_key, specimen=specimen)
-        self._hold(record)
-        record.facility = _writer.tree(order.header.tree(4))
-        record.patient = _writer.segment("PID", {1: "1"} | _copied(order.pid, 2, 3, 5, 7, 8, 18))
-        if visit := _copied(order.pv1, 2, 3, 19):
-            record.patient += _writer.segment("PV1", {1: "1"} | visit)
-        request = _copied(order.orc, 2, 3) | _copied(order.obr, 2, 3, 16)
-        record.requests[specimen.results[0].order] = request
-        return record
-
-    def withdraw_left_behind(self, record: Record) -> list[Record]:
-        """The records, among it and its order's others, that a revision has taken a result from."""
-        changed = []
+            record = self._held[key] = Record(key=key, patient_key=patient_key, specimen=specimen)
         for link in record.specimen.links:
-            clause = f"JOIN links ON specimen = key WHERE link = ? LIMIT {MOST_LINKED + 1}"
-            self._load(clause, self._hash(link))
-            for withdrawal in left_behind([own.specimen for own in self._linked[link].values()]):
-                other = self._held[self._hash(withdrawal.key)]
-                if withdrawal.results[0] not in other.specimen.results:
-                    other.specimen = fold(other.specimen, withdrawal)
-                    changed.append(other)
-        return changed
+            self._linked[link][key] = record
+        # A late resend must not bring back a birth date or sex that has been corrected.
+        if not record.patient or record.specimen.patient == specimen.patient:
+            _address(record, order)
+        record.requests[specimen.results[0].order] = _request(order)
+        return Change(record, before)
 
-    def of_patient(self, patient_key: str) -> list[Record]:
-        self._load("WHERE patient = ?", patient_key)
+    def withdraw_left_behind(self, specimen: Specimen, order: Order) -> list[Change]:
+        """Withdraws the results that a revision has taken from its order's other specimens."""
+        changes, own = [], specimen.results[0]
+        for link in specimen.links:
+            clause = f"JOIN links ON specimen = key WHERE link = ? LIMIT {MOST_LINKED + 1}"
+            linked = self._linked[link]
+            linked |= {record.key: record for record in self._load(clause, self._hash(link))}
+            for record in linked.values():
+                self._restore(record, specimen, order)
+            by_key = {record.specimen.key: record for record in linked.values()}
+            for withdrawal in left_behind([record.specimen for record in by_key.values()]):
+                other, (gone,) = by_key[withdrawal.key], withdrawal.results
+                if gone not in other.specimen.results:
+                    changes.append(Change(other, other.specimen))
+                    # It takes the place, in the order of arrival, of the revision that implies it.
+                    is_last = (gone.issued, gone.message) == (own.issued, own.message)
+                    parts = [other.specimen, withdrawal]
+                    other.specimen = fold(*(parts if is_last else reversed(parts)))
+        return changes
+
+    def of_patient(self, patient_key: str, with_erased: bool) -> list[Record]:
+        self._load(f"WHERE patient = ? AND erased <= {with_erased:d}", patient_key)
         return [record for record in self._held.values() if record.patient_key == patient_key]
 
     def keep(self, record: Record) -> None:
-        self._changed.add(record.key)
+        """Has the record saved. One whose patient is erased stays as it is."""
+        if record.patient:
+            self._changed.add(record.key)
 
     def save(self, db: sqlite3.Connection) -> None:
-        kept, now = [self._held[key] for key in self._changed], time.time()
+        kept, now = [self._held[key] for key in self._changed], self._store.now()
         rows = [(r.key, r.patient_key, now, r.model_dump_json()) for r in kept]
-        db.executemany("REPLACE INTO specimens VALUES (?, ?, ?, ?)", rows)
+        db.executemany("REPLACE INTO specimens VALUES (?, ?, ?, ?, 0)", rows)
         links = [(r.key, self._hash(link)) for r in kept for link in r.specimen.links]
         db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)
+        codes = [(self._sender, code) for code in self.sex_codes]
+        db.executemany("INSERT OR IGNORE INTO sex_codes VALUES (?, ?)", codes)
 
-    def _load(self, clause: str, value: str) -> None:
-        for key, body in self._store.read(f"SELECT key, body FROM specimens {clause}", value):
+    def _restore(self, record: Record, specimen: Specimen, order: Order) -> None:
+        if not any(map(is_erased, record.specimen.results)):
+            return
+        is_same_patient = record.patient_key == self._patient_key(specimen)
+        restore(record, specimen, _request(order), self._store.keyed, is_same_patient)
+        if is_same_patient and not record.patient:
+            _address(record, order)
+
+    def _load(self, clause: str, value: str) -> list[Record]:
+        rows = self._store.read(f"SELECT key, body FROM specimens {clause}", value)
+        for key, body in rows:
             if key not in self._held:
-                self._hold(Record.model_validate_json(body))
+                self._held[key] = Record.model_validate_json(body)
+        return [self._held[key] for key, _ in rows]
 
-    def _hold(self, record: Record) -> None:
-        self._held[record.key] = record
-        for link in record.specimen.links:
-            self._linked[link][record.key] = record
+    def _patient_key(self, specimen: Specimen) -> str:
+        return self._hash(specimen.patient_key or specimen.key)
 
     def _hash(self, text: str) -> str:
-        return hashlib.sha256(json.dumps([self._sender, text]).encode()).hexdigest()
+        """Format 1 stored the inner hash, from which its upgrade made this one."""
+        inner = hashlib.sha256(json.dumps([self._sender, text]).encode()).hexdigest()
+        return self._store.keyed(inner)
+
+
+def _address(record: Record, order: Order) -> None:
+    record.facility = _writer.tree(order.header.tree(4))
+    record.patient = _writer.segment("PID", {1: "1"} | _copied(order.pid, 2, 3, 4, 5, 7, 8, 18))
+    if visit := _copied(order.pv1, 2, 3, 19):
+        record.patient += _writer.segment("PV1", {1: "1"} | visit)
+
+
+def _request(order: Order) -> Fields:
+    return _copied(order.orc, 2, 3) | _copied(order.obr, 2, 3, 16)
 
 
 def _copied(segment: Segment, *numbers: int) -> Fields:

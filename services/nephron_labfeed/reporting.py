@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from dataclasses import replace
 
 from nephron.client import Result
@@ -9,13 +10,15 @@ from nephron.errors import Refusal
 from nephron.lab import Finding, SiteMap, State, findings
 from nephron.lab.findings import LOCAL
 from nephron.lab.hl7v2 import APPLICATION
-from nephron.lab.times import span
+from nephron.lab.times import span, zone_of
 from nephron_labfeed.config import Destination
 from nephron_labfeed.outbox import Outgoing
 from nephron_labfeed.planning import Job
-from nephron_labfeed.writing import Writer, new_control_id, now
+from nephron_labfeed.troubles import trouble_of
+from nephron_labfeed.writing import Writer, new_control_id, stamp
 
 _NULL = '""'  # an empty field would mean that the earlier value stands
+_STRICTNESS = {"V": 0, "R": 1, "N": 3, "M": 4, "L": 5, "U": 6}  # any other label comes after R
 
 _writer = Writer()
 _text, _segment = _writer.text, _writer.segment
@@ -39,6 +42,10 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
         reported.label = f"{job.model.name}@{job.model.version}"
         reported.evidence = job.model.evidence
 
+    reported.trouble = trouble_of(refusal, job.scored, job.model, job.selection)
+    # A destination may order versions by their time, which must rise even if the clock goes back.
+    reported.issued = max(int(time.time()), reported.issued + 1)
+
     corrects = job.replaces or job.selection.corrected
     if state == "withdrawn":
         status = "W" if job.is_wrong else "D"
@@ -51,8 +58,14 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
         lines += [(old, "D") for old in earlier if old.code.code not in codes]
 
     request = {7: _time(job.record.specimen.collected)} | reported.request
-    request |= {1: "1", 4: _code(lines[0][0]), 22: now(), 25: "F" if status in "FX" else "C"}
-    body = job.patient + _segment("ORC", {1: "RE", 2: request.get(2, ""), 3: request.get(3, "")})
+    request |= {
+        1: "1",
+        4: _code(lines[0][0]),
+        22: stamp(reported.issued, "Z"),
+        25: "F" if status in "FX" else "C",
+    }
+    control = {1: "RE", 2: request.get(2, ""), 3: request.get(3, ""), 28: _confidentiality(job)}
+    body = job.patient + _segment("ORC", control)
     body += _segment("OBR", request)
     notes = [f"{reported.label}, evidence: {reported.evidence}", *job.selection.notes]
     if refusal:
@@ -68,6 +81,8 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
     header = {5: _text(to.application), 6: _text(to.facility), 9: "ORU^R01^ORU_R01"}
     # The lab's facility says whose patient and order numbers these are.
     header |= {4: job.record.facility, 10: control_id, 11: job.record.specimen.mode, 12: "2.5.1"}
+    # MSH-7's zone is the default for the message, so it must not lend the collection time one.
+    header[7] = stamp(reported.issued, zone_of(job.record.specimen.collected))
     if not (body + "".join(header.values())).isascii():
         header[18] = "UNICODE UTF-8"
     message = (_writer.header(header) + body).encode()
@@ -75,6 +90,13 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
     order = (request.get(3) or request.get(2) or job.record.key).partition("^")[0]
     lane = hashlib.sha256(f"{job.record.patient_key}{order}".encode()).hexdigest()
     return Outgoing(control_id, lane, job.record.key, job.scored.name, message)
+
+
+def _confidentiality(job: Job) -> str:
+    """ORC-28, which holds one label: the strictest. An NTE lists them all."""
+    own = (label for result in job.record.specimen.results for label in result.labels)
+    codes = [label.code for label in job.selection.labels or own]
+    return _text(min(codes, key=lambda code: _STRICTNESS.get(code, 2), default=""))
 
 
 def _code(finding: Finding) -> str:

@@ -16,7 +16,7 @@ from nephron import Client
 from nephron.monitoring import family, monitored
 from nephron.ports import listen
 from nephron.settings import Settings
-from nephron_labfeed import accounts
+from nephron_labfeed import accounts, inbox, outbox, retention
 from nephron_labfeed.config import Config, load_config
 from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.inbox import Inbox
@@ -50,6 +50,19 @@ async def _until_signalled(
     await feed.run(server, on_ready)
 
 
+def resume(store: Store, config: Config) -> None:
+    """Tries again whatever was held up, as a restart often follows a repair."""
+    outbox.end_pauses(store)
+    with store.writing() as db:
+        db.execute("DELETE FROM unusable_models")
+    for name, sender in config.senders.items():
+        if count := inbox.retry_mended(store, name, sender.site.codes):
+            log.info("%s kept messages from %s are scored again", count, name)
+    for (name,) in store.read("SELECT DISTINCT sender FROM messages WHERE state = 'waiting'"):
+        if name not in config.senders:
+            log.error("messages wait for senders.%s, which is no longer configured", name)
+
+
 class Feed(Collector):
     def __init__(self, settings: Settings, config: Config, store: Store, client: Client) -> None:
         self._settings, self._config, self._store, self._client = settings, config, store, client
@@ -66,9 +79,10 @@ class Feed(Collector):
     async def run(self, server: socket.socket, on_ready: Callable[[], None]) -> None:
         """A task that fails ends the process, rather than leave it half alive."""
         settings = self._settings
-        for row in self._store.read("SELECT DISTINCT sender FROM messages WHERE state = 'waiting'"):
-            if row[0] not in self._scorers:
-                log.error("messages wait for senders.%s, which is no longer configured", row[0])
+        try:
+            resume(self._store, self._config)
+        except sqlite3.Error as error:
+            log.error("kept messages cannot be tried again: %s", error)
         async with AsyncExitStack() as cleanup:
             cleanup.callback(self._delivery.hang_up)
             if port := settings.metrics_port:
@@ -95,7 +109,7 @@ class Feed(Collector):
     async def _tidy(self) -> None:
         while True:
             try:
-                await asyncio.to_thread(self._store.forget, self._config.days_remembered)
+                await asyncio.to_thread(retention.forget, self._store, self._config.days_remembered)
             except sqlite3.Error as error:
                 log.error("old records cannot be deleted: %s", error)
             await asyncio.sleep(_TIDY_SECONDS)
@@ -105,13 +119,25 @@ class Feed(Collector):
         return self._inbox.works and not self.stopped.is_set()
 
     def collect(self) -> Iterator[Metric]:
-        for kind, states in accounts.counts(self._store).items():
+        counts = accounts.counts(self._store)
+        for kind, states in counts.items():
             totals = {(state,): sum(reasons.values()) for state, reasons in states.items()}
             yield family(f"labfeed_{kind}", "Since the store was made", totals, ["state"])
+        reasons = {(s, r): n for s, by in counts["messages"].items() for r, n in by.items() if r}
+        yield family("labfeed_reasons", "Of messages", reasons, ["state", "reason"])
+        kept = {(reason,): count for reason, count in accounts.kept(self._store).items()}
+        yield family("labfeed_kept", "Messages that need an operator", kept, ["reason"])
+        labels = "sender", "model", "reason"
+        unusable = {tuple(map(m.get, labels)): 1 for m in accounts.unusable_models(self._store)}
+        yield family("labfeed_model_unusable", "Messages wait for it", unusable, labels)
         waits = {(queue,): age for queue, age in accounts.longest_waits(self._store).items()}
         yield family("labfeed_wait_seconds", "Of the oldest that waits", waits, ["queue"])
         yield family("labfeed_ready", "Whether messages are taken", {(): self.ready()})
         yield family("labfeed_connections", "Open", {(): len(self._listener.connections)})
         refused = {(reason,): count for reason, count in self._listener.refused.items()}
         yield family("labfeed_connections_refused_total", "Closed at once", refused, ["reason"])
+        displaced = {(): self._listener.displaced}
+        yield family("labfeed_connections_displaced_total", "Closed to make room", displaced)
+        late = {(): self._delivery.late_errors}
+        yield family("labfeed_late_errors_total", "Errors for results that were taken", late)
         yield family("labfeed_store_failures_total", "Not stored", {(): self._inbox.failures})

@@ -3,10 +3,11 @@
 import secrets
 import time
 from collections.abc import Mapping
+from datetime import datetime
 
 from nephron.lab.hl7v2 import APPLICATION
 
-_CONTROL = [*range(0x20), 0x7F, 0x85, 0x2028, 0x2029]
+_CONTROL = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]
 
 
 class Writer:
@@ -19,7 +20,7 @@ class Writer:
         }
 
     def header(self, fields: Mapping[int, str]) -> str:
-        own = {2: self.delimiters[1:], 3: APPLICATION, 7: now()}
+        own = {2: self.delimiters[1:], 3: APPLICATION, 7: stamp(time.time(), "Z")}
         return self.segment("MSH", {n - 1: value for n, value in (own | dict(fields)).items()})
 
     def segment(self, name: str, fields: Mapping[int, str]) -> str:
@@ -44,5 +45,10 @@ def new_control_id() -> str:
     return secrets.token_hex(10).upper()  # MSH-10 holds 20 characters before version 2.7
 
 
-def now() -> str:
-    return time.strftime("%Y%m%d%H%M%S+0000", time.gmtime())
+def stamp(seconds: float, zone: str) -> str:
+    """The time in a zone such as `-08:00`. With none, it is local time and states none."""
+    try:
+        own = datetime.strptime(zone, "%z").tzinfo
+    except ValueError:
+        own = None
+    return datetime.fromtimestamp(seconds, own).strftime("%Y%m%d%H%M%S%z")

@@ -16,7 +16,7 @@ from nephron.lab import SiteMap, State, findings, select
 from nephron.lab.fhir_writing import Answer, bundle
 from nephron.residual import MEASURED_CLEARANCE, UREA_CLEARANCE
 from nephron_equations.kfre import PUBLISHED, build
-from nephron_labfeed.records import Reported
+from nephron_labfeed.record import Reported
 from tests.lab.messages import described, obr, obx, oru, scored, specimens
 from tests.lab.test_fhir import written
 from tests.labfeed.support import Destination, listening, segments

@@ -1,7 +1,9 @@
+from contextlib import closing
 from functools import partial
 
 import pytest
 
+from tests.labfeed.bench import Bench
 from tests.labfeed.support import Destination, listening
 
 
@@ -26,3 +28,9 @@ def start(tmp_path, local, destination):
 def feed(start):
     with start() as feed:
         yield feed
+
+
+@pytest.fixture
+def bench(tmp_path, local, monkeypatch):
+    with closing(Bench(tmp_path, local.client, monkeypatch)) as bench:
+        yield bench.start()

@@ -76,7 +76,7 @@ class Sender:
         self.socket = socket.create_connection((host, int(port)), 20, (source, 0))
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname=host)
-        self._blocks = blocks_from(self.socket)
+        self.blocks = blocks_from(self.socket)
 
     def __enter__(self):
         return self
@@ -97,7 +97,7 @@ class Sender:
         return None
 
     def receive(self):
-        (msa,) = segments(next(self._blocks), "MSA")
+        (msa,) = segments(next(self.blocks), "MSA")
         return SimpleNamespace(code=msa[1], id=msa[2], cause=msa[3])
 
 
@@ -185,6 +185,12 @@ def listening(home, gateway, port, **config):
             loop.call_soon_threadsafe(feed.stopped.set)
             thread.join()
             runner.close()
+
+
+def metric(feed, name):
+    """A metric's values, by the values of their labels."""
+    samples = (sample for family in feed.feed.collect() for sample in family.samples)
+    return {(*s.labels.values(),): s.value for s in samples if s.name == f"nephron_labfeed_{name}"}
 
 
 def operate(home, *arguments):

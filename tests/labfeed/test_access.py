@@ -1,16 +1,30 @@
 """Who may send, what is turned away, and how that is said."""
 
+import socket
 import ssl
-from contextlib import suppress
+import unicodedata
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 
 import pytest
+from hl7apy.consts import VALIDATION_LEVEL
+from hl7apy.parser import parse_segment
 
 from nephron.errors import InvalidRequestError
 from nephron.settings import Settings
 from nephron.site_secrets import write_secrets
+from nephron_labfeed import listener
 from nephron_labfeed.config import load_config
-from tests.labfeed.support import Destination, Sender, configure, listening, message, observation
+from tests.labfeed.support import (
+    Destination,
+    Sender,
+    configure,
+    listening,
+    message,
+    metric,
+    observation,
+    segments,
+)
 from tests.support import blocks, eventually
 
 GOOD = message("7", "2.1")
@@ -62,13 +76,93 @@ def test_acknowledgements_follow_msh_15_and_16(feed):
             assert [answer.code for answer in answers] == expected
 
 
-def test_connections_are_limited_in_number_and_idle_time(start):
-    with start(max_connections=1, idle_seconds=0.5) as feed, Sender(feed.address) as first:
-        assert first.send(GOOD)
-        with Sender(feed.address) as second:
-            assert not second.send(GOOD)
-        assert first.socket.recv(1) == b""
+def test_an_idle_connection_is_closed(start):
+    with start(idle_seconds=0.2) as feed, Sender(feed.address) as idle:
+        assert idle.socket.recv(1) == b""
+
+
+def test_idle_connections_give_way_before_a_sender_does(start):
+    with start(max_connections=3) as feed, ExitStack() as stack:
+        lab = stack.enter_context(Sender(feed.address))
+        assert lab.send(GOOD).code == "AA"
+        idle = [stack.enter_context(Sender(feed.address)) for _ in range(20)]
+        idle[-1].socket.sendall(b"\x0bMSH|")
         assert feed.send(GOOD) == ["AA"]
+        assert lab.send(GOOD).code == "AA"
+        assert [own.socket.recv(1) for own in idle[:-1]] == [b""] * 19
+        assert metric(feed, "connections_displaced_total") == {(): 19}
+
+
+def test_a_senders_abandoned_connections_give_way_to_its_new_one(start):
+    with start(max_connections=2) as feed, ExitStack() as stack:
+        own = []
+        for _ in range(3):
+            own.append(stack.enter_context(Sender(feed.address)))
+            assert own[-1].send(GOOD).code == "AA"
+        assert [bool(sender.send(GOOD)) for sender in own] == [False, True, True]
+
+
+def test_a_handshake_that_never_starts_gives_way(start, pem):
+    trust = ssl.create_default_context(cafile=pem["ca.crt"])
+    with (
+        start(tls=served(pem), max_connections=1) as feed,
+        Sender(feed.address),
+        Sender(feed.address, trust) as sender,
+    ):
+        assert sender.send(GOOD).code == "AA"
+
+
+def test_a_connection_has_keepalive(feed, monkeypatch):
+    accepted, set_options = [], listener._set_options
+    monkeypatch.setattr(listener, "_set_options", lambda s: (set_options(s), accepted.append(s)))
+    with Sender(feed.address) as sender:
+        sender.send(GOOD)
+        assert accepted[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+@pytest.mark.parametrize(
+    ("facility", "charset", "encoding", "site"),
+    [
+        ("CLINIQUE ÉTÉ", "UNICODE UTF-8", "utf-8", ""),
+        ("CLINIQUE ÉTÉ", "8859/1", "latin-1", ""),
+        ("CLINIQUE ÉTÉ", "", "latin-1", ""),
+        ("ŁÓDŹ", "8859/2", "iso8859-2", ""),
+        ("ЛАБ", "", "cp1251", 'encoding = "cp1251"'),
+    ],
+)
+def test_a_senders_name_is_read_in_its_character_set(
+    start, destination, tmp_path, facility, charset, encoding, site
+):
+    (tmp_path / "map.toml").write_text(site)
+    text = message("7", "2.1", origin=f"LIS|{facility}", acks=f"|||{charset}")
+    sender = {"facility": unicodedata.normalize("NFD", facility), "site_map": "map.toml"}
+    with start(sender=sender) as feed, Sender(feed.address) as lab:
+        lab.post(text.encode(encoding))
+        answer = next(lab.blocks).decode(encoding)
+        assert f"|LIS|{facility}|" in answer
+        assert "MSA|AA|7" in answer
+        assert segments(destination.wait_for(1)[0].block, "MSH")[0][4] == facility
+
+
+@pytest.mark.parametrize("origin", ["|LAB", "|", "A\\T\\E|^1.2.3^ISO"])
+def test_a_senders_name_may_be_empty_escaped_or_only_an_id(start, destination, origin):
+    names = {"|LAB": ("", "LAB"), "|": ("", "")}.get(origin, ("A&E", "1.2.3"))
+    with start(sender={"application": names[0], "facility": names[1]}) as feed:
+        assert feed.send(message("7", "2.1", origin=origin)) == ["AA"]
+        assert destination.wait_for(1)[0].value == "38"
+
+
+def test_an_acknowledgement_is_valid_in_its_senders_version(feed):
+    with Sender(feed.address) as sender:
+        for version in ("2.2", "2.3", "2.3.1", "2.4", "2.5", "2.5.1", "2.6", "2.7", "2.8"):
+            for origin, code in {"LIS|LAB": "AA", "LIS|ELSEWHERE": "AR"}.items():
+                sender.post(message("7", "2.1", origin=origin).replace("2.5.1", version))
+                answer = next(sender.blocks).decode()
+                for line in answer.split("\r")[:-1]:
+                    parsed = parse_segment(line, version, validation_level=VALIDATION_LEVEL.STRICT)
+                    assert parsed.validate()
+                assert f"|P|{version}\rMSA|{code}|7" in answer
+                assert ("unknown_sender" in answer) == ("HL70357" in answer) == (code == "AR")
 
 
 def test_a_sender_is_taken_only_from_its_own_addresses(start):

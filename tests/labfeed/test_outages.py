@@ -10,8 +10,9 @@ from nephron.errors import NephronError
 from nephron.ports import free_port
 from nephron.settings import Settings
 from nephron_labfeed import outbox
+from nephron_labfeed.retention import forget
 from nephron_labfeed.store import owned_store
-from tests.labfeed.support import Destination, listening, message, operate, status
+from tests.labfeed.support import Destination, listening, message, metric, operate, status
 from tests.support import bundled, crown, eventually
 
 CORRECTION = message("2", "1.2", "C", sent="20260301130000")
@@ -73,8 +74,8 @@ def test_a_resend_keeps_its_bytes_when_the_champion_moves(start, destination, re
         parameters = bundled("mdrd").parameters | {"scale": scale}
         version = Version.create("equations", parameters, "imported", "a test")
         crown(registry, "feed-mdrd", version)
-        eventually(lambda: any(m.digest == version.digest for m in local.client.models()))
-        eventually(lambda: local.client.describe("feed-mdrd").digest == version.digest)
+        models = local.client.models
+        eventually(lambda: any(m.digest == version.digest and m.aliases for m in models()))
 
     serve(171)
     destination.answer, models = lambda _: None, {"models": [{"model": "feed-mdrd"}]}
@@ -95,7 +96,7 @@ def test_a_rejected_result_is_kept_for_an_operator(feed, destination, tmp_path):
     destination.answer = lambda result: ("AE" if result.value == "38" else "AA", result.id)
     feed.send(message("1", "2.1"), ANOTHER, message("4", "2.1", patient="P3"))
     feed.settled()
-    feed.store.forget(0)
+    forget(feed.store, 0)
     shown = operate(tmp_path, "status")
     assert shown.exit_code == 1
     assert re.search(r"rejected +2 +AE 2", shown.stdout)
@@ -111,7 +112,7 @@ def test_a_rejected_result_is_kept_for_an_operator(feed, destination, tmp_path):
 
 @pytest.mark.parametrize("is_rejected_first", [True, False])
 def test_a_retry_never_overwrites_a_correction(feed, destination, tmp_path, is_rejected_first):
-    destination.answer = lambda result: ("AR" if result.value == "38" else "AA", result.id)
+    destination.answer = lambda result: ("CR" if result.value == "38" else "AA", result.id)
     feed.send(message("1", "2.1"))
     if is_rejected_first:
         feed.settled()
@@ -119,7 +120,7 @@ def test_a_retry_never_overwrites_a_correction(feed, destination, tmp_path, is_r
     feed.settled()
     assert operate(tmp_path, "retry").stdout.endswith(": 0\n")
     assert [result.value for result in destination.taken] == ["74"]
-    assert feed.count("results", "superseded") == {"AR": 1}
+    assert feed.count("results", "superseded") == {"CR": 1}
 
 
 def test_nothing_is_acknowledged_that_a_full_store_did_not_take(feed, destination, monkeypatch):
@@ -138,6 +139,14 @@ def test_a_store_has_one_listener_and_a_known_format(tmp_path):
     with owned_store(settings := Settings(home=tmp_path)) as store:
         with pytest.raises(NephronError, match="another listener"), owned_store(settings):
             pass
-        store.read("PRAGMA user_version = 2")
-    with pytest.raises(NephronError, match="has format 2"), owned_store(settings):
+        store.read("PRAGMA user_version = 3")
+    with pytest.raises(NephronError, match="has format 3"), owned_store(settings):
         pass
+
+
+def test_an_error_after_an_acceptance_is_counted(feed, destination):
+    error = "\r\x1c\r\x0bMSH|^~\\&|EHR||||||ACK|2|P|2.5.1\rMSA|AE|"
+    destination.answer = lambda result: ("CA", result.id + error + result.id)
+    feed.send(message("1", "2.1"), ANOTHER)
+    feed.settled()
+    assert metric(feed, "late_errors_total") == {(): 1}

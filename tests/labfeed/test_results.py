@@ -8,6 +8,7 @@ import pytest
 from nephron.settings import Settings
 from nephron_gateway.audit_search import search
 from nephron_labfeed import scoring
+from nephron_labfeed.retention import forget
 from tests.labfeed.support import Sender, message, observation, operate, segments
 
 LATER = {"sent": "20260301130000"}
@@ -161,7 +162,7 @@ def test_an_earlier_acr_is_remembered_as_long_as_the_risk_is(start, destination,
         feed.store.read("UPDATE specimens SET time = time - 91 * 86400")
         feed.send(message("2", more=EGFR))
         feed.settled()
-        feed.store.forget(90)
+        forget(feed.store, 90)
         feed.send(message("3", more=EGFR, taken="20260620080000"))
         assert [status for status, _ in said(feed, destination)] == ["F"]
 
@@ -170,7 +171,7 @@ def test_a_correction_to_a_forgotten_specimen_withdraws_what_it_cannot_redo(star
     with start(sender={"models": [{"model": "ckd-epi-2021-cr-cys"}]}) as feed:
         feed.send(message("1", "1.2", more=observation(1.2, code="33863-2^^LN", unit="mg/L")))
         feed.settled()
-        feed.store.forget(0)
+        forget(feed.store, 0)
         feed.send(message("2", "2.1", "C", **LATER))
         assert said(feed, destination) == [("F", "69"), ("D", '""')]
 
@@ -181,7 +182,6 @@ def test_an_unmapped_code_is_named_once(feed, caplog):
     feed.settled()
     assert feed.count("messages", "not_applicable") == {"unmapped_code": 2}
     assert caplog.text.count('"CRE" = "creatinine"') == 1
-    assert not feed.store.read("SELECT * FROM specimens")
 
 
 def test_the_audit_log_and_the_trace_find_a_message_by_its_id(feed, destination, local, tmp_path):
@@ -205,7 +205,8 @@ def test_a_message_that_breaks_the_mapping_blocks_no_other_and_is_not_lost(
     assert feed.count("messages", "failed") == {"": 1}
     if is_resent:
         feed.send(message("1", "2.1"))
-    assert not operate(tmp_path, "retry", "1").exit_code
+    else:
+        assert not operate(tmp_path, "retry", "1").exit_code
     assert said(feed, destination) == [("F", "74"), ("F", "38")]
 
 
@@ -217,14 +218,59 @@ def test_patient_data_is_erased_after_retention_and_a_late_withdrawal_still_goes
 
     feed.send(message("1", "2.1", patient="MRN90417", more="ZZZ|UNNEEDED\r"))
     feed.settled()
-    feed.store.forget(30)
+    forget(feed.store, 30)
     assert b"MRN90417" in held()
     assert b"UNNEEDED" not in held()
-    feed.store.forget(0)
+    forget(feed.store, 0)
     assert b"MRN90417" not in held()
     assert feed.count("messages", "scored") == {"": 1}
-    assert not [p for p in (tmp_path / "labfeed").glob("store*") if p.stat().st_mode & 0o077]
+    assert not [p for p in (tmp_path / "labfeed").glob("[sk]*") if p.stat().st_mode & 0o077]
     assert (tmp_path / "labfeed").stat().st_mode & 0o777 == 0o700
     feed.send(message("2", "2.1", "D", patient="MRN90417", **LATER))
     assert said(feed, destination) == [("F", "38"), ("D", '""')]
     assert "MRN90417" not in caplog.text
+
+
+def test_a_result_carries_the_labs_note_even_if_that_comes_later(bench):
+    bench.send(message("1", "2.1"))
+    noted = message("2", "2.1", "C", more="NTE|1||Icteric \\F\\ do not rely on it\r", **LATER)
+    assert bench.send(noted) == [("C", "38")]
+    assert "Icteric \\F\\ do not rely on it" in bench.taken[1].notes
+    assert hl7apy.parser.parse_message(bench.taken[1].block.decode()).validate()
+
+
+@pytest.mark.parametrize("value", ["", "2.1"])
+def test_a_preliminary_result_is_scored_once_it_is_made_final(bench, value):
+    assert not bench.send(message("1", "2.1", "P"))
+    assert bench.start().send(message("2", value, "U", **LATER)) == [("F", "38")]
+
+
+@pytest.mark.parametrize("kind", ["OUL^R22^OUL_R22", "OUL^R21", "ORU^R30", "ORU"])
+def test_other_result_messages_are_scored(feed, destination, kind):
+    text = message("1", "2.1", kind=kind)
+    assert feed.send(text.replace("OBR|", "SPM|1|||SER\rOBR|") if "R22" in kind else text) == ["AA"]
+    assert said(feed, destination) == [("F", "38")]
+
+
+def test_a_late_resend_does_not_bring_back_a_corrected_sex(bench):
+    bench.send(message("1", "1.2"), message("2", "1.2", "C", sex="F", **LATER), message("3", "1.2"))
+    bench.send(message("4", "", "X", sex="F", sent="20260301140000"), message("5", "1.2"))
+    assert [segments(result.block, "PID")[0][8] for result in bench.taken] == ["M", "F", "F"]
+
+
+def test_a_result_and_its_withdrawal_keep_the_labs_security_label(bench):
+    bench.send(message("1", "2.1").replace("OBR|", f"ORC|RE{'|' * 27}R\rOBR|"))
+    bench.wait(31 * 86400)
+    bench.send(message("2", "", "X", **LATER))
+    assert [segments(result.block, "ORC")[0][28] for result in bench.taken] == ["R", "R"]
+    assert hl7apy.parser.parse_message(bench.taken[0].block.decode()).validate()
+
+
+@pytest.mark.parametrize("days", [0, 31])
+def test_an_order_with_no_patient_number_is_followed_by_its_own(bench, days):
+    def nameless(*parts, **given):
+        return message(*parts, **given).replace("P1^^^HOSP&1.2.3&ISO^MR", "")
+
+    assert bench.send(nameless("1", "2.1")) == [("F", "38")]
+    bench.wait(days * 86400)
+    assert bench.send(nameless("2", "1.2", "C", **LATER), nameless("3", "2.1")) == [("C", "74")]

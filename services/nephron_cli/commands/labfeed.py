@@ -16,16 +16,19 @@ def labfeed() -> None:
 @labfeed.command()
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
 def status(form: str) -> None:
-    """Count every message and result. Exit status 1 if a result stands rejected."""
+    """Count every message and result. Exit status 1 if something needs an operator."""
     from nephron_cli.display import console, grid
     from nephron_labfeed import accounts
     from nephron_labfeed.store import visited_store
 
     with visited_store(load_settings()) as store:
         counts, waits = accounts.counts(store), accounts.longest_waits(store)
+        kept, unusable = accounts.kept(store), accounts.unusable_models(store)
     if form == "json":
+        totals: dict[str, object]
         totals = {k: {s: sum(r.values()) for s, r in by.items()} for k, by in counts.items()}
-        click.echo(json.dumps(totals | {"reasons": counts, "wait_seconds": waits}))
+        totals |= {"reasons": counts, "wait_seconds": waits}
+        click.echo(json.dumps(totals | {"kept": kept, "unusable_models": unusable}))
     else:
         rows = [
             (kind, state, sum(why.values()), ", ".join(f"{r} {n}" for r, n in why.items() if r))
@@ -36,12 +39,16 @@ def status(form: str) -> None:
         for kind, seconds in waits.items():
             if seconds:
                 console().print(f"{kind} have waited for up to {seconds:,.0f} s")
-    sys.exit(bool(counts["results"]["rejected"]))
+        for reason, count in kept.items():
+            click.echo(f"messages kept for {reason}: {count}")
+        if unusable:
+            console().print(grid(["cannot be used"], [[own["problem"]] for own in unusable]))
+    sys.exit(bool(counts["results"]["rejected"] or kept or unusable))
 
 
 @labfeed.command()
 @click.argument("control_id", metavar="[MSH-10]", required=False)
-@click.option("--state", help="Of the message or its result, such as refused or rejected.")
+@click.option("--state", help="Of the message or its result, such as refused, kept or rejected.")
 def trace(control_id: str | None, state: str | None) -> None:
     """Print a line of JSON for each message and result. Exit status 1 if there is none."""
     from nephron_labfeed import accounts
@@ -57,7 +64,7 @@ def trace(control_id: str | None, state: str | None) -> None:
 @labfeed.command()
 @click.argument("control_id", metavar="[MSH-10]", required=False)
 def retry(control_id: str | None) -> None:
-    """Try one failed message or rejected result again, or all of them."""
+    """Try one kept message or undelivered result again now, or all of them."""
     from nephron_labfeed import inbox, outbox
     from nephron_labfeed.store import visited_store
 
@@ -68,13 +75,17 @@ def retry(control_id: str | None) -> None:
 
 
 @labfeed.command()
-@click.argument("control_id", metavar="MSH-10")
-def discard(control_id: str) -> None:
-    """Give up a rejected result, and erase its content."""
-    from nephron_labfeed import outbox
+@click.argument("control_id", metavar="[MSH-10]", required=False)
+@click.option("--kept", metavar="REASON", help="Every message that is kept for this reason.")
+def discard(control_id: str | None, kept: str | None) -> None:
+    """Give up a rejected result or a kept message, and erase its content."""
+    from nephron_labfeed import inbox, outbox
     from nephron_labfeed.store import visited_store
 
+    if bool(control_id) == bool(kept):
+        raise click.UsageError("give either an MSH-10 or --kept")
     with visited_store(load_settings()) as store:
-        count = outbox.discard(store, control_id)
-    click.echo(f"rejected results that were discarded: {count}")
+        count = inbox.discard(store, control_id, kept)
+        count += outbox.discard(store, control_id) if control_id else 0
+    click.echo(f"messages and results that were discarded: {count}")
     sys.exit(not count)

@@ -1,0 +1,31 @@
+"""Which refusals need an operator. A message that meets one is kept, and can be scored again."""
+
+from nephron.ages import FUTURE_COLLECTION
+from nephron.errors import Refusal
+from nephron.lab import Selection
+from nephron.v1 import model_pb2
+from nephron_labfeed.config import Scored
+
+FAILED, FORGOTTEN = "failed", "forgotten"
+PASSING = ("plugin_failed", "not_finished")  # the same inputs may be scored another time
+
+_FOR_THE_SITE_MAP = ("unmapped_code", "unknown_unit", "unknown_specimen", "ambiguous_coding")
+_STANDARD_SEXES = ("A", "F", "M", "N", "O", "U", "X", "")  # HL7 table 0001
+
+
+def trouble_of(
+    refusal: Refusal | None, scored: Scored, model: model_pb2.Model, selection: Selection
+) -> str:
+    """The refusal's reason, unless it only says that the model does not serve this specimen."""
+    if not refusal:
+        return ""
+    if refusal.reason in (*_FOR_THE_SITE_MAP, *PASSING, FORGOTTEN, "conflicting_values"):
+        return str(refusal.reason)
+    if refusal == FUTURE_COLLECTION:  # the listener's own clock may be behind
+        return "future_collection"
+    if refusal.field == "sex":
+        is_setting = str(selection.inputs.get("sex", "")).upper() not in _STANDARD_SEXES
+    else:  # no message gives a choice, such as a region
+        choices = {own.name for own in model.inputs if not own.HasField("quantity")}
+        is_setting = refusal.field in choices or refusal.field in scored.values
+    return str(refusal.reason) if is_setting else ""
