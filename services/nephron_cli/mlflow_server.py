@@ -63,8 +63,8 @@ def serve(
         registry.register_bundled()
         app = _application(settings, database, artifacts.as_uri())
     else:
-        refuse_local_files(registry.store)
         app = _application(settings, database, _PROXIED)
+        refuse_local_files(registry.store)  # after the server has set up a new database
         app.middleware("http")(partial(_flush_upload, artifacts))
         _register_bundled(guarded(app, write_password=password), settings)
 

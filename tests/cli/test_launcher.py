@@ -78,7 +78,7 @@ def test_nothing_behind_a_protected_gateway_is_a_way_around_it(home, tmp_path):
             assert open_registry(home, **server).register("guarded", toy(4)) == "1"
         assert not printed.getvalue()
         with pytest.raises(UnavailableError):
-            open_registry(home, tracking_uri=server["tracking_uri"]).entries()
+            open_registry(home / "stranger", tracking_uri=server["tracking_uri"]).entries()
 
         env = environment(home, token=token)
         # Its exit status also counts the versions that other tests have had held back.
