@@ -19,21 +19,12 @@ from nephron import (
     Target,
 )
 from nephron import quantities as q
+from nephron.ckd import FOUR_VARIABLES
 from nephron.columns import Floats, Mask
 from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
 
-INPUTS = [
-    Field(q.AGE, supported=Range(at_least=18), otherwise="no model here gives a child's risk"),
-    Field(q.SEX),
-    Field(
-        q.EGFR,
-        supported=Range(below=60),
-        otherwise="no model here gives the risk in categories G1 and G2",
-    ),
-    Field(q.ACR),
-    Field(q.PCR, required=False, instead_of="acr"),
-]
+INPUTS = [*FOUR_VARIABLES, Field(q.PCR, required=False, instead_of="acr")]
 _RISKS = [
     Field(q.probability(f"{name}_{n}y", description.format(n)), target=Target(cause, n))
     for name, cause, description in (

@@ -8,12 +8,11 @@ from nephron import (
     InvalidRequestError,
     Parameters,
     Patients,
-    Reason,
     Recalibrator,
-    Refusal,
     Target,
     Trainer,
 )
+from nephron.ckd import screen_setting
 from nephron.columns import Floats, Mask
 from nephron.proteinuria import SUMIDA
 from nephron.quantities import SETTING
@@ -38,13 +37,6 @@ LEAST_OF_EACH_SEX = 15
 ORIGINAL_EVENTS = 100
 
 _EVENTS = ("kidney failures", "deaths")
-
-
-def screen(patients: Patients) -> None:
-    """Refuses rows without a setting, in a file where others have one."""
-    if not (unset := patients["setting"] == "").all():
-        message = "setting is required, as other rows have one"
-        patients.refuse(unset, Refusal(Reason.MISSING.value, "setting", message))
 
 
 def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:
@@ -130,7 +122,7 @@ TRAINER = Trainer(
     inputs=lambda _: [Field(SETTING, required=False), *INPUTS],
     target=lambda _: Target("krt", HORIZONS[-1]),
     fit=fit,
-    screen=screen,
+    screen=screen_setting,
     takes_followup=True,
 )
 RECALIBRATOR = Recalibrator(recalibrate, takes_followup=True)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from nephron import Category, Estimator, Field, Labels, Parameters, Patients, Range, Spec, Target
+from nephron import Category, Estimator, Field, Labels, Parameters, Patients, Spec, Target
 from nephron import quantities as q
+from nephron.ckd import FOUR_VARIABLES
 from nephron.proteinuria import ACR_SOURCE, SUMIDA, acr_from_pcr
 
 _SPELLINGS = {"north america": "north-america", "north_america": "north-america"}
@@ -80,14 +81,7 @@ PUBLISHED: dict[str, Parameters] = {
 }
 
 _INPUTS = [
-    Field(q.AGE, supported=Range(at_least=18), otherwise="no model here gives a child's risk"),
-    Field(q.SEX),
-    Field(
-        q.EGFR,
-        supported=Range(below=60),
-        otherwise="no model here gives the risk in categories G1 and G2",
-    ),
-    Field(q.ACR),
+    *FOUR_VARIABLES,
     Field(q.DIABETES),
     Field(q.HYPERTENSION),
     Field(q.ALBUMIN),

@@ -16,6 +16,7 @@ from nephron import (
     Target,
     Trainer,
 )
+from nephron.ckd import screen_setting
 from nephron.columns import Floats
 from nephron.plugin import Options
 from nephron.quantities import SETTING
@@ -38,9 +39,7 @@ def screen(patients: Patients) -> None:
     limit = EGFR_BELOW[_months(patients.options)]
     message = f"this horizon is for egfr below {limit}"
     patients.refuse(egfr >= limit, Refusal(Reason.UNSUPPORTED.value, "egfr", message))
-    if not (unset := patients["setting"] == "").all():
-        message = "setting is required, as other rows have one"
-        patients.refuse(unset, Refusal(Reason.MISSING.value, "setting", message))
+    screen_setting(patients)
 
 
 def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:

@@ -1,0 +1,25 @@
+"""What models of the risk of kidney failure share."""
+
+from nephron.errors import Reason, Refusal
+from nephron.plugin import Patients
+from nephron.quantities import ACR, AGE, EGFR, SETTING, SEX
+from nephron.spec import Field, Range
+
+# Those of the Kidney Failure Risk Equation, for adults in categories G3 to G5.
+FOUR_VARIABLES = [
+    Field(AGE, supported=Range(at_least=18), otherwise="no model here gives a child's risk"),
+    Field(SEX),
+    Field(
+        EGFR,
+        supported=Range(below=60),
+        otherwise="no model here gives the risk in categories G1 and G2",
+    ),
+    Field(ACR),
+]
+
+
+def screen_setting(patients: Patients) -> None:
+    """For a trainer: refuses rows without a setting, in a file where others have one."""
+    if not (unset := patients[SETTING.name] == "").all():
+        message = "setting is required, as other rows have one"
+        patients.refuse(unset, Refusal(Reason.MISSING.value, SETTING.name, message))
