@@ -20,7 +20,6 @@ from nephron.tables.headers import (
     is_unit_of,
     letters_of,
     name_of,
-    unit_in,
     without_unit,
 )
 from nephron.tables.mixed import as_text
@@ -34,13 +33,14 @@ _COMPARATOR = (
     "qualifier|modifier|prefix|sign|symbol|op|oper|cmp|comp|ltgt|gtlt"
 )
 _CENSORED = (
-    "(?:is)?cens(?:ored|or)?|(?:below|above)(?:lod|ll?oq|uloq|limit|detection(?:limit)?)|bl[oq]q?"
+    "(?:is)?cens(?:ored|or)?|blq|bloq|"
+    "(?:below|above|lt|gt)(?:lod|ll?oq|uloq|limit|detection(?:limit)?)"
 )
 _REMARK = "flags?|text|txt|raw|str(?:ing)?|char|comments?|notes?|sourcevalue"  # may hold `<0.3`
 _RESULT = "(?:results?|value|val|num(?:eric)?|measure(?:ment)?)?"
 _FORM = r"(?:name|code|cd|text|desc|label|id|sourcevalue|conceptid|conceptname)?\d*"
 _ANY_UNIT = re.compile(f".*(?:{_UNIT}){_FORM}")
-_ANY_COMPARATOR = re.compile(f"(?:lab|test|obs)?{_RESULT}(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
+_ANY_COMPARATOR = re.compile(f".*(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
 _SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_REMARK}){_FORM}")
 _BETWEEN = re.compile(f".*(?:range|flag|abnormal).*|ref.*|low|high|{_REMARK}")
 # The units and comparators of a value in OMOP, MIMIC and CDISC.
@@ -61,7 +61,7 @@ _LIMIT = (
 )
 _EXACT = r"(?i)^(?:==?|eq|equals?(?: to)?|exact|4172703|0|no?|false|[hl]{1,2}|high|low|normal|\+)$"
 _YES = r"(?i)^(?:1|y|yes|true)$"
-_RATIO = r"(?i)^(?:[mµμunp]|micro|mc)?(?:g|mol|eq|l)\s*(?:/|%| per )"
+_RATIO = r"(?i)^(?:[mµμunp]|micro|mc)?(?:g|mole?s?|eq|l)\s*(?:/|%| per )|^[µμu]m(?:ol)?$"
 _PERIOD_LETTERS = set("aymwd")
 
 
@@ -74,6 +74,9 @@ class Companions:
         self._layout, self._order = layout, list(headers)
         self._letters = {header: letters_of(name_of(header)) for header in headers}
         self._taken = {source.header for source in sources.values()}
+        self._stems = {
+            name: letters_of(without_unit(s.header, s.field)) or name for name, s in sources.items()
+        }
         self._sources = {name: self._with_named(source) for name, source in sources.items()}
         self._taken |= {header for source in self._sources.values() for header in source.headers}
         self._values = {s.header: s for s in sources.values() if s.field.HasField("quantity")}
@@ -93,7 +96,7 @@ class Companions:
             is_named = self._is_named_as_one(header)
             own = _distinct(frame[header] if is_named else _telling(frame[header]))
             if units := self._units_in(header, own):
-                if (source := self._value_before(header, units)) is None:
+                if (source := self._value_of_units(header, units)) is None:
                     astray[header] = units
                 elif self._is_open(source, "unit"):
                     at = sources[source.name]
@@ -102,14 +105,14 @@ class Companions:
                 at = sources[source.name]
                 sources[at.name] = replace(at, comparators=(*at.comparators, header))
         for header, units in astray.items():
-            if owners := [s for s in sources.values() if self._could_have(s, header, units)]:
+            if owners := [s for s in sources.values() if self._could_have(s, units)]:
                 raise _unplaced(header, "unit", owners)
         return sources
 
     def _with_named(self, source: Source) -> Source:
         if not source.field.HasField("quantity"):
             return source
-        own = letters_of(without_unit(source.header, source.field))
+        own = self._stems[source.name]
         stems = {own, self._letters[source.header], re.sub(f"{_RESULT}$", "", own, count=1)}
         # If another column bears the input's own name, what is named after that belongs to it.
         if source.name not in map(name_of, self._order):
@@ -137,12 +140,19 @@ class Companions:
     def _may_belong(self, header: str) -> bool:
         """By its name or its place, unless it is named after another column."""
         letters = self._letters[header]
-        if not (self._is_named_as_one(header) or self._values.keys() & self._neighbours(header)):
+        is_near = self._namesake(header) or self._values.keys() & self._neighbours(header)
+        if not (is_near or self._is_named_as_one(header) or re.fullmatch(_REMARK, letters)):
             return False
         return not any(
             letters[:end] in self._unread and _SUFFIX.fullmatch(letters[end:])
             for end in range(1, len(letters))
         )
+
+    def _namesake(self, header: str) -> Source | None:
+        """The value whose name this header starts with, as `creatinine_ind` does."""
+        letters = self._letters[header]
+        found = (s for s in self._values.values() if letters.startswith(self._stems[s.name]))
+        return max(found, key=lambda source: len(self._stems[source.name]), default=None)
 
     def _is_named_as_one(self, header: str) -> bool:
         letters = self._letters[header]
@@ -169,28 +179,33 @@ class Companions:
             re.match(_RATIO, text) or (len(text) > 1 and any(is_unit_of(f, text) for f in fields))
             for text in texts
         ]
-        if not _ANY_UNIT.fullmatch(self._letters[header]):
-            return texts if all(known) else []
-        are_periods = {text.casefold() for text in texts} <= _PERIOD_LETTERS
-        is_after_age = (before := self._values.get(self._neighbours(header)[0] or "")) and (
-            is_unit_of(before.field, "mo")
-        )
-        return texts if any(known) or (are_periods and is_after_age) else []
+        letters, owner = self._letters[header], self._owner(header)
+        is_named = _ANY_UNIT.fullmatch(letters)
+        if owner and is_unit_of(owner.field, "mo"):
+            are_periods = {text.casefold() for text in texts} <= _PERIOD_LETTERS
+            if are_periods and (is_named or self._namesake(header)):
+                return texts
+        elif owner and re.fullmatch(f"{_RESULT}(?:units|uom){_FORM}", letters):  # so never a ward
+            return [text for text in texts if not text.isdigit() or _is_omop(header)]
+        return texts if (any(known) if is_named else all(known)) else []
 
-    def _value_before(self, header: str, units: Sequence[str]) -> Source | None:
-        source = self._values.get(self._neighbours(header)[0] or "")
+    def _owner(self, header: str) -> Source | None:
+        """The value that a column is named after, or else the one that it follows."""
+        return self._namesake(header) or self._values.get(self._neighbours(header)[0] or "")
+
+    def _value_of_units(self, header: str, units: Sequence[str]) -> Source | None:
+        source = self._owner(header)
         if source is None or any(is_unit_of(source.field, unit) for unit in units):
             return source
         # An age is never in mg/dL, but a result may be in a unit that Nephron does not know.
-        are_ratios = any(re.match(_RATIO, unit) for unit in units)
-        return source if are_ratios != _is_time(source.field) else None
+        is_other = re.compile(
+            _RATIO if _is_time(source.field) else "(?i)(?:year|month|week|day)s?$"
+        )
+        return None if any(map(is_other.match, units)) else source
 
-    def _could_have(self, source: Source, header: str, units: Sequence[str]) -> bool:
+    def _could_have(self, source: Source, units: Sequence[str]) -> bool:
         """Whether these units, from a column that stands elsewhere, might change this value."""
         if source.unit_headers or not self._is_open(source, "unit"):
-            return False
-        follows_another = self._neighbours(header)[0] not in {*self._taken, None}
-        if follows_another and is_unit_of(source.field, unit_in(source.header, source.field)):
             return False
         other = (unit for unit in units if unit_key(unit) != unit_key(source.unit))
         return any(is_unit_of(source.field, unit) for unit in other)
@@ -199,7 +214,7 @@ class Companions:
         if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]):
             # Anywhere but after a result, a censored patient is one whose follow-up ended.
             before = self._values.get(self._neighbours(header)[0] or "")
-            if re.match("(?:is)?cens", letters) and (before is None or _is_time(before.field)):
+            if "cens" in letters and (before is None or _is_time(before.field)):
                 return False
             return bool(_limits(cells, header).any())
         if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
@@ -208,6 +223,8 @@ class Companions:
 
     def _value_beside(self, header: str) -> Source | None:
         """Raises unless the comparator stands beside just one result."""
+        if source := self._namesake(header):
+            return source if self._is_open(source, "comparator") else None
         results = [s for s in self._values.values() if not _is_time(s.field)]
         beside = [s for s in results if s.header in self._neighbours(header)]
         owners = [s for s in beside or self._values.values() if self._is_open(s, "comparator")]

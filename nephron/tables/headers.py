@@ -34,7 +34,7 @@ _OTHER_SPECIMEN = re.compile(r"urin|dialysate|fluid|csf|24 ?h", re.IGNORECASE)
 # Between words: punctuation, a capital as in AgeMonths, or nothing as in AGEMONTHS.
 _GAP = re.compile(
     r"[^\w%]+|_+|(?<=[A-Za-z][a-z])(?=[A-Z][A-Za-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|"
-    r"(?i:(?<=[a-z])(?=months|weeks|days|years)|(?<=age)(?=in[dmwy]|mo|mth|wk|yr))"
+    r"(?i:(?<=[a-z])(?=months|weeks|days|years)|(?<=age)(?=in[dmwy]|mo|mth|wk|yr|mn?$))"
 )
 _LONGEST = 200  # characters; more is a patient's note, read while looking for the header
 _FILLERS = ("in", "serum", "plasma")
@@ -300,8 +300,9 @@ def _stands_as_unit(before: Sequence[str], own: Sequence[str], after: Sequence[s
     if len(own) == 1 and before and before[-1].isdigit() and unit_key(own[0]) in _PERIODS:
         return False
     if not after:
-        return bool(before)
+        return bool(before) or own[-1] in ("months", "weeks", "days")
     is_plain = len(own) > 1 or own[0].endswith("s") or own[0] in ("cm", "kg", "mo", "wk", "mgdl")
+    is_plain |= list(before) == ["age"] and own[0] in ("month", "week")
     return is_plain and not after[0][0].isdigit() and after[0] not in ("per", "yr", "year", "a")
 
 

@@ -11,7 +11,15 @@ from collections.abc import Iterable, Mapping, Sequence
 import polars as pl
 
 from nephron.errors import InvalidRequestError
-from nephron.tables.headers import Layout, Source, all_fields, name_of, without_unit, words_of
+from nephron.tables.headers import (
+    Layout,
+    Source,
+    all_fields,
+    letters_of,
+    name_of,
+    without_unit,
+    words_of,
+)
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field, Model
 
@@ -37,7 +45,7 @@ _SYNONYMS = {
     "sodium": "na|natrium",
     "ferritin": "ferr",
     "hba1c": "(?:ha?emoglobin|hg?b)? a1c",
-    "acr": f"u acr|u? (?:micro)? alb(?:umin)?{_OVER_CREATININE}",
+    "acr": f"u(?:rine)? acr|a c ratio|u? (?:micro)? alb(?:umin)?{_OVER_CREATININE}",
     "pcr": f"u pcr|u? prot(?:ein)?{_OVER_CREATININE}",
     "egfr": "estimated (?:gfr|glomerular filtration rate)|egfr cr",
     "mgfr": "measured gfr",
@@ -70,16 +78,19 @@ _NEUTRAL = re.compile(
 )
 # Words that make it another measurement, another person's, or a fact about the measurement.
 _ANOTHER = re.compile(
-    "dates?|dt|time|id|units?|uom|method|source|group|band|category|cat|stage|class|range|ref|"
+    "dates?|dt|id|units?|uom|method|source|group|band|category|cat|stage|class|range|ref|"
     "comments?|notes?|target|goal|family|mother|father|maternal|paternal|partner|donor|gestational|"
-    "onset|duration|since|diagnosis|dose|intake|diet|dietary|meds?|medications?|drugs?|therapy|"
-    "treatment|supplements?|channel|blockers?|binders?|kinase|clearance|a1c|glycated|mean|"
+    "duration|since|dose|intake|diet|dietary|meds?|medications?|drugs?|therapy|"
+    "treatment|supplements?|channel|blockers?|binders?|kinase|clearance|a1c|glycated|"
     "corpuscular|ioni[sz]ed|alkaline|alk|phosphatase|hypotension|pulmonary|diastolic|dia|"
-    "score|loss|gain|birth|pack|fluid|csf|dialysate|doctor|nurse|clinic|125"
+    "score|loss|gain|birth|pack|fluid|csf|dialysate|doctor|nurse|125"
 )
+_PAST_AGE = {"onset", "diagnosis", "dx", "death", "menopause"}
+# What a header with no gaps may have around a term.
+_BEFORE, _AFTER = "(?:serum|base(?:line)?|last|latest|mean|log|ln)?", "(?:value|result|level|cys)?"
 _URINE = {"urine", "urinary", "ur", "u", "spot"}
 _RESULT = r"^[<>≤≥]?=?\s*[+-]?[.,]?\d"
-_DATE = r"^\d+[-/.]\w+[-/.]\d+"
+_DATE = r"^\d+(?:[-/.]\w+[-/.]|:)\d+"
 _FLAG = r"(?i)^(?:[01](?:\.0)?|y|n|yes|no|true|false)$"
 
 
@@ -160,6 +171,9 @@ def _resembles(header: str, wanted: Field) -> bool:
     parts = wanted.name.split("_")
     terms = [*_terms(wanted), *filter(None, [_RELATED.get(wanted.name)])]
     terms += ["".join(part[0] for part in parts)] if len(parts) > 2 else []
+    letters = letters_of(without_unit(header, wanted))
+    if any(re.fullmatch(f"{_BEFORE}(?:{t.replace(' ', '')}){_AFTER}", letters) for t in terms):
+        return True
     rest = _beside_term(header, wanted, terms)
     if rest is None:  # misspelt, or in another order
         rest = words_of(without_unit(header, wanted))
@@ -169,6 +183,8 @@ def _resembles(header: str, wanted: Field) -> bool:
             if close[0] != part and _ANOTHER.fullmatch(close[0]):
                 return False
             rest.remove(close[0])
+    if wanted.name == "age" and _PAST_AGE.intersection(rest):
+        return False
     is_ratio = wanted.quantity.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}
     return not (is_ratio and wanted.name != "egfr") and not any(
         word in _URINE or _ANOTHER.fullmatch(word) for word in rest

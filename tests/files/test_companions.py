@@ -25,6 +25,8 @@ def lines(text):
         ("creatinine,id,creatinine_text / ,a,<0.2 / 1.2,b,1.2 / 1.2,c,repeated", MG_DL),
         ("id,Comparator,Creatinine,Units / a,<,1.2,mg/dL / b,,1.2,mg/dL / c,=,1.2,mg/dL", ()),
         ("Creatinine,Units,Flag / 1.2,mg/dL,< / 1.2,mg/dL,H / 1.2,mg/dL,", ()),
+        ("creat_op,creatinine / LT,1.2 / EQ,1.2 / ,1.2", MG_DL),
+        ("creatinine,id,creatinine_ind / 1.2,a,< / 1.2,b, / 1.2,c,", MG_DL),
         ("id,Zeichen,creatinine / a,≤,1.2 / b,,1.2 / c,,1.2", MG_DL),
         (
             "x,id,creatinine / <,a,1.2 / ,b,1.2 / ,c,1.2",
@@ -68,6 +70,11 @@ def test_a_stated_unit_never_overrules_a_unit_column(score, content):
     assert score("in.csv", *WOMAN, *MG_DL).outcomes == [55.15, "conflicting_units"]
 
 
+def test_a_unit_that_is_not_known_is_not_overruled_either(score):
+    result = score("in.csv", *WOMAN, *MG_DL, content="creatinine,Units\n20,SI")
+    assert result.outcomes == ["unknown_unit"]
+
+
 def test_two_unit_columns_must_agree(score):
     content = "value_as_number,unit_concept_id,unit_source_value\n12,8751,mg/dL"
     assert score("in.csv", *WOMAN, *OMOP, content=content).outcomes == ["conflicting_units"]
@@ -78,6 +85,7 @@ def test_two_unit_columns_must_agree(score):
     [
         *(f"{h} / 600" for h in ("AgeMonths", "AGEMOS", "Age in months", "Age (in months)")),
         *(f"Age,{h} / 600,Months" for h in ("AgeUnit", "age_uom", "Age type", "Units", "x")),
+        "age,id,age_measure / 600,a,months",
         "age_unit_code,id,age / mo,a,600",
         "age,Age type / 50,Adult",
         "age,Unit / 50,ICU",
@@ -97,6 +105,8 @@ def test_an_age_keeps_its_unit(score, content):
         ("Alter (Monate)", 600, 55.15),
         ("age_at_6_months", 50, 55.15),
         ("age_last_birthday", 50, 55.15),
+        ("months", 600, 55.15),
+        ("RIDAGEMN", 50, "unknown_unit"),
         ("age_m", 50, "unknown_unit"),
     ],
 )
@@ -118,6 +128,8 @@ def test_a_stated_unit_never_overrules_a_header(score, header):
     [
         ("Units,id,creatinine / mg/L,a,12", "unit"),
         ("creatinine,id,Lab units / 12,a,mg/L", "unit"),
+        ("creatinine,id,scr_comparator / 12,a,<", "comparator"),
+        ("creatinine,id,Flag / 12,a,<", "comparator"),
         ("Operator,id,creatinine / <,a,12", "comparator"),
         ("creatinine,creatinine_operator / 12,4170000", "comparator"),
     ],
@@ -138,7 +150,7 @@ def test_a_comparator_between_two_results_stops_the_file(score):
     "content",
     [
         "creatinine [mg/dL],Unit,Operator / 1.2,Ward 3,J Smith",
-        "creatinine [mg/dL],Urea,Units / 1.2,5,mmol/L",
+        "creatinine [mg/dL],Sodium,Units / 1.2,140,meq/L",
         "urea,urea_op,creatinine [mg/dL],urea_unit / 1,<,1.2,mmol/L",
         "creatinine [mg/dL],band / 1.2,>60",
     ],

@@ -29,6 +29,8 @@ def risk(score):
         ("albumin_creatinine_ratio", 250, "acr"),
         ("Urine Albumin/Creatinine", "<3", "acr"),
         ("LastACR", 250, "acr"),
+        ("urineacr", 250, "acr"),
+        ("mean_acr", 250, "acr"),
         ("9318-7", 250, "acr"),
         ("upcr_mg_mmol", 250, "pcr"),
         ("Hb", 9.1, "hemoglobin"),
