@@ -55,8 +55,9 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     apart = any(r.status is Status.FINAL for r in foreign)
     ignored = {r for r in foreign if apart or r.status is Status.CANCELLED}
     versions = [r for r in versions if r not in ignored]
-    results = [r for r in current(versions) if r not in foreign]
-    if results and is_out_of_order(versions):
+    stated = {_with_old_codes(r, versions): r for r in versions}
+    results = [stated[r] for r in current([*stated]) if stated[r] not in foreign]
+    if results and is_out_of_order([*stated]):
         message = (
             f"a revision of {name} came after another version but is stamped before it, "
             "so the last is not known; the lab must send it again as a new correction"
@@ -132,6 +133,19 @@ def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list
         or (r.codes and all((c.code, c.system) in known for c in r.codes))
         or (r.is_whole_order and any(same_test(r, result) for result in own))
     ]
+
+
+def _with_old_codes(result: LabResult, versions: list[LabResult]) -> LabResult:
+    """Lets a revision under a renamed code find the results that came under the old one."""
+    if not (result.revises and result.codes):
+        return result
+    others = [own for own in versions if own.codes and not same_test(own, result)]
+    has_original = any(not own.revises and same_test(own, result) for own in versions)
+    is_beside = any((own.message, own.issued) == (result.message, result.issued) for own in others)
+    if has_original or is_beside or result.reference:
+        return result
+    old = (code for own in others if own.order == result.order for code in own.codes)
+    return replace(result, codes=tuple(dict.fromkeys((*result.codes, *old))))
 
 
 def _gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:

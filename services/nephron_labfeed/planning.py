@@ -107,11 +107,15 @@ class _Planner:
             if is_marked and any(result.revises for result in specimen.results):
                 self.wrong.add(record.key)
         changes += [change for own in stated for change in self.records.withdraw_left_behind(*own)]
+        for record, before in changes[:]:
+            known = set(before.results if before else ())
+            news = [r for r in record.specimen.results if r.revises and r not in known]
+            if news:
+                self.revised.add(record.key)
+            if record.patient and any(result.status is Status.CORRECTED for result in news):
+                changes += self.records.dispute_others(record)
         for record, before in changes:
             self.before.setdefault(record.key, before)
-            known = set(before.results if before else ())
-            if any(r.revises and r not in known for r in record.specimen.results):
-                self.revised.add(record.key)
         return list({record.key: record for record, _ in changes}.values())
 
     def _choices(self, record: Record, related: list[Record]) -> Iterator[Choice]:

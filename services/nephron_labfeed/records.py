@@ -4,10 +4,11 @@ import hashlib
 import json
 import sqlite3
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from nephron.lab import Specimen, fold, left_behind
-from nephron.lab.folding import MOST_LINKED
+from nephron.lab.folding import MOST_LINKED, patients_differ
 from nephron.lab.hl7v2 import Order
 from nephron.lab.segments import Segment
 from nephron.lab.specimens import PRODUCTION
@@ -73,6 +74,16 @@ class Records:
                     is_last = (gone.issued, gone.message) == (own.issued, own.message)
                     parts = [other.specimen, withdrawal]
                     other.specimen = fold(*(parts if is_last else reversed(parts)))
+        return changes
+
+    def dispute_others(self, corrected: Record) -> list[Change]:
+        """Puts in doubt the patient's specimens that have another birth date or sex."""
+        changes, patient = [], corrected.specimen.patient
+        for other in self.of_patient(corrected.patient_key, with_erased=False):
+            own = other.specimen
+            if other.patient and not own.disputed and patients_differ(own.patient, patient):
+                changes.append(Change(other, own))
+                other.specimen = replace(own, disputed=True)
         return changes
 
     def of_patient(self, patient_key: str, with_erased: bool) -> list[Record]:

@@ -112,6 +112,6 @@ def judge(histories, taken, alerted):
             ending = "withdrawn, with an alert"
         else:
             assert own.is_deceptive, (shown, own.truth, own.kinds, own.copies)
-            ending = "deceived"
+            ending = "deceived into a number" if shown else "deceived into none"
         endings[ending] += 1
     return endings

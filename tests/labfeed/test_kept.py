@@ -74,12 +74,24 @@ def test_a_kept_final_does_not_undo_its_correction(bench):
     assert bench.start(MENDED).send() == [("C", "74")]
 
 
-def test_a_correction_under_a_new_code_leaves_no_stale_number(bench):
-    bench.start('codes = {CREA = "creatinine"}').send(RENAMED.replace("CRE2", "CREA"))
-    correction = message("2", more=observation("1.2", "C", "CRE2^Creatinine^L"), **LATER)
-    assert bench.send(correction) == [("C", '""')]
+@pytest.mark.parametrize(
+    ("value", "state", "sent"), [("1.2", "C", ("C", "74")), ("", "X", ("D", '""'))]
+)
+def test_a_revision_under_a_new_code_leaves_no_stale_number(bench, value, state, sent):
+    bench.start(site := "codes.CREA = 'creatinine'").send(RENAMED.replace("CRE2", "CREA"))
+    revision = message("2", more=observation(value, state, "CRE2^Creatinine^L"), **LATER)
+    assert bench.send(revision) == [("C", '""')]
     assert bench.kept() == {"unmapped_code": 1}
-    assert bench.start(MENDED).send() == [("C", "74")]
+    assert bench.start(f"{site}\ncodes.CRE2 = 'creatinine'").send() == [sent]
+
+
+def test_a_corrected_sex_leaves_no_number_that_rests_on_the_old_one(bench):
+    earlier = message("1", "2.1", taken="20260220").replace("FI-", "OLD-")
+    bench.send(earlier, message("2", "1.2"), message("3", "1.2", patient="P2"))
+    found = bench.send(message("4", "1.2", "C", sex="F", **LATER))
+    assert found == [("C", "55"), ("C", '""')]
+    assert bench.taken[-1].order == "OLD-P1^LIS"
+    assert bench.kept() == {"conflicting_values": 1}
 
 
 def test_a_message_is_kept_for_a_value_that_the_configuration_lacks(bench):
