@@ -119,7 +119,7 @@ def _too_few(setting: str, count: float, things: str, least: int) -> InvalidRequ
 
 
 TRAINER = Trainer(
-    inputs=lambda _: [Field(SETTING, required=False), *INPUTS],
+    inputs=lambda _: [Field(SETTING, required=False, stratifies=True), *INPUTS],
     target=lambda _: Target("krt", HORIZONS[-1]),
     fit=fit,
     screen=screen_setting,

@@ -121,7 +121,7 @@ def _is_usable(values: Floats, events: Floats) -> bool:
 
 
 TRAINER = Trainer(
-    inputs=lambda _: [Field(SETTING, required=False), *INPUTS],
+    inputs=lambda _: [Field(SETTING, required=False, stratifies=True), *INPUTS],
     target=lambda settings: Target("krt", _months(settings) / 12),
     fit=fit,
     screen=screen,
