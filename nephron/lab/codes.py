@@ -41,8 +41,18 @@ _URINE_WORDS = re.compile(
     r"\burin|urin\b|\(u\)|\bu[- ]?[ck]rea|crea\w*[ ,-]+u$|\b(ur|orina|harn)\b", re.IGNORECASE
 )
 _OTHER_WORDS = re.compile(
-    r"\b(csf|fld)\b|fluid|dialys?ate|effluent|drain|ascit|pleura", re.IGNORECASE
+    r"\b(csf|fld)\b|fluid|dialys?ate|effluent|drain|ascit|pleura|peritone(um|al cavity)",
+    re.IGNORECASE,
 )
+# In an order's name, "Ur" in a list with electrolytes is urea, and this "fluid" is the patient's.
+_AND, _LYTES = r" ?(?:[/&+]|and) ?", r"(?:elec|lytes|e\b)"
+_NO_FLUID = re.compile(
+    rf"\bur(?={_AND}(cr\w*{_AND})?{_LYTES})|\b{_LYTES}\w*/ur(?=/)"
+    rf"|^fluids? ?(&|and) ?{_LYTES}|\bfluid (balance|status)",
+    re.IGNORECASE,
+)
+_SOURCE_LOINC = ("31208-2", "66746-9")  # specimen source and specimen type
+_SOURCE_NAME = re.compile(r"((specimen|sample|fluid) )?(source|type)|specimen", re.IGNORECASE)
 
 
 def loinc_of(field: model_pb2.Field) -> Sequence[str]:
@@ -79,6 +89,21 @@ def _is_egfr(field: model_pb2.Field) -> bool:
 def disagree(loinc: str, unit: str) -> bool:
     """Whether a code for mass has a unit in moles, or the reverse."""
     return loinc in (_BY_MASS if "mol" in unit_key(unit) else _BY_MOLES)
+
+
+def stated_material(test: Sequence[str], answer: Sequence[str]) -> list[str]:
+    """The specimen type that a result gives, from the codes and words of its test and its value.
+
+    A test that is known only by its name can raise a doubt, and so counts only for another fluid.
+    """
+    is_named = any(map(_SOURCE_NAME.fullmatch, test)) and any(map(names_other_fluid, answer))
+    is_source = is_named or any(word in _SOURCE_LOINC for word in test)
+    return list(filter(None, answer)) if is_source else []
+
+
+def orders_other_fluid(name: str) -> bool:
+    """Whether the name of an order, a panel or a report says any fluid but blood."""
+    return names_other_fluid(_NO_FLUID.sub("", name))
 
 
 def names_blood(text: str) -> bool:

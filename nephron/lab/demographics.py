@@ -1,6 +1,8 @@
 """A patient's age and sex, as a model's inputs."""
 
-from collections.abc import Container, Iterable, Mapping
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -11,10 +13,22 @@ from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import Patient, Specimen
 from nephron.lab.times import day_of, span
 
-# What may be stated beside the administrative sex. The first outranks the second.
-FOR_CLINICAL_USE, RECORDED = "sex for clinical use", "recorded sex"
+# What may be stated beside the administrative sex. The first outranks the second. The last, such
+# as a legal sex, is never used: it stops the score if it is all there is and it disagrees.
+FOR_CLINICAL_USE, RECORDED, UNPLACED = "sex for clinical use", "recorded sex", "other sex"
 _UNSETTLED = "unsettled"
 
+Statement = tuple[str, list[str]]  # its kind, and its value's codes and words
+
+_KINDS = {  # by the LOINC or SNOMED CT code of what was asked
+    "99501-9": FOR_CLINICAL_USE,
+    **dict.fromkeys(("76689-9", "1515311000168102"), RECORDED),
+    "46098-0": UNPLACED,
+}
+_SEX_NAME = re.compile(
+    r"((patient|legal|birth|biological) )?sex( (assigned )?at birth| .*clinical use)?",
+    re.IGNORECASE,
+)
 _SEXES = {  # from HL7, SNOMED CT and LOINC's answers
     **dict.fromkeys(("f", "female", "female-typical", "248152002", "la3-6"), "F"),
     **dict.fromkeys(("m", "male", "male-typical", "248153007", "la2-8"), "M"),
@@ -23,13 +37,19 @@ _UNKNOWN = {"", "u", "unk", "unknown", "asku", "asked-declined", "asked-unknown"
 _MEN = ("H", "V")  # beside hombre or varón, M may mean mujer
 
 
-def stated_sex(statements: Iterable[tuple[str, list[str]]]) -> dict[str, Any]:
-    """A `Patient`'s `stated_sex` and `stated_as`, from each statement's kind, codes and words."""
-    said: dict[str, set[str]] = {FOR_CLINICAL_USE: set(), RECORDED: set()}
+def kind_of_sex(question: Sequence[str]) -> str:
+    """The kind of sex that a test's codes and words ask for. Empty for any other test."""
+    kind = next((_KINDS[word] for word in question if word in _KINDS), "")
+    return kind or (UNPLACED if any(map(_SEX_NAME.fullmatch, question)) else "")
+
+
+def stated_sex(statements: Iterable[Statement]) -> dict[str, Any]:
+    """A `Patient`'s `stated_sex` and `stated_as`, from the statements of the highest kind."""
+    said: dict[str, set[str]] = {FOR_CLINICAL_USE: set(), RECORDED: set(), UNPLACED: set()}
     for kind, words in statements:
         known = {_SEXES[word.casefold()] for word in words if word.casefold() in _SEXES}
         if known or (words and words[0].casefold() not in _UNKNOWN):
-            said[kind] |= known or {_UNSETTLED}
+            said[kind] |= known or {words[0] if kind == UNPLACED else _UNSETTLED}
     for kind, sexes in said.items():
         if sexes:
             return {"stated_sex": min(sexes) if len(sexes) == 1 else _UNSETTLED, "stated_as": kind}
@@ -86,13 +106,29 @@ def about_patient(
 
 def sex_notes(patient: Patient, site: SiteMap) -> list[str]:
     """Says so if the sex that is used is not the administrative one."""
-    own = _sex_codes(site).get(patient.sex.upper(), patient.sex)
-    if not patient.stated_sex or _SEXES.get(own.casefold()) == patient.stated_sex:
+    if not patient.stated_sex or _agree(patient, site):
         return []
     return [f"the {patient.stated_as} was used in place of the administrative sex"]
 
 
+def _agree(patient: Patient, site: SiteMap) -> bool:
+    """Whether the stated sex is the administrative one. The site map explains local codes."""
+    codes = _sex_codes(site)
+    own, stated = codes.get(patient.sex.upper(), patient.sex), patient.stated_sex
+    if stated not in _SEXES.values():
+        stated = codes.get(stated.upper(), stated)
+    return _SEXES.get(own.casefold(), own) == stated
+
+
 def _sex(patient: Patient, site: SiteMap) -> str | Refusal:
+    if patient.stated_as == UNPLACED:
+        if not _agree(patient, site):
+            message = (
+                "a sex is stated that is not the administrative one, and is not coded as for "
+                "clinical use (LOINC 99501-9) or at birth (76689-9); the sender must give either"
+            )
+            return Refusal(Reason.CONFLICTING_VALUES.value, "sex", message)
+        patient = replace(patient, stated_sex="")
     if patient.stated_sex == _UNSETTLED:
         message = f"the {patient.stated_as} must be either female or male, and only one of them"
         return Refusal(Reason.UNKNOWN_CATEGORY.value, "sex", message)

@@ -3,15 +3,25 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from nephron.lab import fhir_resources as fhir
-from nephron.lab.demographics import FOR_CLINICAL_USE, RECORDED, is_within, stated_sex
+from nephron.lab.demographics import (
+    FOR_CLINICAL_USE,
+    RECORDED,
+    UNPLACED,
+    Statement,
+    is_within,
+    kind_of_sex,
+    stated_sex,
+)
 from nephron.lab.fhir_bundles import Versions, gaps
-from nephron.lab.flags import failed, off_scale
+from nephron.lab.fhir_context import Groups
+from nephron.lab.flags import failed, limit_in, off_scale
 from nephron.lab.specimens import (
     LOINC,
     PRODUCTION,
@@ -30,8 +40,10 @@ _LOINC = re.compile(r"https?://(www\.)?loinc\.org/?|urn:oid:2\.16\.840\.1\.11388
 _SEX_EXTENSIONS = {
     "patient-sexParameterForClinicalUse": FOR_CLINICAL_USE,
     "patient-sexForClinicalUse": FOR_CLINICAL_USE,
+    "sex-for-clinical-use": FOR_CLINICAL_USE,  # Epic's
     **dict.fromkeys(("us-core-individual-sex", "us-core-sex", "us-core-birthsex"), RECORDED),
 }
+_OTHER_SEX_EXTENSION = re.compile("sex(?!ual)", re.IGNORECASE)
 _STATUS = {
     "final": Status.FINAL,
     "amended": Status.CORRECTED,
@@ -42,51 +54,70 @@ _STATUS = {
     "cancelled": Status.CANCELLED,
 }
 
+_Dated = tuple[Statement, fhir.Period]
+
 
 def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[Specimen]:
     """One specimen for each Observation. What is unreadable or lacking is counted in `faults`."""
     every = [entry for resource in resources for entry in fhir.entries(fhir.Entry(resource))]
     index, versions = fhir.Index(every), Versions(every, faults)
     faults.update(gaps(resources, every))
-    reports: dict[int, list[fhir.Resource]] = defaultdict(list)  # by their Observations' identity
-    for place, entry in sorted(enumerate(every), key=lambda pair: pair[1].kind == "Observation"):
-        try:
+    groups = Groups(index, versions)
+    for entry in every:
+        if entry.kind == "DiagnosticReport" or "hasMember" in entry.resource:
+            with _counting(entry, faults):
+                groups.add(entry)
+    read: list[tuple[Specimen, list[_Dated]]] = []
+    observed: dict[str, list[_Dated]] = defaultdict(list)  # each patient's Observations of sex
+    for place, entry in enumerate(every):
+        with _counting(entry, faults):
             if entry.kind == "Observation":
-                yield _specimen(entry, index, versions, reports[id(entry)], place)
-            elif entry.kind == "DiagnosticReport" and not versions.is_gone(entry):
-                report = fhir.Report.model_validate(entry.resource)
-                for link in report.result:
-                    for own in index.find("Observation", link, entry):
-                        reports[id(own)].append(report)
+                observation = fhir.Observation.model_validate(entry.resource)
+                specimen, sexes = _specimen(entry, observation, index, versions, groups, place)
+                read.append((specimen, sexes))
+                if specimen.patient_key and not versions.is_gone(entry):
+                    observed[specimen.patient_key] += _observed_sexes(observation)
             elif "resourceType" not in entry.resource and not entry.is_deletion:
                 faults["an entry holds no resource"] += 1
             elif not re.fullmatch("[A-Z][a-z][A-Za-z]+", entry.kind):
                 faults["a resourceType is misspelt"] += 1
-        except ValidationError as error:
-            what = "an Observation" if entry.kind == "Observation" else "a DiagnosticReport"
-            faults[f"{what}, or what it refers to, has no valid {error.errors()[0]['loc'][0]}"] += 1
+    for specimen, sexes in read:
+        every_sex = sexes + observed[specimen.patient_key]
+        holding = (own for own, at in every_sex if is_within(specimen.collected, at.start, at.end))
+        yield replace(specimen, patient=replace(specimen.patient, **stated_sex(holding)))
+
+
+@contextmanager
+def _counting(entry: fhir.Entry, faults: Counter[str]) -> Iterator[None]:
+    """Counts the entry as a fault if it is not valid, and goes on."""
+    try:
+        yield
+    except ValidationError as error:
+        what = "an Observation" if entry.kind == "Observation" else "a DiagnosticReport"
+        faults[f"{what}, or what it refers to, has no valid {error.errors()[0]['loc'][0]}"] += 1
 
 
 def _specimen(
     entry: fhir.Entry,
+    observation: fhir.Observation,
     index: fhir.Index,
     versions: Versions,
-    reports: list[fhir.Resource],
+    groups: Groups,
     place: int,
-) -> Specimen:
-    observation = fhir.Observation.model_validate(entry.resource)
+) -> tuple[Specimen, list[_Dated]]:
+    """The Observation's specimen, and the sexes that extensions state for it."""
     subjects = index.find("Patient", observation.subject, entry)
     people = [fhir.Person.model_validate(subject.resource) for subject in subjects]
-    found = index.find("Specimen", observation.specimen, entry)
-    samples = [fhir.Sample.model_validate(sample.resource) for sample in found]
-    holders = [*reports, *map(_about, entry.holders)]
+    context = groups.around(entry, observation)
+    found, samples = [own for own, _ in context.samples], [own for _, own in context.samples]
+    holders = [*context.groups, *map(_about, entry.holders)]
     parts = [observation, *people, *samples, *holders]
     obstacle = _obstacle(observation, parts, samples)
     if any(map(versions.is_deleted, subjects + found)):
         obstacle = "is of a patient or specimen that was deleted"
     labels = [label for part in parts for label in part.meta.security]
     tags = [tag for part in parts for tag in part.meta.tag]
-    notes = [note.text for note in observation.note]
+    notes = [text for event in (observation, *context.groups) for text in event.comments()]
     for sample in samples:
         notes += [note.text for note in sample.note]
         notes += [f"specimen condition: {_said(concept)}" for concept in sample.condition]
@@ -94,8 +125,8 @@ def _specimen(
     shared = LabResult(
         codes=(),
         status=Status.WITHDRAWN if versions.is_gone(entry) else status,
-        material=tuple(word for sample in samples for word in sample.type.words()),
-        panel=" ".join([observation.specimen.display, *observation.code.words()]),
+        material=tuple(dict.fromkeys(context.material)),
+        panel="\n".join(filter(None, dict.fromkeys(context.names))),
         order=entry.id or entry.url,
         reference=entry.reference,
         issued=(instant(observation.meta.last_updated or observation.issued),),
@@ -104,21 +135,23 @@ def _specimen(
         notes=tuple(filter(None, notes)),
         labels=tuple(dict.fromkeys(Code(c.code, system=c.system) for c in labels if c.code)),
     )
+    # A report's specimens may have several times, so only the Observation's own gives it one.
+    taken = [s.collection for s in samples if index.find("Specimen", observation.specimen, entry)]
     times = [
-        *(s.collection.collected_date_time or s.collection.collected_period.start for s in samples),
+        *(own.collected_date_time or own.collected_period.start for own in taken),
         observation.effective_date_time,
         observation.effective_instant,
         observation.effective_period.start,
     ]
     collected = next(filter(None, times), "")
-    patient = _patient(observation.subject, subjects, people, entry, place)
-    return Specimen(
-        patient=replace(patient, **stated_sex(_sexes(parts, collected))),
+    specimen = Specimen(
+        patient=_patient(observation.subject, subjects, people, entry, place),
         collected=collected,
         mode="T" if any(own.code == TEST_DATA for own in labels + tags) else PRODUCTION,
         results=tuple(_result(part, shared) for part in (observation, *observation.component)),
         disputed=len({(person.birth_date, person.gender) for person in people}) > 1,
     )
+    return specimen, [*_extension_sexes(parts)]
 
 
 def _about(holder: dict[str, Any]) -> fhir.Resource:
@@ -142,12 +175,23 @@ def _obstacle(
     return ""
 
 
-def _sexes(parts: list[fhir.Resource], collected: str) -> Iterator[tuple[str, list[str]]]:
+def _extension_sexes(parts: list[fhir.Resource]) -> Iterator[_Dated]:
     for extension in (own for part in parts for own in part.extension):
-        if kind := _SEX_EXTENSIONS.get(extension.url.rpartition("/")[2].partition("|")[0]):
-            period = extension.period()
-            if is_within(collected, period.start, period.end):
-                yield kind, extension.words()
+        kind = _SEX_EXTENSIONS.get(extension.name)
+        if not kind and _OTHER_SEX_EXTENSION.search(extension.name):  # as recordedSexOrGender
+            kind = kind_of_sex(extension.part("type")) or UNPLACED
+        if kind:
+            yield (kind, extension.words()), extension.period()
+
+
+def _observed_sexes(observation: fhir.Observation) -> Iterator[_Dated]:
+    """The sexes that it gives for its subject. One with a modifier can only raise a doubt."""
+    if observation.focus or observation.status in ("entered-in-error", "cancelled"):
+        return
+    for part in (observation, *observation.component):
+        if kind := kind_of_sex(part.code.words()):
+            is_modified = observation.modifier_extension or part.modifier_extension
+            yield (UNPLACED if is_modified else kind, part.answer()), observation.effective_period
 
 
 def _said(concept: fhir.Concept) -> str:
@@ -194,6 +238,7 @@ def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
         for coding in concept.coding or [fhir.Coding(code=concept.text)]
     ]
     other = [name for name in part.model_extra or {} if name.startswith("value")]
+    other += ["valueCodeableConcept"] * ("value_codeable_concept" in part.model_fields_set)
     value = quantity.value or part.value_string or "".join(f"({name})" for name in other)
     flags = [word for flag in part.interpretation for word in flag.words()]
     units = [quantity.code if quantity.system == fhir.UCUM_URL else "", quantity.unit]
@@ -205,7 +250,7 @@ def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
         notes=(*notes, *shared.notes),
         codes=tuple(replace(code, text=code.text.strip()) for code in codes),
         value="" if absence else value,
-        comparator=quantity.comparator or off_scale(flags),
+        comparator=quantity.comparator or off_scale(flags) or limit_in(part.wordings()),
         unit=unit,
         unit_text="".join(second),
         obstacle=_MODIFIED if part.modifier_extension else shared.obstacle or failed(flags),

@@ -13,6 +13,7 @@ LOINC_URL = "http://loinc.org"
 UCUM_URL = "http://unitsofmeasure.org"
 
 _RESTFUL = re.compile(r"(https?://.+/)[A-Z]\w+/[^/]+")
+_WORDINGS = ("originalText", "rendered-value")
 _VERSION = re.compile(r"/_history/[^/]+$")
 
 
@@ -36,6 +37,10 @@ class Concept(_Element):
         every = [*(text for c in self.coding for text in (c.code, c.display)), self.text]
         return list(filter(None, every))
 
+    def names(self) -> list[str]:
+        """Its words, or its codes if it has none."""
+        return list(filter(None, [*(c.display for c in self.coding), self.text])) or self.words()
+
 
 class BusinessId(_Element):
     system: str = ""
@@ -48,25 +53,74 @@ class Reference(_Element):
     display: str = ""
 
 
-class Quantity(_Element):
+class Period(_Element):
+    start: str = ""
+    end: str = ""
+
+
+class Extension(_Element):
+    url: str = ""
+    value_code: str = ""
+    value_string: str = ""
+    value_coding: Coding = Field(default_factory=Coding)
+    value_codeable_concept: Concept = Field(default_factory=Concept)
+    value_period: Period = Field(default_factory=Period)
+    extension: list["Extension"] = Field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2].partition("|")[0]
+
+    def words(self) -> list[str]:
+        """Its value's codes and words, or those of its part that is named `value`."""
+        own = [
+            self.value_code,
+            self.value_coding.code,
+            self.value_coding.display,
+            self.value_string,
+        ]
+        return [*filter(None, own), *self.value_codeable_concept.words(), *self.part("value")]
+
+    def part(self, name: str) -> list[str]:
+        """The codes and words of its part with that name."""
+        return [word for own in self.extension if own.url == name for word in own.words()]
+
+    def period(self) -> Period:
+        periods = (own for own in self.extension if own.url in ("period", "effectivePeriod"))
+        return next((own.value_period for own in periods), Period())
+
+
+class _Extended(_Element):
+    extension: list[Extension] = Field(default_factory=list)
+
+
+class Quantity(_Extended):
     value: str = ""
+    about_value: _Extended = Field(default_factory=_Extended, alias="_value")
     comparator: str = ""
     unit: str = ""
     system: str = UCUM_URL
     code: str = ""
 
 
-class Period(_Element):
-    start: str = ""
-    end: str = ""
-
-
-class Measurement(_Element):
+class Measurement(_Extended):
     code: Concept
     value_quantity: Quantity = Field(default_factory=Quantity)
     value_string: str = ""
     data_absent_reason: Concept | None = None
     interpretation: list[Concept] = Field(default_factory=list)
+    value_codeable_concept: Concept = Field(default_factory=Concept)
+
+    def answer(self) -> list[str]:
+        """The codes and words of a value that is not a number."""
+        return list(filter(None, [*self.value_codeable_concept.words(), self.value_string]))
+
+    def wordings(self) -> list[str]:
+        """The value as the lab wrote it, where that stands beside the number."""
+        quantity = self.value_quantity
+        every = (*self.extension, *quantity.extension, *quantity.about_value.extension)
+        texts = [own.value_string for own in every if own.name in _WORDINGS]
+        return [*texts, self.value_string] if quantity.value else []
 
 
 class Meta(_Element):
@@ -75,28 +129,9 @@ class Meta(_Element):
     tag: list[Coding] = Field(default_factory=list)
 
 
-class Extension(_Element):
-    url: str = ""
-    value_code: str = ""
-    value_coding: Coding = Field(default_factory=Coding)
-    value_codeable_concept: Concept = Field(default_factory=Concept)
-    value_period: Period = Field(default_factory=Period)
-    extension: list["Extension"] = Field(default_factory=list)
-
-    def words(self) -> list[str]:
-        """Its value's codes and words, or those of its part that is named `value`."""
-        inner = [word for part in self.extension if part.url == "value" for word in part.words()]
-        own = [self.value_code, self.value_coding.code, self.value_coding.display]
-        return [*filter(None, own), *self.value_codeable_concept.words(), *inner]
-
-    def period(self) -> Period:
-        return next((own.value_period for own in self.extension if own.url == "period"), Period())
-
-
-class Resource(_Element):
+class Resource(_Extended):
     meta: Meta = Field(default_factory=Meta)
     implicit_rules: str = ""
-    extension: list[Extension] = Field(default_factory=list)
     status: str = ""
 
 
@@ -104,8 +139,29 @@ class Annotation(_Element):
     text: str = ""
 
 
-class Observation(Measurement, Resource):
+class Event(Resource):
+    """What an Observation, a DiagnosticReport and a ServiceRequest say alike."""
+
+    code: Concept = Field(default_factory=Concept)
+    based_on: list[Reference] = Field(default_factory=list)
     note: list[Annotation] = Field(default_factory=list)
+
+    def specimens(self) -> list[Reference]:
+        return []
+
+    def comments(self) -> list[str]:
+        return [note.text for note in self.note]
+
+
+class Members(_Element):
+    """The Observations in a DiagnosticReport or a panel."""
+
+    result: list[Reference] = Field(default_factory=list)
+    has_member: list[Reference] = Field(default_factory=list)
+
+
+class Observation(Measurement, Event):
+    body_site: Concept = Field(default_factory=Concept)
     subject: Reference = Field(default_factory=Reference)
     specimen: Reference = Field(default_factory=Reference)
     focus: list[Any] = Field(default_factory=list)
@@ -115,6 +171,9 @@ class Observation(Measurement, Resource):
     issued: str = ""
     component: list[Measurement] = Field(default_factory=list)
 
+    def specimens(self) -> list[Reference]:
+        return [self.specimen]
+
 
 class Person(Resource):
     identifier: list[BusinessId] = Field(default_factory=list)
@@ -123,12 +182,22 @@ class Person(Resource):
 
 
 class Collection(_Element):
+    body_site: Concept = Field(default_factory=Concept)
     collected_date_time: str = ""
     collected_period: Period = Field(default_factory=Period)
 
 
-class Report(Resource):
-    result: list[Reference] = Field(default_factory=list)
+class Report(Event):
+    specimen: list[Reference] = Field(default_factory=list)
+    conclusion: str = ""
+    conclusion_code: list[Concept] = Field(default_factory=list)
+
+    def specimens(self) -> list[Reference]:
+        return self.specimen
+
+    def comments(self) -> list[str]:
+        coded = (name for concept in self.conclusion_code for name in concept.names()[-1:])
+        return [*super().comments(), self.conclusion, *coded]
 
 
 class Sample(Resource):
@@ -144,6 +213,12 @@ class Entry:
     url: str = ""
     frame: dict[str, Any] = field(default_factory=dict)  # the Bundle's entry that holds it
     holders: tuple[dict[str, Any], ...] = ()  # the resources that it is inside
+    original: dict[str, Any] | None = None  # of a contained resource, as its holder has it
+
+    @property
+    def identity(self) -> int:
+        """Equal for entries of one object in the input, however they were found."""
+        return id(self.original or self.resource)
 
     @property
     def is_deletion(self) -> bool:
@@ -181,7 +256,7 @@ def entries(entry: Entry) -> Iterator[Entry]:
         shared = {k: resource[k] for k in ("subject", "issued", "contained") if k in resource}
         for own in contained:
             if own.get("resourceType") == "Observation":  # whose id means nothing outside
-                yield Entry(shared | own | {"id": ""}, holders=holders)
+                yield Entry(shared | own | {"id": ""}, holders=holders, original=own)
 
 
 class Index:

@@ -1,6 +1,7 @@
 """Which fluid an input must come from, and which one a result says that it came from."""
 
 from collections.abc import Container
+from dataclasses import replace
 
 from nephron.lab import codes
 from nephron.lab.names import is_name_of
@@ -57,14 +58,25 @@ def has_ratio_to(result: LabResult, specimen: Specimen, name: str) -> bool:
     )
 
 
+def is_foreign_by_order(result: LabResult, site: SiteMap) -> bool:
+    """Whether nothing but the name of its order says that the result is not from blood."""
+    return _denies_blood(result, site) and not _denies_blood(replace(result, panel=""), site)
+
+
 def _denies_blood(result: LabResult, site: SiteMap) -> bool:
     mapped, unmapped = _types(result, site)
     if mapped - {"blood"} or _is_coded(result, codes.URINE_LOINC):
         return True
     if any(map(codes.names_other_fluid, _names(result) + unmapped)):
         return True
-    said_blood = _typed_blood(result, site) or any(map(codes.names_blood, _names(result)))
-    return codes.names_other_fluid(result.panel) and not said_blood
+    if _typed_blood(result, site) or any(map(codes.names_blood, _names(result))):
+        return False
+    return any(
+        site.specimens[name] != "blood"
+        if name in site.specimens
+        else codes.orders_other_fluid(name)
+        for name in result.panel.splitlines()
+    )
 
 
 def _denies_urine(result: LabResult, site: SiteMap) -> bool:

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nephron.lab.demographics import FOR_CLINICAL_USE, RECORDED, is_within, stated_sex
+from nephron.lab.codes import stated_material
+from nephron.lab.demographics import (
+    FOR_CLINICAL_USE,
+    UNPLACED,
+    Statement,
+    is_within,
+    kind_of_sex,
+    stated_sex,
+)
 from nephron.lab.flags import failed, off_scale
 from nephron.lab.segments import ABSENT, Segment, broken, read_segments
 from nephron.lab.specimens import (
@@ -46,7 +54,11 @@ _ORDER_STATUS = {  # OBR-25, where A is "some results are available"
 }
 _ORDER_CANCELLED = ("CA", "CR", "OC")  # ORC-1
 _COMMENTS = ("48767-8", "8251-1", "8262-8", "8264-4")  # LOINC codes of an OBX that is a note
-_SEX_OBSERVATIONS = {"99501-9": FOR_CLINICAL_USE, "76689-9": RECORDED}
+_VOID = ("D", "W", "X")  # OBX-11
+# MSH-8 is free text, and often holds a user's name or a password. Only these are taken for labels.
+_LEVELS = ("U", "L", "M", "N", "R", "V")
+_RESTRICTIONS = {"RESTRICTED", "VERY RESTRICTED", "CONFIDENTIAL", "SENSITIVE", "PRIVATE", "VIP"}
+_RESTRICTIONS |= {"ETH", "HIV", "PSY", "SDV", "STD", "NOPAT"}
 _MOST_NOTE = 4000  # characters of an order's notes, which each of its results carries
 _NUMBER_TYPES = ("NM", "SN", "ST", "TX", "FT", "")
 
@@ -62,8 +74,9 @@ class Order:
     samples: list[Segment] = field(default_factory=list)
     # From NTE, by the number of observations before them. Those at 0 are on the whole order.
     notes: dict[int, list[str]] = field(default_factory=dict)
-    # GSC, ARV, and OBX that give a sex. They hold for all of a patient's orders.
+    # ARV, and the segments that give a sex. They hold for all of a patient's orders.
     about_patient: list[Segment] = field(default_factory=list)
+    patient_notes: list[str] = field(default_factory=list)  # from NTE after MSH or PID
 
     @property
     def is_cancelled(self) -> bool:
@@ -142,11 +155,13 @@ def _orders(segments: list[Segment]) -> list[Order]:
     header, names = segments[0], [segment.name for segment in segments]
     is_spm_first = "SPM" in names[: names.index("OBR")] if "OBR" in names else False
     is_orc_after = header.text(9, 2).upper() in _ORC_AFTER_OBR
-    orders, notes = [Order(header)], list[str]()
+    orders = [Order(header)]
+    notes = orders[0].patient_notes
 
     def start(samples: list[Segment]) -> None:
         last = orders[-1]
         order = Order(header, last.pid, last.pv1, about_patient=last.about_patient)
+        order.patient_notes = last.patient_notes
         orders.append(replace(order, samples=samples) if is_spm_first else order)
 
     for segment in segments:
@@ -154,10 +169,11 @@ def _orders(segments: list[Segment]) -> list[Order]:
         match segment.name:
             case "PID":
                 for_all = [own for own in orders[0].about_patient if own.name == "ARV"]
-                orders.append(Order(header, segment, about_patient=for_all))
-            case "GSC" | "ARV":
+                notes = [*orders[0].patient_notes]
+                orders.append(Order(header, segment, about_patient=for_all, patient_notes=notes))
+            case "GSC" | "GSP" | "GSR" | "ARV":
                 order.about_patient.append(segment)
-            case "OBX" if segment.text(3) in _SEX_OBSERVATIONS:
+            case "OBX" if kind_of_sex(segment.components(3)):
                 order.about_patient.append(segment)
                 notes = []
             case "PV1":
@@ -181,7 +197,7 @@ def _orders(segments: list[Segment]) -> list[Order]:
                 notes = order.notes.setdefault(len(order.observations), [])
             case "NTE":
                 notes += filter(None, _lines(segment, 3))
-        if segment.name in ("PID", "SPM", "ORC", "OBR"):
+        if segment.name in ("SPM", "ORC", "OBR"):
             notes = orders[-1].notes.setdefault(0, [])
     return orders
 
@@ -219,15 +235,25 @@ def _covers(statement: Segment, number: int, count: int) -> bool:
     return not named or str(number) in named or named.isdisjoint(map(str, range(1, count + 1)))
 
 
-def _sexes(order: Order, collected: str) -> Iterator[tuple[str, list[str]]]:
+def _sexes(order: Order, collected: str) -> Iterator[Statement]:
     """What is stated of the patient's sex beside PID-8, and holds at that time."""
     for own in order.about_patient:
-        if own.name == "OBX" and own.text(11).upper() not in ("D", "W", "X"):
-            yield _SEX_OBSERVATIONS[own.text(3)], list(filter(None, own.components(5)))
-        elif own.name == "GSC" and own.text(2).upper() != "D":
-            start, end = (from_hl7(own.text(5, part)) for part in (1, 2))
-            if is_within(collected, start, end):
-                yield FOR_CLINICAL_USE, list(filter(None, own.components(4)))
+        is_deleted = own.text(2).upper() == "D"
+        match own.name:  # the kind of sex, and the fields that have its value and its period
+            case "OBX" if own.text(11).upper() not in _VOID:
+                kind, value, period = kind_of_sex(own.components(3)), 5, None
+            case "GSC" if not is_deleted:
+                kind, value, period = FOR_CLINICAL_USE, 4, 5
+            case "GSP" if not is_deleted:
+                kind, value, period = kind_of_sex(own.components(4)), 5, 6
+            case "GSR" if not is_deleted:
+                kind, value, period = kind_of_sex(own.components(5)) or UNPLACED, 4, 9
+            case _:
+                continue
+        start, end = (from_hl7(own.text(period, part)) if period else "" for part in (1, 2))
+        if kind and is_within(collected, start, end):
+            for parts in own.tree(value):
+                yield kind, [part[0] for part in parts if part[0]]
 
 
 def _labels(order: Order) -> tuple[Code, ...]:
@@ -236,6 +262,10 @@ def _labels(order: Order) -> tuple[Code, ...]:
     places = [(order.header, 27), (order.orc, 28)]
     places += [(arv, n) for arv in restrictions if arv.text(2) != "D" for n in (3, 4)]
     labels = [Code(order.header.text(26), system=CONFIDENTIALITY)]
+    if (security := order.header.text(8).upper()) in _LEVELS:
+        labels.append(Code(security, system=CONFIDENTIALITY))
+    elif security in _RESTRICTIONS:
+        labels.append(Code(security))
     labels += [
         Code(own[0][0]) for segment, n in places if segment.raw(n) for own in segment.tree(n)
     ]
@@ -247,7 +277,8 @@ def _order_notes(order: Order) -> tuple[str, ...]:
     notes += [" ".join(_lines(obx, 5)) for obx in order.observations if obx.text(3) in _COMMENTS]
     conditions = (spm.text(24, 2) or spm.text(24) for spm in order.samples)
     notes += [f"specimen condition: {condition}" for condition in conditions if condition]
-    notes = list(filter(None, notes))
+    notes.append(" ".join(_lines(order.obr, 13)))
+    notes = list(filter(None, [*notes, " ".join(order.patient_notes)]))
     if len(joined := "; ".join(notes)) > _MOST_NOTE:
         return (joined[:_MOST_NOTE] + " [cut short]",)
     return tuple(notes)
@@ -281,6 +312,11 @@ def _shared(order: Order) -> dict[str, Any]:
     material = [text for repetition in obr.tree(15) for text in repetition[0][:2]]
     material += obr.components(15)[1:3] if any(material) else obr.components(15)[2:3]
     material += [spm.text(4, part) for spm in order.samples for part in (1, 2, 4, 5, 9)]
+    for obx in order.observations:
+        if obx.text(11).upper() not in _VOID:
+            material += stated_material(
+                obx.components(3), [obx.text(5, n) for n in (1, 2, 4, 5, 9)]
+            )
     placer = obr.text(2) or order.orc.text(2)
     times = in_zone(from_hl7(obr.text(22)), _zone(order.header)), from_hl7(order.header.text(7))
     return {
@@ -306,7 +342,7 @@ def _result(obx: Segment, of_order: Status, shared: dict[str, Any]) -> LabResult
     return LabResult(
         codes=tuple(_codes(obx)),
         value=value,
-        comparator=comparator or off_scale(flags),
+        comparator=comparator or off_scale(part[0] for flag in obx.tree(8) for part in flag),
         unit=code or text,
         unit_text=text if code else "",
         status=_status(obx.text(11).upper(), of_order, bool(value)),

@@ -70,6 +70,12 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
         if not results:
             other = "urine" if fluid == "blood" else "blood"
             message = f"{name} was measured in {other} or another fluid, and not in {fluid}"
+            if fluid == "blood" and all(fluids.is_foreign_by_order(r, site) for r in foreign):
+                message = (
+                    f"{name} has no specimen type, and the name of its order or report says urine "
+                    f"or another fluid; only if the lab confirms that such an order's {name} is "
+                    f'always from blood, set that name to "blood" under [specimens] {IN_MAP}'
+                )
             # A urine test is often filed under a blood order. Dropping it would change a risk.
             may_be_own = fluid == "urine" and not field.quantity.lab.marker
             state = State.REFUSED if may_be_own else State.NOT_APPLICABLE

@@ -139,11 +139,14 @@ def _decode(data: bytes, encoding: str | None) -> str:
     """Decodes by MSH-18, or else by `encoding`, or else as a table is."""
     header = re.search(HEADER.encode() + rb"[^\r\n]*", data)
     named = b"".join(header[0].split(header[1])[17:18]) if header else b""
-    encoding = _CHARSETS.get(re.sub(rb"ISO|[\W_]", b"", named.upper()).decode(), encoding)
+    stated = _CHARSETS.get(re.sub(rb"ISO|[\W_]", b"", named.upper()).decode())
+    encoding = stated or encoding
     try:
         return decode(data, encoding).text
     except UnicodeError:
         advice = "name its character set in MSH-18, the site map or --encoding"
+        if stated:
+            advice = "the sender must correct MSH-18, which only --encoding overrules"
         raise broken(f"it is not in {encoding or 'UTF-8 or Windows-1252'}; {advice}") from None
 
 

@@ -55,7 +55,7 @@ class LabResult:
     unit_text: str = ""  # a second statement of the unit, meant for people
     status: Status = Status.FINAL
     material: tuple[str, ...] = ()  # the codes and words that give the specimen's type
-    panel: str = ""  # the name of what was ordered
+    panel: str = ""  # the name of what was ordered. FHIR may give several, one to a line
     service: str = ""  # its code
     order: str = ""  # the lab's number for the order, or the Observation's id
     reference: str = ""  # in FHIR

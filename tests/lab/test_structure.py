@@ -87,6 +87,7 @@ def test_a_result_has_its_own_notes_and_those_of_its_order():
     assert notes(message) == (
         "lab note on creatinine: Icteric: result unreliable",
         "lab note on creatinine: U&E delayed",
+        "lab note on creatinine: Prefers mornings",
     )
     assert notes(oru(obx("", status="X"), nte("Clotted"))) == ("lab note on creatinine: Clotted",)
 
