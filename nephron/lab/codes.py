@@ -16,6 +16,7 @@ RATIO_NAMES = (q.ACR.name, q.PCR.name)
 URINE_LOINC = URINE_RATIOS | {
     *("2161-8", "14683-7", "2162-6"),  # creatinine
     *("14957-5", "1754-1", "2888-6", "2889-4"),  # albumin and protein
+    *("20454-5", "5804-0", "50561-0", "57735-3"),  # protein by test strip
     *("2955-3", "2828-2", "2078-4", "2695-5"),  # sodium, potassium, chloride and osmolality
     *("3092-4", "3095-7"),  # urea and urea nitrogen
 }
@@ -25,6 +26,16 @@ BLOOD_LOINC = frozenset(code for kind in _SHARED if not kind.specimen for code i
 _KNOWN = URINE_LOINC.union(*({*kind.loinc, *kind.lab.read_from} for kind in _SHARED))
 # Few tests but these have such a unit, so it is a sign of them whatever a result is called.
 TELLING_UNITS = frozenset(map(unit_key, (*q.ACR.units, *q.EGFR.units, *q.BMI.units)))
+# A shared quantity by another method, or in whole blood. The site says whether it may stand in.
+NEAR_LOINC = {
+    q.ALBUMIN.name: ("2862-1", "54347-0"),
+    q.PHOSPHATE.name: ("2774-8", "24519-1"),
+    q.CALCIUM.name: ("49765-1", "1996-8"),
+}
+# Units whose meaning is certain. Any other may be a lab's own spelling of an input's unit.
+KNOWN_UNITS = frozenset(unit_key(unit) for kind in _SHARED for unit in kind.units)
+KNOWN_UNITS |= {"u/l", "iu/l", "u/ml", "/hpf", "/lpf", "/ul"}
+KNOWN_UNITS -= {"meq/l"}  # which any ion may be given in
 _RACE_FACTOR = ("48643-1", "88293-6")  # eGFR "among blacks", by MDRD and by CKD-EPI
 
 _BY_MASS = {"2160-0", "38483-4", "33863-2", "2777-1", "17861-6", "718-7", "2731-8"}

@@ -7,14 +7,16 @@ from datetime import date
 from typing import Any
 
 from nephron.errors import InvalidRequestError
+from nephron.lab import lookalikes
 from nephron.lab.demographics import ambiguous_coding
 from nephron.lab.folding import patients_differ
 from nephron.lab.matching import State, match
 from nephron.lab.selection import Selection, select
 from nephron.lab.site_map import IN_MAP, SiteMap
-from nephron.lab.specimens import Specimen, Status
+from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.times import day_of
-from nephron.v1.model_pb2 import Model
+from nephron.lab.wording import quoted
+from nephron.v1.model_pb2 import Field, Model
 
 
 def select_all(
@@ -49,26 +51,46 @@ def _of_patient(
         if selection.state is State.READY and (day := day_of(specimen.collected)):
             given = {*selection.inputs}
             given |= {field.name for field in model.inputs if field.instead_of in given}
-            unused = [name for name, first in first_days.items() if first <= day]
             notes = [
-                f"{name} from another time was not used; see [look_back_days] {IN_MAP}"
-                for name in unused
-                if name not in given
+                note
+                for (name, note), first in first_days.items()
+                if first <= day and name not in given
             ]
             notes += ["the patient's messages give several birth dates"] * (len(births) > 1)
             selection = replace(selection, notes=(*selection.notes, *notes))
         yield selection
 
 
-def _first_days(model: Model, specimens: list[Specimen], site: SiteMap) -> dict[str, date]:
-    """When each optional input that could be looked back for first has a result."""
-    first = {}
-    for field in model.inputs:
-        if field.HasField("quantity") and not (field.required or field.quantity.lab.marker):
-            days = (day_of(own.collected) for own in specimens if match(field, own, site).value)
-            if day := min(filter(None, days), default=None):
-                first[field.name] = day
+def _first_days(
+    model: Model, specimens: list[Specimen], site: SiteMap
+) -> dict[tuple[str, str], date]:
+    """When each optional input that could be looked back for first has a result, or a lookalike.
+
+    The key is the input's name, and the note for a later specimen that lacks it.
+    """
+    fields = {field.name: field for field in model.inputs if field.HasField("quantity")}
+    optional = [own for own in fields.values() if not (own.required or own.quantity.lab.marker)]
+    first: dict[tuple[str, str], date] = {}
+    for specimen in specimens if optional else ():
+        if day := day_of(specimen.collected):
+            unplaced = lookalikes.unplaced(specimen, fields, site)
+            for field in optional:
+                if note := _unused(field, specimen, unplaced, site):
+                    first[field.name, note] = min(day, first.get((field.name, note), day))
     return first
+
+
+def _unused(field: Field, specimen: Specimen, unplaced: list[LabResult], site: SiteMap) -> str:
+    """What to say of the specimen's result for the input, on the row of another time."""
+    if match(field, specimen, site).value:
+        return f"{field.name} from another time was not used; see [look_back_days] {IN_MAP}"
+    numbers = (own for own in unplaced if own.has_digits)
+    if alike := lookalikes.resembling(field, numbers, site):
+        return (
+            f"the unknown code {quoted(alike[0].codes[0].code)} from another time may be "
+            f"{field.name}, and was not used; see [codes] and [look_back_days] {IN_MAP}"
+        )
+    return ""
 
 
 def _last_sent(specimen: Specimen) -> str:

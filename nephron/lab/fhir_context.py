@@ -51,7 +51,9 @@ class Groups:
         material += [word for own, _ in groups for word in self._sources[own.identity]]
         for part in observation.component:
             material += codes.stated_material(part.code.words(), part.answer())
-        names = [observation.specimen.display, " ".join(observation.code.words())]
+        shown = [observation.specimen.display]
+        material += [] if samples else filter(codes.names_other_fluid, shown)
+        names = [*shown, " ".join(observation.code.words())]
         names += [name for _, group in groups for name in group.code.names()]
         names += [] if samples else [link.display for _, g in groups for link in g.specimens()]
         names += [name for own, event in events for name in self._orders(own, event)]

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 
-from nephron.errors import Refusal
+from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
 from nephron.lab.names import is_name_of
 from nephron.lab.site_map import IN_MAP, SiteMap
-from nephron.lab.specimens import LabResult, Specimen
+from nephron.lab.specimens import LOINC, LabResult, Specimen
 from nephron.lab.wording import printable, quoted
+from nephron.notation import read_result
 from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field
 
 _MOST_NAMED = 3
+_MOST_NOTED = 8
 
 
 def unplaced(specimen: Specimen, fields: Mapping[str, Field], site: SiteMap) -> list[LabResult]:
@@ -38,14 +40,30 @@ def resembling(field: Field, results: Iterable[LabResult], site: SiteMap) -> lis
         for result in results
         if (_is_named(field, result) or _is_alike(field, result, site))
         and (codes.is_ratio(field) or not fluids.is_foreign(result, field, site))
+        and not _is_another_test(field, result, site)
     ]
+
+
+def nameless(lacking: list[Field], results: Iterable[LabResult], site: SiteMap) -> list[str]:
+    """Notes on the results that have no name to judge them by, and the unit of a lacking input."""
+    bare = [r for r in results if r.value and all(c.text in ("", c.code) for c in r.codes)]
+    found = {
+        quoted(result.codes[0].code): None
+        for result in bare
+        for field in lacking
+        if _has_unit(field, result, site) and not fluids.is_foreign(result, field, site)
+    }
+    if not found:
+        return []
+    shown = ", ".join([*found][:_MOST_NOTED]) + " and more" * (len(found) > _MOST_NOTED)
+    return [f"not used: unknown codes with no name, in the unit of a missing input: {shown}"]
 
 
 def advice(field: Field, results: list[LabResult], specimen: Specimen, site: SiteMap) -> Refusal:
     """Names the results. It spells out a mapping only where nothing speaks against it."""
     name, fluid = field.name, fluids.needed(field)
     likely = [r for r in results if _is_named(field, r) and _may_have_unit(field, r, site)]
-    likely = [r for r in likely if not codes.has_race_factor(r.codes, field)]
+    likely = [r for r in likely if _may_be_number(r) and not codes.has_race_factor(r.codes, field)]
     results = list({r.codes[0].code: r for r in likely or results}.values())
     shown = " and ".join(map(_shown, results[:_MOST_NAMED]))
     message = f"the code {shown} is" if len(results) == 1 else f"the codes {shown} are"
@@ -75,7 +93,7 @@ def _is_named(field: Field, result: LabResult) -> bool:
 
 
 def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
-    if any(code.code in codes.loinc_of(field) for code in result.codes):
+    if _is_coded_as(field, result):
         return True
     if any(is_name_of(name, code.text) for name in codes.RATIO_NAMES for code in result.codes):
         return False  # the two have the same units
@@ -84,11 +102,36 @@ def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
     return bool(units) and (is_coded_so or not units.isdisjoint(codes.TELLING_UNITS))
 
 
+def _is_coded_as(field: Field, result: LabResult) -> bool:
+    near = (*codes.loinc_of(field), *codes.NEAR_LOINC.get(field.name, ()))
+    return any(code.code in near for code in result.codes)
+
+
+def _is_another_test(field: Field, result: LabResult, site: SiteMap) -> bool:
+    """Whether it has another LOINC code, and a value or unit that the input cannot have.
+
+    A revision is never ruled out, as it may withdraw the input's value.
+    """
+    if all(code.system != LOINC for code in result.codes) or result.revises:
+        return False
+    if _is_coded_as(field, result) or _has_unit(field, result, site):
+        return False
+    return not (_may_be_number(result) and _units(result, site).isdisjoint(codes.KNOWN_UNITS))
+
+
+def _may_be_number(result: LabResult) -> bool:
+    """False for a grade or a word, such as `2+`. A limit may be a number."""
+    return read_result(result.value)[2] is not Reason.NOT_A_NUMBER
+
+
+def _has_unit(field: Field, result: LabResult, site: SiteMap) -> bool:
+    return not _units(result, site).isdisjoint(map(unit_key, field.quantity.units))
+
+
 def _may_have_unit(field: Field, result: LabResult, site: SiteMap) -> bool:
     """False for a real unit that is not the input's. A local code for a unit tells nothing."""
-    units = _units(result, site)
-    is_allowed = not units.isdisjoint(map(unit_key, field.quantity.units))
-    return is_allowed or not any("/" in unit or unit == "%" for unit in units)
+    is_real = any("/" in unit or unit == "%" for unit in _units(result, site))
+    return _has_unit(field, result, site) or not is_real
 
 
 def _units(result: LabResult, site: SiteMap) -> set[str]:

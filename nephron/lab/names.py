@@ -9,6 +9,13 @@ from nephron import quantities as q
 _CREATININE = r"[ck]rea(t|tin|tinin\w*)?\b"
 _DERIVED = r"ratio|quotient|clearance|excretion|fraction|product"
 
+
+def _alone(short: str) -> str:
+    """A pattern for an abbreviation that names a test only with nothing else, as in `Serum P`."""
+    filler = r"(s|p|b|serum|plasma|blood|total|level|inorg\w*)"
+    return rf"^({filler}\W+)*({short})(\W+{filler})*\W*$"
+
+
 # For each: what its names hold, and what marks another test with a similar name.
 _NAMES = {
     q.CREATININE.name: (
@@ -21,15 +28,16 @@ _NAMES = {
     q.ACR.name: (r"\bu?(acr|rac)\b|\b(mi[ck]ro ?|[um])?alb.*(\b|u)[ck]r", "clearance"),
     q.PCR.name: (r"\bupcr?\b|\bprot.*\b[ck]r", r"clearance|reactive"),
     q.ALBUMIN.name: (
-        r"\b[sp]?alb(umin\w*)?\b",
+        r"\b[sp]?alb(umi+n\w*)?\b|" + _alone("albu|albm|alb[gp]"),
         rf"[ck]rea|/ ?[ck]r|globulin|mi[ck]ro|\bpre|glyc|corr|adjust|{_DERIVED}",
     ),
     q.CALCIUM.name: (
-        r"\b([ck]al[cz]i(um|o)|ca\b(?! ?\d))",
-        rf"ioni[sz]|free|\+\+|corr|adjust|[ck]rea|{_DERIVED}",
+        r"\b([ck]al[csz][iy](um|o|emi)|ca\b(?! ?\d))|" + _alone("[ck]alc?|[st]ca"),
+        rf"ioni[sz]|free|\+\+|(?<!un)(corr|adjust)|[ck]rea|{_DERIVED}",
     ),
     q.PHOSPHATE.name: (
-        r"\b(phos|po4|(ph|f)os(ph|f)(at|or)(e|o|us)?)\b",
+        r"\b(phos|po4|(ph|f)os(ph|f)(aa?tt?|or)([eioy]|us|emi[ae])?)\b|"
+        + _alone("i?p|pi|i?(ph|f)os?(ph?|f)?"),
         rf"\balk|acid|dehydro|[ck]rea|{_DERIVED}",
     ),
     q.BICARBONATE.name: (r"bi[ck]arb|hco3|\bt?co2\b|carbon dioxide", "pressure"),

@@ -119,6 +119,9 @@ def _select(
     notes += [f"not used: {m.refusal.message}" for m in matches.values() if m.refusal]
     empty = (name for name, m in ready.items() if is_blank(m.results[-1].value))
     notes += [f"not used: {name} has no value" for name in empty if not fields[name].required]
+    given = {*inputs, *(fields[name].instead_of for name in ready)} - {""}
+    absent = [own for name, own in fields.items() if not given & {name, own.instead_of}]
+    notes += lookalikes.nameless(absent, unplaced, site)
     return Selection(State.READY, inputs, basis, notes=(*notes, *_lab_notes(ready)))
 
 
@@ -141,7 +144,7 @@ def _or_lookalike(
         revisions = (r for r in unplaced if r.revises and r.order in orders)
         unplaced = [r for r in revisions if (r.order, r.message) not in sent]
     else:
-        unplaced = [r for r in unplaced if any(map(str.isdigit, r.value))]
+        unplaced = [r for r in unplaced if r.has_digits]
     if alike := lookalikes.resembling(wanted, unplaced, site):
         return Match(State.REFUSED, tuple(alike), lookalikes.advice(wanted, alike, at, site))
     return found

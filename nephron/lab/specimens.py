@@ -74,6 +74,10 @@ class LabResult:
         return self.status in (Status.FINAL, Status.CORRECTED)
 
     @property
+    def has_digits(self) -> bool:
+        return any(map(str.isdigit, self.value))
+
+    @property
     def revises(self) -> bool:
         return self.status in (Status.CORRECTED, Status.WITHDRAWN, Status.CANCELLED)
 

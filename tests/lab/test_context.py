@@ -71,6 +71,11 @@ def test_an_observation_may_name_the_fluid_in_its_order_or_site():
     assert first(observation(bodySite={"text": "Left arm"}), report()) == 73.67
 
 
+def test_a_specimens_own_name_is_not_overruled_by_the_tests():
+    changes = {"code": coded("2160-0") | {"text": "Serum creatinine"}}
+    assert first(observation(specimen={"display": "Urine"}, **changes)) == "wrong_specimen"
+
+
 def test_contained_results_have_their_reports_and_panels_names():
     assert first(report("Urine tests", "#o", contained=[observation()])) == "wrong_specimen"
     inside = [observation(), panel("Urine tests", "#o")]

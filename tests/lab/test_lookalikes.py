@@ -131,3 +131,59 @@ def test_an_optional_input_from_another_time_is_noted(score):
     text = oru(EGFR) + oru(obr("U", "202403010700"), ACR)
     row = score(text, "setting=kidney-clinic", model="progres-ckd-24").rows[0]
     assert row["notes"].startswith("acr from another time was not used")
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        *((f"1^{text}", "phosphate") for text in ("P", "S-P", "P, inorganic", "Pi", "Fosfaatti")),
+        *((f"1^{text}", "calcium") for text in ("Calc", "Total Calc.", "Kalsium")),
+        ("1^Calcium, unadjusted", "calcium"),
+        ("IP", "phosphate"),
+        ("24519-1^^LN", "phosphate"),
+        ("2862-1^^LN", "albumin"),
+    ],
+)
+def test_an_abbreviation_or_a_related_code_stops_the_score(code, name):
+    refusal = forecast(oru(EGFR, obx("2", "mmol/L", code))).refusal
+    assert (refusal.reason, refusal.field) == ("unmapped_code", name)
+
+
+@pytest.mark.parametrize("text", ["LDL calc", "P-Glucose", "Anion gap, calc", "Phosphatase"])
+def test_an_abbreviation_counts_only_alone(text):
+    chosen = forecast(oru(EGFR, obx("2", "mmol/L", f"1^{text}")))
+    assert (chosen.state, chosen.notes) == (State.READY, ())
+
+
+def test_a_result_with_no_name_and_the_unit_of_a_missing_input_is_noted():
+    message = oru(EGFR, obx("2", "mmol/L", "X17"), obx("80", "U/L", "X18"))
+    (note,) = forecast(message).notes
+    assert note.endswith('in the unit of a missing input: "X17"')
+    assert forecast(message, codes={"X17": ""}).notes == ()
+
+
+def test_a_lookalike_from_another_time_is_noted(score):
+    text = oru(EGFR) + oru(obr("U", "202403011400"), obx("90", "mg/mmol", "M7^Microalb/Cr"))
+    row = score(text, "setting=kidney-clinic", model="progres-ckd-24").rows[0]
+    assert row["notes"].startswith('the unknown code "M7" from another time may be acr')
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        obx("100", "", "20454-5^Urine protein^LN"),
+        obx("3+", "", "2887-8^Protein [Presence] in Urine^LN", kind="ST"),
+        obx("0.3", "g/L", "35663-4^Protein in Urine, unspecified duration^LN"),
+    ],
+)
+def test_a_loinc_result_that_cannot_be_the_input_is_no_lookalike(result):
+    assert forecast(oru(obr(), EGFR, obr("U", f15="UR"), result)).state is State.READY
+
+
+def test_a_unit_that_is_not_known_rules_nothing_out():
+    result = obx("900", "mg/g Cr", "77253-3^Microalbumin/Creatinine^LN")
+    assert forecast(oru(EGFR, result)).refusal.field == "acr"
+
+
+def test_a_hint_does_not_map_a_grade():
+    assert '"1" = ' not in forecast(oru(EGFR, obx("2+", "", "1^Urine protein"))).refusal.message
