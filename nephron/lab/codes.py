@@ -20,6 +20,7 @@ URINE_LOINC = URINE_RATIOS | {
     *("2955-3", "2828-2", "2078-4", "2695-5"),  # sodium, potassium, chloride and osmolality
     *("3092-4", "3095-7"),  # urea and urea nitrogen
 }
+OTHER_FLUID_LOINC = URINE_LOINC | {"12190-5"}  # creatinine in body fluid
 _SHARED = [kind for kind in vars(q).values() if isinstance(kind, Quantity)]
 SHARED_NAMES = frozenset(kind.name for kind in _SHARED)
 BLOOD_LOINC = frozenset(code for kind in _SHARED if not kind.specimen for code in kind.loinc)

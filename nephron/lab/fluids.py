@@ -65,7 +65,7 @@ def is_foreign_by_order(result: LabResult, site: SiteMap) -> bool:
 
 def _denies_blood(result: LabResult, site: SiteMap) -> bool:
     mapped, unmapped = _types(result, site)
-    if mapped - {"blood"} or _is_coded(result, codes.URINE_LOINC):
+    if mapped - {"blood"} or _is_coded(result, codes.OTHER_FLUID_LOINC):
         return True
     if any(map(codes.names_other_fluid, _names(result) + unmapped)):
         return True

@@ -115,6 +115,7 @@ def test_age_is_taken_at_collection(segments):
         [obx("12"), segment("SPM", f4="122575003^^SCT")],
         [obx("12"), segment("SPM", f4="PF^Peritoneal fluid")],
         [obx("12", code="CREA^Creatinine^L^2161-8^^LN")],
+        [obx("12", code="2160-0^^LN^12190-5^^LN")],
         [obx("12", code="CREA^Creatinine, urine")],
         [obx("12", code="CREA^Creatinine (U)")],
         [obx("12", code="CREA^U-Kreatinin")],
