@@ -60,17 +60,18 @@ class Output:
         path: Path | None,
         form: str | None,
         plot: Path | None,
-        source: Path | None,
+        sources: Sequence[Path],
         verbatim: bool = False,
     ) -> None:
         if path and not form and path.suffix.lower() not in _SUFFIXES:
             raise click.UsageError(f"name the output {', '.join(_SUFFIXES)}, or give --format")
         if plot and plot.suffix.lower() != ".png":
             raise click.UsageError("name the plot .png")
-        check_output(path, source)
-        check_output(plot, source)
+        for source in (None, *sources):
+            check_output(path, source)
+            check_output(plot, source)
         self._path, self._plot, self._verbatim = path, plot, verbatim
-        self._sources = [source] if source else []
+        self._sources = sources
         self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
 
     def write(self, run: Run, options: dict[str, str]) -> int:

@@ -11,7 +11,7 @@ from nephron.lab_formats import is_lab_input
 from nephron.tables.headers import Layout
 from nephron.tables.reading import open_table
 from nephron.tables.scoring import TableScorer
-from nephron_cli.commands.arguments import check_output, pairs
+from nephron_cli.commands.arguments import pairs
 from nephron_cli.models import LocalModels
 from nephron_cli.output import Output, Results
 
@@ -72,12 +72,10 @@ def run_score(
 ) -> int:
     if not (given := Given(**table)):
         raise click.UsageError(_USAGE)
-    out = Output(output, form, plot, given.source, verbatim)
+    out = Output(output, form, plot, given.paths, verbatim)
     if given.is_lab:
         from nephron_cli.lab_scoring import LabScoring
 
-        for path in given.paths:
-            check_output(output, path)
         lab = LabScoring(given.paths, site_map, given.layout, given.encoding, form == "fhir")
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())

@@ -45,4 +45,5 @@ def run_simulate(
             return given.score(simulation.scorer)
         return Results(simulation.scorer.model, simulation.draw(patients, seed, entries), patients)
 
-    return Output(output, form, plot, given.source or population, verbatim).write(run, options)
+    sources = [population] if population else given.paths
+    return Output(output, form, plot, sources, verbatim).write(run, options)

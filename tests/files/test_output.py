@@ -54,3 +54,13 @@ with whole_stream(pathlib.Path("out.csv")) as file, scratch_folder() as folder:
     while any(tmp_path.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.02)
     assert (killed.returncode, list(tmp_path.iterdir())) == (-signal.SIGKILL, [])
+
+
+def test_every_lab_file_counts_as_an_input(score):
+    messages = (Path(__file__).parents[2] / "examples/results.hl7").read_bytes()
+    for name, mode in (("open.hl7", 0o644), ("private.png", 0o600)):
+        Path(name).write_bytes(messages)
+        Path(name).chmod(mode)
+    assert score("open.hl7", "private.png", "-o", "out.csv").exit_code < 2
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o600
+    assert "overwrite the input" in score("open.hl7", "private.png", "--plot", "private.png").stderr
