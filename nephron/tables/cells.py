@@ -40,7 +40,7 @@ def read_inputs(
         if untextual and not source.field.HasField("series"):
             raise InvalidRequestError("wrong_type", f"{name} must hold numbers or text", name)
     coded = {s.header: s.codes for s in found if s.codes and s.header in measured}
-    frame = frame.with_columns(without_missing(frame[h], codes) for h, codes in coded.items())
+    frame = frame.with_columns(without_missing(frame[h], own, layout) for h, own in coded.items())
     texts = [frame[h].cast(pl.String) for h in measured if not frame[h].dtype.is_numeric()]
     mixed = [cells.name for cells in frame if cells.dtype == MIXED]
     frame = frame.with_columns(settle_marks(texts, layout, marks))
@@ -120,7 +120,7 @@ def _read_table(cells: pl.Series, source: Source, layout: Layout, marks: Seen) -
         model = Model(inputs=series.series.fields)
         sources = find_sources(model, samples.columns, inner)
         sources = Companions(samples.columns, sources, inner).place(samples)
-        Lookalikes(model, samples.columns, sources, inner).check(samples)
+        Lookalikes(model, samples.columns, sources, inner).check(samples, sources)
     return Table(lengths, read_inputs(samples, series.series.fields, sources, inner, marks))
 
 

@@ -4,6 +4,7 @@ No message proposes what a code means, as a user would copy it.
 """
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,8 +12,10 @@ import polars as pl
 
 from nephron.columns import Labels, Mask
 from nephron.errors import InvalidRequestError, Reason, Refusal
+from nephron.notation import read_result
 from nephron.quantities import DEATH, KRT
-from nephron.tables.headers import Source
+from nephron.tables.decimal_marks import settle_marks
+from nephron.tables.headers import Layout, Source
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field
 
@@ -27,14 +30,25 @@ def decoded(labels: Labels, codes: Mapping[Any, str]) -> Labels:
     return Labels([meanings.get(_key(level), level) for level in labels.levels], labels.codes)
 
 
-def without_missing(cells: pl.Series, codes: Iterable[Any]) -> pl.Series:
-    """A measurement's cells, with null for each code that stands for no value, such as 999."""
-    texts, keys = as_text(cells).str.to_uppercase(), pl.Series(map(_key, codes), dtype=pl.String)
-    numbers = texts.str.replace(r",(0+)$", ".$1").cast(pl.Float64, strict=False)
-    is_code = texts.is_in(keys.to_list()) | numbers.is_in(
-        keys.cast(pl.Float64, strict=False).drop_nulls().to_list()
-    )
+def without_missing(cells: pl.Series, codes: Iterable[Any], layout: Layout) -> pl.Series:
+    """A measurement's cells, with null for each code that stands for no value, such as 999.
+
+    A code matches by its text, or by the number that the cell would otherwise be scored as.
+    """
+    keys, settled = pl.Series(map(_key, codes), dtype=pl.String), cells
+    if not cells.dtype.is_numeric():
+        (settled,) = settle_marks([cells.cast(pl.String)], layout, defaultdict(set))
+    is_code = as_text(cells).str.to_uppercase().is_in(keys.to_list())
+    is_code |= _numbers(as_text(settled)).is_in(_numbers(keys).drop_nulls().to_list())
     return pl.select(pl.when(~is_code.fill_null(False)).then(cells).alias(cells.name)).to_series()
+
+
+def _numbers(texts: pl.Series) -> pl.Series:
+    """The number that intake reads in each text, such as `9,99` or `999 umol/L`, or else null."""
+    plain = texts.cast(pl.Float64, strict=False)
+    rest = texts.filter(plain.is_null()).drop_nulls().unique()
+    read = pl.Series([read_result(text)[0] for text in rest], dtype=pl.Float64)
+    return plain.fill_null(texts.replace_strict(rest, read, default=None)).fill_nan(None)
 
 
 def check_coding(labels: Labels, source: Source, others: Iterable[Source], seen: set[str]) -> None:

@@ -20,7 +20,9 @@ from nephron.tables.headers import (
     is_unit_of,
     letters_of,
     name_of,
+    unit_in,
     without_unit,
+    words_of,
 )
 from nephron.tables.mixed import as_text
 from nephron.units import unit_key
@@ -33,16 +35,26 @@ _COMPARATOR = (
     "qualifier|modifier|prefix|sign|symbol|op|oper|cmp|comp|ltgt|gtlt"
 )
 _CENSORED = (
-    "(?:is)?cens(?:ored|or)?|blq|bloq|"
-    "(?:below|above|lt|gt)(?:lod|ll?oq|uloq|limit|detection(?:limit)?)"
+    "(?:is)?cens(?:ored|or)?|blq|bl?loq|bql|bdl|"
+    "(?:below|above|lt|gt)(?:ll?od|ll?oq|uloq|limit|detection(?:limit)?)"
+)
+# A yes or no for a limit. Only a value's name may come first: `adult` and `HIV undetectable` pass.
+_FLAG = re.compile(
+    f"(?:is)?(?:{_CENSORED}|(?<!resu)lte?|gte?|(?:less|greater|more)than|ll?od|[lu]?loq|"
+    "undetect(?:able|ed)|no[nt]detect(?:able|ed)?)(?:flag|fl|ind|yn)?$"
 )
 _REMARK = "flags?|text|txt|raw|str(?:ing)?|char|comments?|notes?|sourcevalue"  # may hold `<0.3`
 _RESULT = "(?:results?|value|val|num(?:eric)?|measure(?:ment)?)?"
 _FORM = r"(?:name|code|cd|text|desc|label|id|sourcevalue|conceptid|conceptname)?\d*"
 _ANY_UNIT = re.compile(f".*(?:{_UNIT}){_FORM}")
 _ANY_COMPARATOR = re.compile(f".*(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
-_SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_REMARK}){_FORM}")
+_SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_CENSORED}|{_REMARK}){_FORM}")
 _BETWEEN = re.compile(f".*(?:range|flag|abnormal).*|ref.*|low|high|{_REMARK}")
+_NO_RESULT = re.compile(
+    ".*(?:id|mrn|number|code|date|year)|(?:patient|pt|subject|case|record|row|visit)?(?:no|nr)?|"
+    "age.*|sex|gender|index"
+)
+_SPAN = "follow|interval|duration|frequency|stay|vintage|survival"  # a time that is not an age
 # The units and comparators of a value in OMOP, MIMIC and CDISC.
 _STANDARD = {
     "valueasnumber": ("unit(?:sourcevalue|conceptid)", "operatorconceptid|valuesourcevalue"),
@@ -55,12 +67,19 @@ _OMOP_UNITS = {
 }
 
 # These match a cell. The numbers are OMOP's concepts for <, <=, > and >=, and for =.
+_BEYOND = r"(?i)^(?:[<>] ?)?(?:blq|bl?loq|bql|bdl|blod|alq|aloq|aql|ll?od|[lu]?loq)$"
 _LIMIT = (
-    r"(?i)^(?:[<>≤≥\uff1c\uff1e]|=[<>]|&[lg]t;|(?:less|greater|more)[ _]?than|(?:below|above)\b"
-    r"|(?:[lg](?:t|e|te)|4171756|4171754|4172704|4171755)$)"
+    r"(?i)^(?:(?:result|value) (?:is )?)?"
+    r"(?:[<>≤≥\uff1c\uff1e]|=[<>]|&[lg]t;|(?:less|greater|more)[ _]?than|(?:below|above)(?:\b|_)"
+    r"|undetect|no[nt][ _-]?detect|(?:(?:left|right)[ _-]?)?censored"
+    rf"|(?:[lg](?:t|e|te)|4171756|4171754|4172704|4171755)$)|{_BEYOND}"
 )
-_EXACT = r"(?i)^(?:==?|eq|equals?(?: to)?|exact|4172703|0|no?|false|[hl]{1,2}|high|low|normal|\+)$"
-_YES = r"(?i)^(?:1|y|yes|true)$"
+_EXACT = (
+    r"(?i)^(?:==?|eq|equals?(?: to)?|exact|4172703|0|no?|f|false|[hl]{1,2}|high|low|normal|\+"
+    r"|uncensored|observed|detected)$"
+)
+_YES = r"(?i)^(?:1|y|yes|t|true|x|left|right)$"
+_NUMBER = r"^[<>≤≥]?=? ?-?\d*[.,]?\d+(?: \S+/\S+)?$"
 _RATIO = r"(?i)^(?:[mµμunp]|micro|mc)?(?:g|mole?s?|eq|l)\s*(?:/|%| per )|^[µμu]m(?:ol)?$"
 _PERIOD_LETTERS = set("aymwd")
 
@@ -86,14 +105,16 @@ class Companions:
 
     @property
     def headers(self) -> set[str]:
-        return {*self._taken, *self._unplaced}
+        """The columns whose cells `place` looks at."""
+        beside = (other for header in self._unplaced for other in self._neighbours(header))
+        return {*self._taken, *self._unplaced, *filter(None, beside)}
 
     def place(self, frame: pl.DataFrame) -> dict[str, Source]:
         """The sources, each with its companions. Raises for one that could belong to several."""
         sources = {name: _without_kinds(s, frame) for name, s in self._sources.items()}
         astray = {}
         for header in self._unplaced:
-            is_named = self._is_named_as_one(header)
+            is_named = self._is_named_as_one(header) or self._letters[header].endswith("flag")
             own = _distinct(frame[header] if is_named else _telling(frame[header]))
             if units := self._units_in(header, own):
                 if (source := self._value_of_units(header, units)) is None:
@@ -101,11 +122,12 @@ class Companions:
                 elif self._is_open(source, "unit"):
                     at = sources[source.name]
                     sources[at.name] = replace(at, unit_headers=(*at.unit_headers, header))
-            elif self._has_limits(header, own) and (source := self._value_beside(header)):
+            elif self._has_limits(header, own) and (source := self._value_beside(header, frame)):
                 at = sources[source.name]
                 sources[at.name] = replace(at, comparators=(*at.comparators, header))
         for header, units in astray.items():
-            if owners := [s for s in sources.values() if self._could_have(s, units)]:
+            owners = [s for s in sources.values() if self._could_have(s, units)]
+            if owners := [s for s in owners if not self._is_for_another(header, s, frame)]:
                 raise _unplaced(header, "unit", owners)
         return sources
 
@@ -156,7 +178,27 @@ class Companions:
 
     def _is_named_as_one(self, header: str) -> bool:
         letters = self._letters[header]
-        return bool(_ANY_UNIT.fullmatch(letters) or _ANY_COMPARATOR.fullmatch(letters))
+        is_named = _ANY_UNIT.fullmatch(letters) or _ANY_COMPARATOR.fullmatch(letters)
+        return bool(is_named) or _lists_periods(header) or self._is_flag(header)
+
+    def _is_flag(self, header: str) -> bool:
+        """Whether it is named as a yes or no for a limit, as `creatinine_lt` and `LOD flag` are."""
+        if not (found := _FLAG.search(self._letters[header])):
+            return False
+        if not (name := re.sub(f"{_RESULT}$", "", found.string[: found.start()], count=1)):
+            return "cens" not in found[0]
+        return any(self._is_short_for(name, source) for source in self._values.values())
+
+    def _is_short_for(self, name: str, source: Source) -> bool:
+        """Whether these letters are a value's name or its start, as `creat` is."""
+        stems = (self._stems[source.name], self._letters[source.header], letters_of(source.name))
+        return len(name) > 1 and any(stem.startswith(name) for stem in stems)
+
+    def _is_other_result(self, header: str | None, frame: pl.DataFrame) -> bool:
+        """Whether a column holds measurements that the model does not read."""
+        if header is None or header in self._taken or _NO_RESULT.fullmatch(self._letters[header]):
+            return False
+        return bool(as_text(frame[header].drop_nulls().head(100)).str.contains(_NUMBER).any())
 
     def _neighbours(self, header: str) -> tuple[str | None, str | None]:
         """The columns before and after, past any units, flags and reference ranges."""
@@ -181,9 +223,13 @@ class Companions:
         ]
         letters, owner = self._letters[header], self._owner(header)
         is_named = _ANY_UNIT.fullmatch(letters)
+        if _lists_periods(header):
+            return texts if any(text.isalpha() for text in texts) else []
         if owner and is_unit_of(owner.field, "mo"):
-            are_periods = {text.casefold() for text in texts} <= _PERIOD_LETTERS
-            if are_periods and (is_named or self._namesake(header)):
+            periods = {text.casefold() for text in texts}
+            # Y alone may be yes, and M, D and W may be married, divorced and widowed.
+            is_clear = is_named or self._namesake(header) or periods > {"y"}
+            if is_clear and periods <= _PERIOD_LETTERS:
                 return texts
         elif owner and re.fullmatch(f"{_RESULT}(?:units|uom){_FORM}", letters):  # so never a ward
             return [text for text in texts if not text.isdigit() or _is_omop(header)]
@@ -195,8 +241,10 @@ class Companions:
 
     def _value_of_units(self, header: str, units: Sequence[str]) -> Source | None:
         source = self._owner(header)
-        if source is None or any(is_unit_of(source.field, unit) for unit in units):
+        if source is None or any(_could_be_unit(source.field, unit) for unit in units):
             return source
+        if _lists_periods(header) and not _is_time(source.field):
+            return None
         # An age is never in mg/dL, but a result may be in a unit that Nephron does not know.
         is_other = re.compile(
             _RATIO if _is_time(source.field) else "(?i)(?:year|month|week|day)s?$"
@@ -208,20 +256,31 @@ class Companions:
         if source.unit_headers or not self._is_open(source, "unit"):
             return False
         other = (unit for unit in units if unit_key(unit) != unit_key(source.unit))
-        return any(is_unit_of(source.field, unit) for unit in other)
+        return any(_could_be_unit(source.field, unit) for unit in other)
+
+    def _is_for_another(self, header: str, source: Source, frame: pl.DataFrame) -> bool:
+        """Whether units that would fit this value are plainly those of something else."""
+        before = self._neighbours(header)[0] or ""
+        follows_result = self._is_other_result(before or None, frame)
+        if follows_result and is_unit_of(source.field, unit_in(source.header, source.field)):
+            return True
+        is_span = re.search(_SPAN, self._letters[header]) or (
+            follows_result and re.search(f"{_SPAN}|time|^los$", self._letters[before])
+        )
+        return source.name == "age" and bool(is_span)
 
     def _has_limits(self, header: str, cells: pl.Series) -> bool:
-        if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]):
+        if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]) or self._is_flag(header):
             # Anywhere but after a result, a censored patient is one whose follow-up ended.
-            before = self._values.get(self._neighbours(header)[0] or "")
-            if "cens" in letters and (before is None or _is_time(before.field)):
-                return False
+            owner = self._owner(header)
+            if "cens" in letters and (owner is None or _is_time(owner.field)):
+                return not self._namesake(header) and cells.str.contains("(?i)^(?:left|<)").any()
             return bool(_limits(cells, header).any())
         if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
-            return bool(cells.str.contains(r"^[<>≤≥]=?\s*[\d.,]*$").any())
-        return bool(cells.str.contains("^[<>≤≥]=?$").any())
+            return bool(cells.str.contains(rf"^[<>≤≥]=?\s*[\d.,]*$|{_BEYOND}").any())
+        return bool(cells.str.contains(f"^[<>≤≥]=?$|{_BEYOND}").any())
 
-    def _value_beside(self, header: str) -> Source | None:
+    def _value_beside(self, header: str, frame: pl.DataFrame) -> Source | None:
         """Raises unless the comparator stands beside just one result."""
         if source := self._namesake(header):
             return source if self._is_open(source, "comparator") else None
@@ -229,7 +288,9 @@ class Companions:
         beside = [s for s in results if s.header in self._neighbours(header)]
         owners = [s for s in beside or self._values.values() if self._is_open(s, "comparator")]
         if len(owners) == 1 and beside:
-            return owners[0]
+            is_between = any(self._is_other_result(h, frame) for h in self._neighbours(header))
+            if not is_between or self._is_short_for("".join(words_of(header)[:1]), owners[0]):
+                return owners[0]
         if owners := [s for s in owners if s in results or not results]:
             raise _unplaced(header, "comparator", owners)
         return None
@@ -250,7 +311,7 @@ def is_limit(frame: pl.DataFrame, source: Source) -> pl.Series:
     for header in source.comparators:
         cells = _texts(frame[header])
         limits = _limits(cells, header)
-        if re.search(f"(?:{_COMPARATOR}|{_CENSORED}){_FORM}$", letters_of(header)):
+        if _ANY_COMPARATOR.fullmatch(letters := letters_of(header)) or _FLAG.search(letters):
             unknown = cells.filter(~limits & ~cells.str.contains(_EXACT)).unique()
             if not all(map(is_blank, unknown)):
                 message = (
@@ -263,7 +324,7 @@ def is_limit(frame: pl.DataFrame, source: Source) -> pl.Series:
 
 
 def _limits(cells: pl.Series, header: str) -> pl.Series:
-    is_flag = re.search(f"(?:{_CENSORED})$", letters_of(header))
+    is_flag = _FLAG.search(letters_of(header))
     return cells.str.contains(f"{_LIMIT}|{_YES}" if is_flag else _LIMIT).fill_null(False)
 
 
@@ -278,6 +339,18 @@ def _without_kinds(source: Source, frame: pl.DataFrame) -> Source:
     return replace(source, unit_headers=tuple(own))
 
 
+def _lists_periods(header: str) -> bool:
+    """Whether a header names a choice of units of time, as `Y/M/D` and `Years or months` do."""
+    periods = {unit_key(word) for word in words_of(header) if word != "or"}
+    is_list = len(periods) > 1 and periods <= {*_PERIOD_LETTERS, "mo", "wk"}
+    return is_list or letters_of(header) in ("ymd", "dmy", "ymwd", "dwmy")
+
+
+def _could_be_unit(field: Field, text: str) -> bool:
+    """Also true of `M` and `W` for a time, which intake refuses as unclear."""
+    return is_unit_of(field, "mo" if text.casefold() in ("m", "w") and _is_time(field) else text)
+
+
 def _is_omop(header: str) -> bool:
     return letters_of(header).endswith("conceptid")
 
@@ -287,8 +360,8 @@ def _as_units(cells: pl.Series, header: str) -> pl.Series:
 
 
 def _texts(cells: pl.Series) -> pl.Series:
-    """Without the `.0` that a code gets in a column with gaps."""
-    return as_text(cells).str.strip_suffix(".0")
+    """Without the `.0` that a code gets in a column with gaps, or a spreadsheet's apostrophe."""
+    return as_text(cells).str.strip_suffix(".0").str.strip_prefix("'")
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
@@ -300,8 +373,8 @@ def _telling(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():
         return cells.clear()
     texts = (cells if cells.dtype == pl.String else as_text(cells)).drop_nulls()
-    signs = texts.filter(((texts >= "<") & (texts < "?")) | ((texts >= "≤") & (texts < "≦")))
-    return pl.concat([texts.head(100), signs])
+    is_sign = ((texts >= "<") & (texts < "?")) | ((texts >= "≤") & (texts < "≦"))
+    return pl.concat([texts.head(100), texts.filter(is_sign | texts.str.starts_with("'"))])
 
 
 def _is_time(field: Field) -> bool:

@@ -30,6 +30,18 @@ _BRACKETED = re.compile(r"([^\[(]+)[\[(](.*)[\])]\s*", re.DOTALL)
 _GROUP = re.compile(r"[\[(]([^\[\]()]*)[\])]")
 _LEGEND_WORDS = "0 1 y n true false male female or"
 _LEGEND = re.compile(r"(\d+) ?[=:] ?([^\W\d]+)|([^\W\d]+) ?[=:] ?(\d+)")
+# A measurement's codes for no value, as in `888/999 = not done` or `missing: -9`.
+_CODE = re.compile(r"(?<![\w.-])(?<!\d,)-?(?:9+,99?|\d+(?:\.\d+)?)(?![.,]?\d)")
+_CODES = rf"{_CODE.pattern}(?:(?: ?/ ?|, | or | and ){_CODE.pattern})*"
+_NO_VALUE = (
+    r"\b(?:missing(?: value| data)?|unknown|unk|n/?a|nd|null|none|blank|refused|unavailable|"
+    r"no (?:data|value|result)|not (?:done|known|measured|recorded|tested|available|applicable))\b"
+)
+_MISSING = re.compile(
+    rf"[,; ]*(?:{_CODES} ?(?:[=:]|if|for|means) ?{_NO_VALUE}|{_NO_VALUE} ?[=:] ?{_CODES})[,; ]*",
+    re.IGNORECASE,
+)
+_OTHER_CODE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? ?= ?[^\W\d]")
 _OTHER_SPECIMEN = re.compile(r"urin|dialysate|fluid|csf|24 ?h", re.IGNORECASE)
 # Between words: punctuation, a capital as in AgeMonths, or nothing as in AGEMONTHS.
 _GAP = re.compile(
@@ -122,6 +134,7 @@ def header_for(output: Field) -> str:
 
 def unit_in(header: str, wanted: Field) -> str:
     """The unit that a header states, or else what it has in brackets, which intake will refuse."""
+    header = _without_codes(header)
     if unit := _split_unit(header, tuple(wanted.quantity.units))[1]:
         return unit
     if bracketed := _BRACKETED.fullmatch(header):
@@ -131,7 +144,16 @@ def unit_in(header: str, wanted: Field) -> str:
 
 
 def without_unit(header: str, wanted: Field) -> str:
+    if wanted.HasField("quantity"):
+        header = _without_codes(header)
     return _split_unit(header, tuple(wanted.quantity.units))[0]
+
+
+def _without_codes(header: str) -> str:
+    """`age (years, 99=unknown)` gives `age (years)`."""
+    if len(header) > _LONGEST or not _MISSING.search(header):
+        return header
+    return re.sub(r"[\[(][\])]", "", _MISSING.sub("", header)).strip()
 
 
 def order_in(header: str) -> str:
@@ -173,6 +195,8 @@ def headers_of(wanted: Field, headers: Sequence[str], layout: Layout) -> list[st
 
 def _is_qualified(header: str, wanted: Field) -> bool:
     """`Diabetes (family history)` is not diabetes, though `Diabetes (y/n)` is."""
+    if wanted.HasField("quantity"):
+        header = _without_codes(header)
     if not (bracketed := _BRACKETED.fullmatch(header)):
         return False
     if wanted.HasField("quantity"):
@@ -209,7 +233,7 @@ def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[s
             message = f"{wanted.name} is given both as a column and as a value for every row"
             raise InvalidRequestError("conflicting_values", message, wanted.name)
         unit = _unit(wanted, header, layout.units.get(wanted.name, ""))
-        codes = layout.codes.get(wanted.name) or _codes_in(header, wanted)
+        codes = _codes(wanted, header, layout.codes.get(wanted.name, {}))
         sources[wanted.name] = Source(wanted, header, unit, codes)
     if "evidence" in headers:
         _check_one_estimate(sources, headers, layout)
@@ -244,10 +268,19 @@ def _check_one_estimate(
             raise InvalidRequestError("ambiguous_column", message, name)
 
 
-def _codes_in(header: str, wanted: Field) -> dict[str, str]:
-    """`Diabetes (1=no, 2=yes)` says what its codes mean."""
-    pairs = _LEGEND.findall(header) if wanted.HasField("category") else []
-    return {code or last: word or first for code, word, first, last in pairs}
+def _codes(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[Any, str]:
+    """What a column's codes mean. `Diabetes (1=no, 2=yes)` and `age (99=unknown)` say so."""
+    if not wanted.HasField("quantity"):
+        pairs = _LEGEND.findall(header) if wanted.HasField("category") else []
+        return given or {code or last: word or first for code, word, first, last in pairs}
+    if not given and _OTHER_CODE.search(_without_codes(header)):
+        message = (
+            f"the header {header!r} gives a code that is not known; if it stands for no value, "
+            f"give --code {wanted.name}=CODE:NA, and if not, take it out of the header"
+        )
+        raise InvalidRequestError("ambiguous_coding", message, wanted.name)
+    stated = _CODE.findall(" ".join(_MISSING.findall(header[:_LONGEST])))
+    return {**dict.fromkeys(stated, "NA"), **given}
 
 
 def _unit(wanted: Field, header: str, given: str) -> str:

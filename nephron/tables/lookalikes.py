@@ -11,19 +11,24 @@ from collections.abc import Iterable, Mapping, Sequence
 import polars as pl
 
 from nephron.errors import InvalidRequestError
+from nephron.notation import is_blank
+from nephron.tables.codes import without_missing
+from nephron.tables.companions import is_limit
 from nephron.tables.headers import (
     Layout,
     Source,
     all_fields,
+    is_unit_of,
     letters_of,
     name_of,
+    unit_in,
     without_unit,
     words_of,
 )
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field, Model
 
-_OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|crea|cre?)(?: ratio)?"
+_OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|[ck]rea|cre?)(?: ratio)?"
 # Other ways to write a clinical term. A space may be left out.
 _SYNONYMS = {
     "age": "alter|edad|idade|leeftijd|âge",
@@ -38,7 +43,7 @@ _SYNONYMS = {
     "b2m": "(?:beta|b|β) 2 (?:m|mg|microglobulin)",
     "albumin": "s? alb|albumin[ae]",
     "phosphate": "phos|phosphorus|phosphorous|phosphat|po4",
-    "calcium": "ca|calc",
+    "calcium": "ca(?! (?:125|19 9|15 3|27 29|72 4|242))|calc",  # those are tumour markers
     "bicarbonate": "bicarb|hco3|t? co2",
     "hemoglobin": "hb|hgb|haemoglobin",
     "pth": "ipth|parathyroid(?: hormone)?|parathormone",
@@ -83,7 +88,12 @@ _ANOTHER = re.compile(
     "duration|since|dose|intake|diet|dietary|meds?|medications?|drugs?|therapy|"
     "treatment|supplements?|channel|blockers?|binders?|kinase|clearance|a1c|glycated|"
     "corpuscular|ioni[sz]ed|alkaline|alk|phosphatase|hypotension|pulmonary|diastolic|dia|"
-    "score|loss|gain|birth|pack|fluid|csf|dialysate|doctor|nurse|125"
+    "score|loss|gain|birth|pack|fluid|csf|dialysate|doctor|nurse"
+)
+# After a term, this says when it was measured: `ACR at index date` is no date.
+_WHEN = re.compile(
+    r"\b((?:at|on|by|before|after|pre|post|prior|near|nearest|closest|within)\b.*?)"
+    r"\b(?:dates?|dt|treatment|therapy)\b"
 )
 _PAST_AGE = {"onset", "diagnosis", "dx", "death", "menopause"}
 # What a header with no gaps may have around a term.
@@ -106,10 +116,11 @@ class Lookalikes:
         excused: Iterable[str] = (),
     ) -> None:
         """`excused` are inputs that need no column."""
-        given, read = (
-            {*sources, *layout.values, *layout.columns, *excused},
-            {s.header for s in sources.values()},
-        )
+        self._layout = layout
+        read = {source.header for source in sources.values()}
+        # A row that lacks one of these is refused, so nothing is lost in silence.
+        required = {name for name, source in sources.items() if source.field.required}
+        given = {*required, *layout.values, *layout.columns, *excused}
         unread = [h for h in headers if h not in read and name_of(h) not in model.ignored]
         fields = {f.name: f for f in reversed([*all_fields(model.inputs)])}
         self._found = [
@@ -125,16 +136,28 @@ class Lookalikes:
     def headers(self) -> set[str]:
         return {header for _, header in self._found}
 
-    def check(self, frame: pl.DataFrame) -> None:
-        """Raises if any of them holds what its input would."""
-        found = [(f, header) for f, header in self._found if _could_hold(frame[header], f)]
+    def check(self, frame: pl.DataFrame, sources: Mapping[str, Source]) -> None:
+        """Raises if any of them holds what its input would, in a row that lacks that input."""
+        found = []
+        for wanted, header in self._found:
+            cells = frame[header]
+            for name in sources.keys() & {wanted.name, wanted.instead_of}:
+                is_lacking = self._is_lacking(frame, sources[name])
+                cells = pl.select(pl.when(is_lacking).then(cells).alias(header)).to_series()
+            if _could_hold(cells, wanted):
+                found.append((wanted.name, _advice(wanted, header, sources.get(wanted.name))))
         if found:
-            lines = (
-                f"{header!r} looks like {_described(f)}, but is not read; if it is "
-                f"that, give {_option(f, header)}, and if not, --column {f.name}="
-                for f, header in found
-            )
-            raise InvalidRequestError("unplaced_column", "\n".join(lines), found[0][0].name)
+            message = "\n".join(line for _, line in found)
+            raise InvalidRequestError("unplaced_column", message, found[0][0])
+
+    def _is_lacking(self, frame: pl.DataFrame, source: Source) -> pl.Series:
+        """Which rows would be scored without this input."""
+        cells = frame[source.header]
+        if missing := [code for code, meaning in source.codes.items() if is_blank(str(meaning))]:
+            cells = without_missing(as_text(cells), missing, self._layout)
+        texts = as_text(cells).fill_null("")
+        words = texts.filter(texts.cast(pl.Float64, strict=False).fill_nan(None).is_null())
+        return texts.is_in(list(filter(is_blank, words.unique()))) & ~is_limit(frame, source)
 
 
 def missing_columns(
@@ -150,6 +173,19 @@ def missing_columns(
         usual = f"name one with --column {name}=HEADER, or give {name}=VALUE for every row"
         lines.append(f"there is no column for {name}; {advice or usual}")
     return InvalidRequestError("missing_column", "\n".join(lines), next(iter(lacking)))
+
+
+def _advice(wanted: Field, header: str, read: Source | None) -> str:
+    start = f"{header!r} looks like {_described(wanted)}"
+    if read is None:
+        return (
+            f"{start}, but is not read; if it is that, give {_option(wanted, header)}, "
+            f"and if not, --column {wanted.name}="
+        )
+    return (
+        f"{start}, and has a value where {read.header!r} has none; if it is that, merge the "
+        f"two columns, and if not, give {_option(wanted, read.header)}"
+    )
 
 
 def _described(wanted: Field) -> str:
@@ -183,6 +219,8 @@ def _resembles(header: str, wanted: Field) -> bool:
             if close[0] != part and _ANOTHER.fullmatch(close[0]):
                 return False
             rest.remove(close[0])
+    if is_unit_of(wanted, unit_in(header, wanted)):  # which no date has
+        rest = [word for word in rest if word not in ("date", "dt")]
     if wanted.name == "age" and _PAST_AGE.intersection(rest):
         return False
     is_ratio = wanted.quantity.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}
@@ -205,7 +243,7 @@ def _beside_term(header: str, wanted: Field, terms: Iterable[str]) -> list[str] 
     if not found:
         return None
     longest = max(found, key=lambda match: len(match[0]))
-    rest = f"{text[: longest.start()]} {text[longest.end() :]}".split()
+    rest = [*text[: longest.start()].split(), *_WHEN.sub(r"\1", text[longest.end() :]).split()]
     return [word for word in rest if word not in _URINE or wanted.quantity.specimen != "urine"]
 
 

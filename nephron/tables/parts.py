@@ -144,8 +144,9 @@ def read_parts(
     dated = _dated([*all_fields(model.inputs), BIRTH_DATE, COLLECTION_DATE], sources | births)
 
     def placed(frame: pl.DataFrame) -> dict[str, Source]:
-        lookalikes.check(frame)
-        return companions.place(frame) | births
+        found = companions.place(frame)
+        lookalikes.check(frame, found)
+        return found | births
 
     frames = chain([first], frames)
     if series:

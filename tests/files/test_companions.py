@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from nephron import Client
+from nephron.errors import InvalidRequestError
 
 WOMAN = ("age=50", "sex=F")
 MG_DL = ("--unit", "creatinine=mg/dL")
@@ -174,3 +175,78 @@ def test_a_data_frame_keeps_its_companions(local, kind):
         scored = client.score_table("ckd-epi-2021-cr", frame, age=50, sex="F")
     assert scored["reason"][0].startswith("censored")
     assert round(scored["egfr [mL/min/{1.73_m2}]"][1], 2) == 55.15
+
+
+@pytest.mark.parametrize(
+    ("header", "limit", "exact"),
+    [
+        ("Modifier", "BDL", ""),
+        ("Comparator", "'>", "'="),
+        ("Qualifier", "Not detected", ""),
+        ("Flag", "bloq", "H"),
+        ("creatinine_gt", "T", "F"),
+        ("creat_lt", "1", "0"),
+        ("CreatinineIsGreaterThan", "yes", "no"),
+        ("creatinine_uloq_flag", "1", "0"),
+        ("creatinine_bql", "Y", "N"),
+        ("Undetectable", "true", "false"),
+        ("Censor", "Right", "none"),
+    ],
+)
+def test_a_limit_is_marked_in_many_ways(score, header, limit, exact):
+    content = f"creatinine [mg/dL],{header}\n" + f"1.2,{exact}\n" * 101 + f"1.2,{limit}"
+    assert score("in.csv", *WOMAN, content=content).outcomes == [55.15] * 101 + ["censored"]
+
+
+@pytest.mark.parametrize("header", ["D/W/M/Y", "Years or months", "YMD", "x"])
+def test_letters_after_an_age_are_its_unit(score, header):
+    given = ("sex=F", "creatinine=1.2 mg/dL")
+    result = score("in.csv", *given, content=f"age,{header}\n50,Y\n50,M")
+    assert result.outcomes == [55.15, "unknown_unit"]
+
+
+def test_a_choice_of_periods_elsewhere_stops_the_file(score):
+    result = score("in.csv", "sex=F", content="age,creatinine [mg/dL],Y/M\n50,1.2,M")
+    assert "--column age_unit=Y/M" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "age,creatinine [mg/dL],Urea,UOM / 50,1.2,7,mmol/L",
+        "age,Chloride,Units,creatinine (mg/dL) / 50,101,mmol/L,1.2",
+        "age,creatinine [mg/dL],Length of stay,Unit / 50,1.2,3,weeks",
+        "age,creatinine [mg/dL],Review interval / 50,1.2,weeks",
+        "age [a],creatinine [mg/dL],Wait,Time unit / 50,1.2,2,days",
+        "age,creatinine [mg/dL],Adult,HIV undetectable,ALT / 50,1.2,1,1,1",
+        "age,creatinine [mg/dL],creatinine_lod,crp,crp_bdl / 50,1.2,0.2,1,1",
+        "age,DM,creatinine [mg/dL],Modifier / 50,D,1.2,left",
+    ],
+)
+def test_the_companions_of_other_columns_pass(score, content):
+    assert score("in.csv", "sex=F", content=lines(content)).outcomes == [55.15]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["creatinine [mg/dL],Sign,Troponin / 1.2,<,3", "Urea,Op,creatinine [mg/dL] / 2.5,<,1.2"],
+)
+def test_a_comparator_beside_a_result_that_is_no_input_stops_the_file(score, content):
+    assert (
+        "--column creatinine_comparator=" in score("in.csv", *WOMAN, content=lines(content)).stderr
+    )
+    assert score("in.csv", *WOMAN, "--column", "creatinine_comparator=").outcomes == [55.15]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["mrn,Op,creatinine [mg/dL] / 17,<,1.2", "creatinine [mg/dL],creat_op,Urea / 1.2,<,5"],
+)
+def test_a_comparator_with_one_possible_owner_is_placed(score, content):
+    assert score("in.csv", *WOMAN, content=lines(content)).outcomes == ["censored"]
+
+
+def test_a_data_frame_shows_the_result_beside_a_comparator(local):
+    frame = pd.DataFrame({"creatinine [mg/dL]": [1.2], "Sign": ["<"], "Troponin": [3]})
+    with Client(local.address) as client, pytest.raises(InvalidRequestError, match="'Sign' holds"):
+        client.score_table("ckd-epi-2021-cr", frame, age=50, sex="F")

@@ -31,6 +31,9 @@ def risk(score):
         ("LastACR", 250, "acr"),
         ("urineacr", 250, "acr"),
         ("mean_acr", 250, "acr"),
+        ("uACR closest to biopsy date", 250, "acr"),
+        ("index_date_acr [mg/g]", 250, "acr"),
+        ("Hb before treatment", 9.1, "hemoglobin"),
         ("9318-7", 250, "acr"),
         ("upcr_mg_mmol", 250, "pcr"),
         ("Hb", 9.1, "hemoglobin"),
@@ -65,6 +68,7 @@ def test_ordinary_columns_pass(risk):
         **{"urine_albumin": 30, "acr_date": "2024-01-31", "alkaline_phosphatase": 90, "hba1c": 7},
         **{"hemoglobin_a1c": 7, "calcium_channel_blocker": 1, "sodium_valproate": 1, "Ca": 0},
         **{"Diabetes (family history)": "yes", "diabetes_duration": 9, "hypotension": 1},
+        **{"CA-125": 30, "CA19-9": 12, "ca153": 20, "acr_index_date": 20240131},
         **{"age_group": "60-69", "diastolic_bp": 80, "creatinine": 2.1, "page": 3, "stage": 4},
         **{"Diabetes team": "North", "hospital": 3, "uacr": "", "weight": 80, "potassium": 5},
     }
@@ -149,3 +153,59 @@ def test_deaths_in_the_event_column_do_not_become_losses():
     deaths = {"death": {0: "no", 1: "no", 2: "yes"}}
     assert read(columns={"death": "krt"}, codes=krt | deaths).risk == pytest.approx(1 / 3)
     assert read(columns={"death": ""}, codes=krt).risk == pytest.approx(1 / 2)
+
+
+@pytest.mark.parametrize(
+    ("cell", "code", "given"),
+    [
+        ("88,8", "88.8", ()),
+        ("88,80 umol/L", "88.8", ("--decimal", ",")),
+        ("888umol/l", "888", ()),
+        ("1.111", "1111", ("--decimal", ",")),
+        ("1,111", "1111", ("--decimal", ".")),
+    ],
+)
+def test_a_missing_code_matches_however_its_number_is_written(score, cell, code, given):
+    content = f"id;creatinine [umol/L]\na;{cell}\nb;106,08"
+    result = score("in.csv", *VALUES, "--code", f"creatinine={code}:NA", *given, content=content)
+    assert result.outcomes == ["missing", 55.15]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "creatinine [umol/L] (888=missing)",
+        "Creatinine (µmol/l, 777/888 = not done)",
+        "creatinine (Unknown: 888; umol/L)",
+        "creatinine_umol_l (-1=refused, 888=N/A)",
+    ],
+)
+def test_a_header_gives_its_own_missing_codes(score, header):
+    content = f'id,"{header}"\na,888\nb,555\nc,106.08'
+    result = score("in.csv", *VALUES, "--code", "creatinine=555:NA", content=content)
+    assert result.outcomes == ["missing", "missing", 55.15]
+
+
+def test_a_missing_code_in_a_header_is_no_unit(score):
+    content = "Age (98=not known),sex,creatinine [mg/dL]\n98,F,1.2\n50,F,1.2"
+    assert score("in.csv", content=content).outcomes == ["missing", 55.15]
+
+
+def test_a_code_of_unknown_meaning_in_a_header_stops_the_file(score):
+    given = (*VALUES, "--unit", "creatinine=umol/L")
+    result = score("in.csv", *given, content="creatinine (888=haemolysed)\n888")
+    assert "--code creatinine=CODE:NA" in result.stderr
+    assert score("in.csv", *given, "--code", "creatinine=888:NA").outcomes == ["missing"]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "999"])
+def test_a_second_column_that_fills_a_gap_stops_the_file(risk, gap):
+    coded = ("--code", "hemoglobin=999:NA")
+    assert risk("hemoglobin [g/dL],Hgb\n9,9", *coded).exit_code == 0
+    result = risk(f"hemoglobin [g/dL],Hgb\n9,\n{gap},8", *coded)
+    assert "'Hgb' looks like hemoglobin" in result.stderr
+    assert risk(None, *coded, *shlex.split(result.stderr.partition("give ")[2])).exit_code == 0
+
+
+def test_a_limit_in_a_companion_fills_no_gap(risk):
+    assert risk("acr [mg/g],acr_text\n,<3").outcomes == ["censored"]
