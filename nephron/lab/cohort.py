@@ -9,12 +9,13 @@ from typing import Any
 from nephron.errors import InvalidRequestError
 from nephron.lab import lookalikes
 from nephron.lab.demographics import ambiguous_coding
-from nephron.lab.folding import patients_differ
+from nephron.lab.folding import MOST_VERSIONS, patients_differ
 from nephron.lab.matching import State, match
 from nephron.lab.selection import Selection, select
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.times import day_of
+from nephron.lab.unmatched import in_doubt, unmatched
 from nephron.lab.wording import quoted
 from nephron.v1.model_pb2 import Field, Model
 
@@ -30,7 +31,24 @@ def select_all(
     for place, specimen in enumerate(specimens):
         by_patient[specimen.patient_key or place].append(specimen)
     chosen = {key: _of_patient(model, own, site, values) for key, own in by_patient.items()}
-    return [next(chosen[own.patient_key or place]) for place, own in enumerate(specimens)]
+    selections = [next(chosen[own.patient_key or place]) for place, own in enumerate(specimens)]
+    return list(_with_doubts(model, specimens, selections, site))
+
+
+def _with_doubts(
+    model: Model, specimens: Sequence[Specimen], selections: list[Selection], site: SiteMap
+) -> Iterator[Selection]:
+    """Notes the inputs for which a revision that matches no result may be meant."""
+    revisions = defaultdict[str, list[LabResult]](list)
+    for specimen in specimens:
+        for key in specimen.order_keys if (own := unmatched(specimen)) else ():
+            revisions[key] += own
+    for specimen, selection in zip(specimens, selections, strict=True):
+        keys = specimen.order_keys if revisions and selection.state is State.READY else []
+        near = [result for key in keys for result in revisions.get(key, ())[:MOST_VERSIONS]]
+        doubts = in_doubt(model.inputs, specimen, near, site)
+        notes = [f"a revision with this order number may be meant for {name}" for name in doubts]
+        yield replace(selection, notes=(*selection.notes, *notes)) if notes else selection
 
 
 def _of_patient(

@@ -7,9 +7,9 @@ went back, and nothing tells which, so both stand and `is_out_of_order` says so.
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from operator import itemgetter
 
 from nephron.lab.specimens import LabResult, Patient, Specimen, Status
@@ -40,7 +40,21 @@ def fold(first: Specimen, *rest: Specimen) -> Specimen:
         results |= dict.fromkeys(_confirmed([*results]))
         if later.is_zone_implied and not zone_of(first.collected):
             first = later
-    return replace(first, patient=patient, disputed=disputed, results=tuple(results))
+    return replace(first, patient=patient, disputed=disputed, results=with_placers([*results]))
+
+
+def with_placers(
+    results: Sequence[LabResult], known: Mapping[str, str] | None = None
+) -> tuple[LabResult, ...]:
+    """Gives each result the placer's number that is known for its order, or that another states.
+
+    One version may have only the placer's number, and the next only the lab's.
+    """
+    placers = {**(known or {}), **{own.order: own.placer for own in results if own.placer}}
+    return tuple(
+        replace(own, placer=placers[own.order]) if not own.placer and own.order in placers else own
+        for own in results
+    )
 
 
 def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
@@ -81,7 +95,7 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
     for here, revision in ((at, result) for at, result in stated if result.revises):
         versions = [(at, result) for at, result in stated if same_test(result, revision)]
         finals = {at for at, result in versions if result.status is Status.FINAL}
-        together = {at for at, result in versions if _one_message(result, revision)}
+        together = {at for at, result in versions if one_message(result, revision)}
         revised = linked[here]
         # One time of a series may be cancelled, and a result withdrawn from the wrong patient.
         cancels_a_time = revision.status is Status.CANCELLED and revised.collected
@@ -91,7 +105,7 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
         for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
             if cancels_a_time and instant(other.collected) != instant(revised.collected):
                 continue
-            if _same_patient(other, revised) or revision.status is Status.CORRECTED:
+            if _is_about(revised, other) or revision.status is Status.CORRECTED:
                 yield replace(other, results=(gone,))
 
 
@@ -126,11 +140,27 @@ def patients_differ(one: Patient, other: Patient) -> bool:
 
 def same_test(one: LabResult, other: LabResult) -> bool:
     """What only one of them states does not tell them apart."""
-    if _disagree((one.order, other.order), (one.part, other.part)):
+    if not same_order(one, other) or _disagree((one.part, other.part)):
         return False
     if one.is_whole_order or other.is_whole_order:
         return not _disagree((one.service, other.service))
     return any(a.code == b.code for a in one.codes for b in other.codes)
+
+
+def same_order(one: LabResult, other: LabResult) -> bool:
+    """Whether their order numbers agree. A placer's number alone covers each of its lab orders."""
+    if not _disagree((one.order, other.order)):
+        return True
+    return one.placer == other.placer and one.placer in (one.order, other.order)
+
+
+def one_message(one: LabResult, other: LabResult) -> bool:
+    return (one.issued, one.message) == (other.issued, other.message)
+
+
+def is_superseded(revision: LabResult, by: LabResult) -> bool:
+    """Whether `by` is a correction with a later stamp."""
+    return by.status is Status.CORRECTED and _lead(by, revision) > 0
 
 
 def _standing(results: Sequence[LabResult]) -> list[tuple[LabResult, int]]:
@@ -203,7 +233,7 @@ def _confirmed(results: Sequence[LabResult]) -> Iterator[LabResult]:
         drafts = [r for r in own if r.status is Status.PRELIMINARY and r.value]
         drafts = [r for r in drafts if _lead(r, notice) <= 0 or r in results[:at]]
         for place, draft in enumerate(drafts, 1):
-            if all(_lead(r, draft) < 0 or _one_message(r, draft) for r in drafts[place:]):
+            if all(_lead(r, draft) < 0 or one_message(r, draft) for r in drafts[place:]):
                 yield replace(
                     draft,
                     status=Status.FINAL,
@@ -222,7 +252,7 @@ def _overtakes(results: Sequence[LabResult], revision_at: int, result_at: int) -
     if _came_late(results, result_at, revision_at):
         return False
     if not lead and (cancels or result.revises):  # one message does not correct itself
-        return result_at < revision_at and not _one_message(result, revision)
+        return result_at < revision_at and not one_message(result, revision)
     if lead <= 0:
         return True
     if result.revises or _disagree((result.issued[0], revision.issued[0])):
@@ -243,14 +273,14 @@ def _lead(one: LabResult, other: LabResult) -> int:
     return next((1 if a > b else -1 for a, b in times if _disagree((a, b))), 0)
 
 
-def _one_message(one: LabResult, other: LabResult) -> bool:
-    return (one.issued, one.message) == (other.issued, other.message)
+def _is_about(revised: Specimen, other: Specimen) -> bool:
+    """Whether a revision names the other's patient, or nobody.
 
-
-def _same_patient(one: Specimen, other: Specimen) -> bool:
-    """Whether they share an identifier, which a sender may list in any order."""
-    shared = set(one.patient.identifiers) & set(other.patient.identifiers)
-    return bool(shared) or one.patient_key == other.patient_key
+    A sender may list identifiers in any order, and leave out their authority.
+    """
+    pairs = product(revised.patient.identifiers, other.patient.identifiers)
+    shared = any(a.value == b.value and not _disagree((a.authority, b.authority)) for a, b in pairs)
+    return shared or revised.patient_key in ("", other.patient_key)
 
 
 def _merged(one: Patient, other: Patient) -> Patient:

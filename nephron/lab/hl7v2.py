@@ -324,6 +324,7 @@ def _shared(order: Order) -> dict[str, Any]:
         "panel": obr.text(4, 2) or obr.text(4, 5) or obr.text(4),
         "service": obr.text(4),
         "order": obr.text(3) or order.orc.text(3) or placer,
+        "placer": placer,
         # A report's day alone would sort before every time on that day.
         "issued": (instant(times[0]) if "T" in times[0] else "", instant(times[1])),
         "message": order.header.text(10),

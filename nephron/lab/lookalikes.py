@@ -59,6 +59,21 @@ def nameless(lacking: list[Field], results: Iterable[LabResult], site: SiteMap) 
     return [f"not used: unknown codes with no name, in the unit of a missing input: {shown}"]
 
 
+def may_be(field: Field, revision: LabResult, site: SiteMap) -> bool:
+    """Whether a revision is not known, by its code or its unit, to be of another test."""
+    if not field.HasField("quantity"):
+        return False
+    if mapped := [site.codes[c.code] for c in revision.codes if c.code in site.codes]:
+        return field.name in mapped
+    if _is_named(field, revision) or any(codes.is_code_of(c, field) for c in revision.codes):
+        return True
+    # A urine test with no name may be the input's twin, as 2161-8 is creatinine's.
+    loinc = (code for code in revision.codes if code.system == LOINC)
+    is_other = any(code.text or code.code not in codes.URINE_LOINC for code in loinc)
+    is_passed_over = site.codes.get(revision.service) == ""
+    return not (is_other or is_passed_over) and _may_have_unit(field, revision, site)
+
+
 def advice(field: Field, results: list[LabResult], specimen: Specimen, site: SiteMap) -> Refusal:
     """Names the results. It spells out a mapping only where nothing speaks against it."""
     name, fluid = field.name, fluids.needed(field)

@@ -6,7 +6,14 @@ from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
-from nephron.lab.folding import MOST_VERSIONS, current, is_out_of_order, reading, same_test
+from nephron.lab.folding import (
+    MOST_VERSIONS,
+    current,
+    is_out_of_order,
+    reading,
+    same_order,
+    same_test,
+)
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
 from nephron.lab.wording import quoted
@@ -129,13 +136,13 @@ def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap)
 
 def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
     """A revision may carry only one of the codes that its original had."""
-    if not (own := [r for r in specimen.results if _gives(r, field, site)]):
+    if not (own := [r for r in specimen.results if gives(r, field, site)]):
         return []
     known = {(code.code, code.system) for result in own for code in result.codes}
     return [
         r
         for r in specimen.results
-        if _gives(r, field, site)
+        if gives(r, field, site)
         or (r.codes and all((c.code, c.system) in known for c in r.codes))
         or (r.is_whole_order and any(same_test(r, result) for result in own))
     ]
@@ -150,11 +157,12 @@ def _with_old_codes(result: LabResult, versions: list[LabResult]) -> LabResult:
     is_beside = any((own.message, own.issued) == (result.message, result.issued) for own in others)
     if has_original or is_beside or result.reference:
         return result
-    old = (code for own in others if own.order == result.order for code in own.codes)
+    old = (code for own in others if same_order(own, result) for code in own.codes)
     return replace(result, codes=tuple(dict.fromkeys((*result.codes, *old))))
 
 
-def _gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+def gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+    """Whether the result is coded as the input."""
     if mapped := [site.codes[c.code] for c in result.codes if c.code in site.codes]:
         return field.name in mapped
     return any(codes.is_code_of(code, field) for code in result.codes)

@@ -6,13 +6,15 @@ from typing import Any
 
 from nephron.errors import Reason, Refusal
 from nephron.intake import first_lacking
-from nephron.lab import lookalikes
+from nephron.lab import fluids, lookalikes
 from nephron.lab.demographics import about_patient, sex_notes
 from nephron.lab.fit import check_fit
-from nephron.lab.matching import Match, State, match
+from nephron.lab.folding import same_order
+from nephron.lab.matching import Match, State, gives, match
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, TEST_DATA, Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of, instant
+from nephron.lab.unmatched import meant_for, unmatched
 from nephron.lab.wording import printable, quoted
 from nephron.notation import is_blank
 from nephron.v1 import model_pb2
@@ -76,7 +78,8 @@ def _select(
         is_likely = hint.reason == "unmapped_code"
         return Selection(State.NOT_APPLICABLE, refusal=hint if is_likely else why or hint)
     known = {*values, "age"} if specimen.patient.birth_date else values.keys()
-    for name in fields.keys() - known if unplaced else ():
+    is_revised = any(result.revises for result in specimen.results)
+    for name in fields.keys() - known if unplaced or is_revised else ():
         matches[name] = _or_lookalike(matches[name], fields[name], unplaced, specimen, site)
     for name in site.look_back_days.keys() & fields.keys():
         if matches[name].state is State.NOT_APPLICABLE:
@@ -140,14 +143,34 @@ def _or_lookalike(
     """The match, or a refusal if a result with an unknown code may be the input or revise it."""
     if found.results:  # as when a lab renames a code between a result and its correction
         sent = {(result.order, result.message) for result in found.results}
-        orders = {order for order, _ in sent}
-        revisions = (r for r in unplaced if r.revises and r.order in orders)
-        unplaced = [r for r in revisions if (r.order, r.message) not in sent]
+        revisions = (r for r in unplaced if r.revises and (r.order, r.message) not in sent)
+        suspects = [r for r in revisions if any(same_order(r, own) for own in found.results)]
     else:
-        unplaced = [r for r in unplaced if r.has_digits]
-    if alike := lookalikes.resembling(wanted, unplaced, site):
+        suspects = [r for r in unplaced if r.has_digits]
+    recoded = _recoded(found, wanted, at, site)
+    unknown = [r for r in recoded if r in unplaced and not fluids.is_foreign(r, wanted, site)]
+    if alike := lookalikes.resembling(wanted, suspects, site) or unknown:
         return Match(State.REFUSED, tuple(alike), lookalikes.advice(wanted, alike, at, site))
+    if recoded:
+        message = (
+            f"a revision coded {quoted(recoded[0].codes[0].code)}, which its order never had, may "
+            f"replace {wanted.name}; the lab must withdraw that, or send it as a new correction"
+        )
+        doubt = Refusal(Reason.CONFLICTING_VALUES.value, wanted.name, message)
+        return Match(State.REFUSED, tuple(recoded), doubt)
     return found
+
+
+def _recoded(found: Match, wanted: model_pb2.Field, at: Specimen, site: SiteMap) -> list[LabResult]:
+    """Corrections and deletions that may be of the input, under a code that is not the input's.
+
+    A cancellation is not among them, as labs often cancel a test that never had a result.
+    """
+    if found.state is not State.READY:
+        return []
+    revisions = [r for r in unmatched(at) if r.codes and r.status is not Status.CANCELLED]
+    suspects = meant_for(wanted, found.results, at, revisions, site)
+    return [r for r in suspects if not gives(r, wanted, site)]
 
 
 def _look_back(

@@ -1,7 +1,7 @@
 """What a lab reported, in its own words, whichever standard carried it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nephron.lab.times import day_of, instant, zone_of
@@ -58,6 +58,7 @@ class LabResult:
     panel: str = ""  # the name of what was ordered. FHIR may give several, one to a line
     service: str = ""  # its code
     order: str = ""  # the lab's number for the order, or the Observation's id
+    placer: str = field(default="", compare=False)  # the requester's, and `order` if that is all
     reference: str = ""  # in FHIR
     part: str = ""  # tells repeats of one test in one order apart
     issued: tuple[str, ...] = ()  # instants that sort versions: of the report, then the message
@@ -114,11 +115,22 @@ class Specimen:
 
     @property
     def links(self) -> list[str]:
-        """Shared with specimens of the same order, if only the time or the patient differs."""
+        """Shared with specimens of the same order, if only the time or the patient differs.
+
+        Both may differ if the placer's number agrees too. One number alone may be used again.
+        """
         who, when = self.patient_key, json.dumps([self.moment, self.sender, self.mode])
         orders = {result.reference or result.order for result in self.results if result.order}
         shared = who or json.dumps([self.sender, self.mode]), when
-        return [same + order for order in sorted(orders) for same in shared]
+        pairs = {(r.placer, r.order) for r in self.results if r.placer not in ("", r.order)}
+        links = [same + order for order in sorted(orders) for same in shared]
+        return links + [json.dumps([self.sender, self.mode, pair]) for pair in sorted(pairs)]
+
+    @property
+    def order_keys(self) -> list[str]:
+        """Shared with every specimen of its sender that has one of its order numbers."""
+        numbers = {number for r in self.results for number in (r.order, r.placer) if number}
+        return [json.dumps([self.sender, self.mode, [number]]) for number in sorted(numbers)]
 
     @property
     def key(self) -> str:

@@ -40,6 +40,7 @@ def erase(record: Record, keyed: Keyed) -> Record:
             panel=result.panel,
             service=result.service,
             order=hide(result.order),
+            placer=hide(result.placer),
             part=result.part,
             issued=result.issued,
             message=hide(result.message),
@@ -81,7 +82,7 @@ def restore(
     """Puts back whatever a later message states again."""
     hide, own = _hiding(record, keyed), record.specimen
     stated = [*_about(new).values()]
-    stated += [text for result in new.results for text in (result.order, result.message)]
+    stated += [text for r in new.results for text in (r.order, r.placer, r.message)]
     plain = {hide(text): text for text in stated}
     twins = {hide(_said(result)): result for result in new.results}
 
@@ -90,6 +91,7 @@ def restore(
             twins.get(old.value, old),
             status=old.status,
             order=plain.get(old.order, old.order),
+            placer=plain.get(old.placer, old.placer),
             issued=old.issued,
             message=plain.get(old.message, old.message),
             is_implied=old.is_implied,

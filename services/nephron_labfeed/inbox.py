@@ -76,6 +76,13 @@ def retry(store: Store, control_id: str | None = None) -> int:
         return _rerun(store, db, "control_id = ?", control_id)
 
 
+def held(store: Store) -> int:
+    """How many messages are not kept, but are scored if the site map gains one of their codes."""
+    query = """SELECT count(*) FROM messages
+        WHERE body IS NOT NULL AND state != 'waiting' AND kept = '' AND unmapped != '[]'"""
+    return int(store.read(query)[0][0])
+
+
 def retries(store: Store) -> int:
     """How often an operator or a sender has asked for another try."""
     return int(store.read("SELECT retries FROM store")[0][0])

@@ -8,15 +8,16 @@ from nephron.errors import Refusal
 from nephron.lab import LabResult, Selection, SiteMap, Specimen, State, Status, select
 from nephron.lab.demographics import ambiguous_coding
 from nephron.lab.folding import reading, same_test
-from nephron.lab.hl7v2 import read_message
+from nephron.lab.hl7v2 import Order, read_message
 from nephron.lab.lookalikes import unplaced
 from nephron.lab.matching import match
+from nephron.lab.unmatched import in_doubt, unmatched
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored
 from nephron_labfeed.erasure import is_addressed, is_erased
 from nephron_labfeed.record import ERASED, WITHDRAWN, Record, Reported
 from nephron_labfeed.records import Records
-from nephron_labfeed.troubles import FORGOTTEN, PASSING, trouble_of
+from nephron_labfeed.troubles import FORGOTTEN, PASSING, UNMATCHED, trouble_of
 
 Models = list[tuple[Scored, model_pb2.Model]]
 Choice = tuple[Scored, model_pb2.Model, Selection]
@@ -48,6 +49,7 @@ class Plan:
     unmapped: set[str] = field(default_factory=set)  # codes that may hide a lacking input
     troubles: list[str] = field(default_factory=list)  # of the selections that have no job
     concerned: list[Reported] = field(default_factory=list)
+    is_unmatched: bool = False  # a revision may be meant for a result that it has left standing
 
     def explain(self, why: Refusal | None) -> None:
         """Keeps the first reason that says more than that a test is absent."""
@@ -57,6 +59,7 @@ class Plan:
     def trouble(self) -> str:
         """Why the message needs an operator, if it does. Ask once the jobs are reported."""
         found = [*filter(None, self.troubles + [last.trouble for last in self.concerned])]
+        found += [UNMATCHED] * self.is_unmatched
         return FORGOTTEN if FORGOTTEN in found else next(iter(found), "")
 
 
@@ -107,6 +110,8 @@ class _Planner:
             if is_marked and any(result.revises for result in specimen.results):
                 self.wrong.add(record.key)
         changes += [change for own in stated for change in self.records.withdraw_left_behind(*own)]
+        for (specimen, order), (record, _) in zip(stated, changes, strict=False):
+            self.planned.is_unmatched |= self._misses_its_result(specimen, order, record)
         for record, before in changes[:]:
             known = set(before.results if before else ())
             news = [r for r in record.specimen.results if r.revises and r not in known]
@@ -117,6 +122,15 @@ class _Planner:
         for record, before in changes:
             self.before.setdefault(record.key, before)
         return list({record.key: record for record, _ in changes}.values())
+
+    def _misses_its_result(self, stated: Specimen, order: Order, record: Record) -> bool:
+        """Whether a revision found nothing to revise, while its order has an input that stands."""
+        if not any(result.revises for result in stated.results):
+            return False
+        revisions = [result for result in unmatched(record.specimen) if result in stated.results]
+        others = self.records.of_order(stated, order) if revisions else []
+        inputs = [own for _, model in self.models for own in model.inputs]
+        return any(in_doubt(inputs, other.specimen, revisions, self.site) for other in others)
 
     def _choices(self, record: Record, related: list[Record]) -> Iterator[Choice]:
         """What each model would now say of the record. One that cannot say withdraws its result."""
@@ -257,6 +271,8 @@ def _is_news(record: Record, model: str, selection: Selection) -> bool:
 
 def _withdraws_the_unknown(record: Record, selection: Selection) -> bool:
     """Whether the lab revises a test that this store has not seen, and an earlier one may have."""
+    if not record.specimen.patient_key:  # there is nobody to withdraw it from
+        return False
     revisions = Status.CORRECTED, Status.WITHDRAWN
     known = {r.codes for r in record.specimen.results if r.status not in revisions}
     stated = (r for r in selection.basis if r.status in revisions and not r.is_implied)

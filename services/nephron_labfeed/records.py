@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nephron.lab import Specimen, fold, left_behind
-from nephron.lab.folding import MOST_LINKED, patients_differ
+from nephron.lab.folding import MOST_LINKED, patients_differ, with_placers
 from nephron.lab.hl7v2 import Order
 from nephron.lab.segments import Segment
 from nephron.lab.specimens import PRODUCTION
@@ -48,7 +48,7 @@ class Records:
             before, record.specimen = record.specimen, fold(record.specimen, specimen)
         else:
             record = self._held[key] = Record(key=key, patient_key=patient_key, specimen=specimen)
-        for link in record.specimen.links:
+        for link in _links(record.specimen):
             self._linked[link][key] = record
         # A late resend must not bring back a birth date or sex that has been corrected.
         if not record.patient or record.specimen.patient == specimen.patient:
@@ -60,12 +60,7 @@ class Records:
         """Withdraws the results that a revision has taken from its order's other specimens."""
         changes, own = [], specimen.results[0]
         for link in specimen.links:
-            clause = f"JOIN links ON specimen = key WHERE link = ? LIMIT {MOST_LINKED + 1}"
-            linked = self._linked[link]
-            linked |= {record.key: record for record in self._load(clause, self._hash(link))}
-            for record in linked.values():
-                self._restore(record, specimen, order)
-            by_key = {record.specimen.key: record for record in linked.values()}
+            by_key = {own.specimen.key: own for own in self._sharing(link, specimen, order)}
             for withdrawal in left_behind([record.specimen for record in by_key.values()]):
                 other, (gone,) = by_key[withdrawal.key], withdrawal.results
                 if gone not in other.specimen.results:
@@ -75,6 +70,11 @@ class Records:
                     parts = [other.specimen, withdrawal]
                     other.specimen = fold(*(parts if is_last else reversed(parts)))
         return changes
+
+    def of_order(self, specimen: Specimen, order: Order) -> list[Record]:
+        """The records that have one of the specimen's order numbers, whatever their patient."""
+        found = (own for link in _links(specimen) for own in self._sharing(link, specimen, order))
+        return list({record.key: record for record in found}.values())
 
     def dispute_others(self, corrected: Record) -> list[Change]:
         """Puts in doubt the patient's specimens that have another birth date or sex."""
@@ -99,10 +99,19 @@ class Records:
         kept, now = [self._held[key] for key in self._changed], self._store.now()
         rows = [(r.key, r.patient_key, now, r.model_dump_json()) for r in kept]
         db.executemany("REPLACE INTO specimens VALUES (?, ?, ?, ?, 0)", rows)
-        links = [(r.key, self._hash(link)) for r in kept for link in r.specimen.links]
+        links = [(r.key, self._hash(link)) for r in kept for link in _links(r.specimen)]
         db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)
         codes = [(self._sender, code) for code in self.sex_codes]
         db.executemany("INSERT OR IGNORE INTO sex_codes VALUES (?, ?)", codes)
+
+    def _sharing(self, link: str, specimen: Specimen, order: Order) -> list[Record]:
+        """The records with a link, in which whatever the specimen states again is restored."""
+        clause = f"JOIN links ON specimen = key WHERE link = ? LIMIT {MOST_LINKED + 1}"
+        linked = self._linked[link]
+        linked |= {record.key: record for record in self._load(clause, self._hash(link))}
+        for record in linked.values():
+            self._restore(record, specimen, order)
+        return list(linked.values())
 
     def _restore(self, record: Record, specimen: Specimen, order: Order) -> None:
         if not any(map(is_erased, record.specimen.results)):
@@ -116,7 +125,7 @@ class Records:
         rows = self._store.read(f"SELECT key, body FROM specimens {clause}", value)
         for key, body in rows:
             if key not in self._held:
-                self._held[key] = Record.model_validate_json(body)
+                self._held[key] = _read(body)
         return [self._held[key] for key, _ in rows]
 
     def _patient_key(self, specimen: Specimen) -> str:
@@ -126,6 +135,19 @@ class Records:
         """Format 1 stored the inner hash, from which its upgrade made this one."""
         inner = hashlib.sha256(json.dumps([self._sender, text]).encode()).hexdigest()
         return self._store.keyed(inner)
+
+
+def _links(specimen: Specimen) -> list[str]:
+    return specimen.links + specimen.order_keys
+
+
+def _read(body: str) -> Record:
+    """Reads a stored record. Format 1 kept the placer's number only in the request."""
+    record = Record.model_validate_json(body)
+    placers = {order: own.get(2, "").partition("^")[0] for order, own in record.requests.items()}
+    results = with_placers(record.specimen.results, placers)
+    record.specimen = replace(record.specimen, results=results)
+    return record
 
 
 def _address(record: Record, order: Order) -> None:

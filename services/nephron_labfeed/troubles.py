@@ -6,7 +6,7 @@ from nephron.lab import Selection
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored
 
-FAILED, FORGOTTEN = "failed", "forgotten"
+FAILED, FORGOTTEN, UNMATCHED = "failed", "forgotten", "unmatched_revision"
 PASSING = ("plugin_failed", "not_finished")  # the same inputs may be scored another time
 
 _FOR_THE_SITE_MAP = ("unmapped_code", "unknown_unit", "unknown_specimen", "ambiguous_coding")

@@ -59,3 +59,10 @@ def test_another_key_is_refused(bench):
     (bench.home / "labfeed/key").write_bytes(b"another")
     with pytest.raises(UnavailableError, match="is not the key"):
         bench.start()
+
+
+def test_an_old_result_is_found_by_its_placer_number_alone(bench):
+    bench.start().send()
+    deletion = message("3", "", "D", **LATER).replace("FI-P1^LIS", "")
+    assert bench.send(deletion) == [("D", '""')]
+    assert bench.taken[-1].order == "FI-P1^LIS"

@@ -69,8 +69,11 @@ def retry(control_id: str | None) -> None:
     from nephron_labfeed.store import visited_store
 
     with visited_store(load_settings()) as store:
+        held = 0 if control_id else inbox.held(store)
         count = inbox.retry(store, control_id) + outbox.retry(store, control_id)
     click.echo(f"messages and results that wait again: {count}")
+    if held:
+        click.echo(f"other messages, to be scored if the site map now has their codes: {held}")
     sys.exit(bool(control_id) and not count)
 
 
