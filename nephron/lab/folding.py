@@ -158,9 +158,10 @@ def one_message(one: LabResult, other: LabResult) -> bool:
     return (one.issued, one.message) == (other.issued, other.message)
 
 
-def is_superseded(revision: LabResult, by: LabResult) -> bool:
-    """Whether `by` is a correction with a later stamp."""
-    return by.status is Status.CORRECTED and _lead(by, revision) > 0
+def is_superseded(revision: LabResult, by: LabResult, results: Sequence[LabResult]) -> bool:
+    """Whether `by` is a correction that both its stamp and its place among `results` put later."""
+    is_later = revision in results[: results.index(by)] and _lead(by, revision) > 0
+    return by.status is Status.CORRECTED and is_later
 
 
 def _standing(results: Sequence[LabResult]) -> list[tuple[LabResult, int]]:

@@ -154,7 +154,7 @@ def _or_lookalike(
     if recoded:
         message = (
             f"a revision coded {quoted(recoded[0].codes[0].code)}, which its order never had, may "
-            f"replace {wanted.name}; the lab must withdraw that, or send it as a new correction"
+            f"replace {wanted.name}; the lab must withdraw {wanted.name}, or correct it anew"
         )
         doubt = Refusal(Reason.CONFLICTING_VALUES.value, wanted.name, message)
         return Match(State.REFUSED, tuple(recoded), doubt)

@@ -37,7 +37,7 @@ def meant_for(
 ) -> list[LabResult]:
     """Those of the revisions that may be meant for `standing`, the specimen's results for an input.
 
-    One is not if its message also gives the input, or if the lab has corrected the input since.
+    One is not if its message also gives the input, or if it is known to precede a correction.
     """
 
     def may_revise(revision: LabResult, result: LabResult) -> bool:
@@ -47,7 +47,7 @@ def meant_for(
             return False  # the two have been put in order
         versions = (own for own in specimen.results if own.codes and same_test(own, result))
         is_beside = any(one_message(revision, own) for own in versions)
-        return not (is_beside or is_superseded(revision, result))
+        return not (is_beside or is_superseded(revision, result, specimen.results))
 
     return [
         revision

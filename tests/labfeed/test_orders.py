@@ -73,6 +73,16 @@ STORIES = {
         [],
         "unmapped_code",
     ),
+    "after the clock went back": (
+        [report(13, CORRECTED), report(12, obx("", "", OPAQUE, "D"))],
+        [],
+        "unmapped_code",
+    ),
+    "for another patient, after the clock went back": (
+        [report(13, CORRECTED), report(12, DELETED, who=BEN)],
+        [74],
+        UNMATCHED,
+    ),
     "cancelled under a new code": ([report(12, obx("", "", OPAQUE, "X"))], [38], UNMATCHED),
     "another test corrected": (
         [report(11, obx(code=OPAQUE)), report(12, obx("5", code=OPAQUE, status="C"))],
@@ -164,12 +174,17 @@ def test_the_site_map_passes_over_another_panel(bench):
     assert not bench.kept()
 
 
-@pytest.mark.parametrize(
-    "doubt", [report(12, DELETED, who=BEN), report(12, obx(code=URINE, status="C"))]
-)
-def test_a_new_correction_settles_a_doubt(bench, doubt):
-    bench.send(FINAL, doubt)
+def test_a_new_correction_settles_a_recoded_result(bench):
+    bench.send(FINAL, report(12, obx(code=URINE, status="C")))
     assert bench.send(report(13, CORRECTED)) == [("C", "74")]
+    operate(bench.home, "retry")
+    assert not bench.send()
+    assert not bench.kept()
+
+
+def test_a_withdrawal_settles_an_unmatched_revision(bench):
+    bench.send(FINAL, report(12, DELETED, who=BEN))
+    assert bench.send(report(13, DELETED)) == [("D", '""')]
     operate(bench.home, "retry")
     assert not bench.send()
     assert not bench.kept()
