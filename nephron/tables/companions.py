@@ -35,7 +35,7 @@ _COMPARATOR = (
     "qualifier|modifier|prefix|sign|symbol|op|oper|cmp|comp|ltgt|gtlt"
 )
 _CENSORED = (
-    "(?:is)?cens(?:ored|or)?|blq|bl?loq|bql|bdl|"
+    "(?:is)?cens(?:ored|or)?|blq|bl?loq|bql|bdl|(?:lod|loq)flag|"
     "(?:below|above|lt|gt)(?:ll?od|ll?oq|uloq|limit|detection(?:limit)?)"
 )
 # A yes or no for a limit. Only a value's name may come first: `adult` and `HIV undetectable` pass.
@@ -54,6 +54,7 @@ _NO_RESULT = re.compile(
     ".*(?:id|mrn|number|code|date|year)|(?:patient|pt|subject|case|record|row|visit)?(?:no|nr)?|"
     "age.*|sex|gender|index"
 )
+_DETECTION = re.compile("lo[dq]$")
 _SPAN = "follow|interval|duration|frequency|stay|vintage|survival"  # a time that is not an age
 # The units and comparators of a value in OMOP, MIMIC and CDISC.
 _STANDARD = {
@@ -116,6 +117,8 @@ class Companions:
         for header in self._unplaced:
             is_named = self._is_named_as_one(header) or self._letters[header].endswith("flag")
             own = _distinct(frame[header] if is_named else _telling(frame[header]))
+            if own.is_empty():
+                continue
             if units := self._units_in(header, own):
                 if (source := self._value_of_units(header, units)) is None:
                     astray[header] = units
@@ -275,7 +278,11 @@ class Companions:
             owner = self._owner(header)
             if "cens" in letters and (owner is None or _is_time(owner.field)):
                 return not self._namesake(header) and cells.str.contains("(?i)^(?:left|<)").any()
-            return bool(_limits(cells, header).any())
+            # `creatinine_lt` is a flag whatever it holds, but `creatinine_lod` may hold the limit.
+            is_flag = self._namesake(header) and self._is_flag(header)
+            return bool(
+                (is_flag and not _DETECTION.search(letters)) or _limits(cells, header).any()
+            )
         if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
             return bool(cells.str.contains(rf"^[<>≤≥]=?\s*[\d.,]*$|{_BEYOND}").any())
         return bool(cells.str.contains(f"^[<>≤≥]=?$|{_BEYOND}").any())
@@ -360,8 +367,8 @@ def _as_units(cells: pl.Series, header: str) -> pl.Series:
 
 
 def _texts(cells: pl.Series) -> pl.Series:
-    """Without the `.0` that a code gets in a column with gaps, or a spreadsheet's apostrophe."""
-    return as_text(cells).str.strip_suffix(".0").str.strip_prefix("'")
+    """Without the `.0` that a code gets in a column with gaps, or the quotes of `'<` and `="<"`."""
+    return as_text(cells).str.strip_suffix(".0").str.strip_prefix('="').str.strip_chars("'\"")
 
 
 def _distinct(cells: pl.Series) -> pl.Series:

@@ -38,10 +38,11 @@ _NO_VALUE = (
     r"no (?:data|value|result)|not (?:done|known|measured|recorded|tested|available|applicable))\b"
 )
 _MISSING = re.compile(
-    rf"[,; ]*(?:{_CODES} ?(?:[=:]|if|for|means) ?{_NO_VALUE}|{_NO_VALUE} ?[=:] ?{_CODES})[,; ]*",
+    rf"[,; ]*(?:{_CODES} ?(?:[=:-]|if|for|means|is) ?{_NO_VALUE}|"
+    rf"{_NO_VALUE}(?: ?[=:] ?| (?:is |as )?){_CODES})[,; ]*",
     re.IGNORECASE,
 )
-_OTHER_CODE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? ?= ?[^\W\d]")
+_OTHER_CODE = re.compile(r"(?<![\w.])(?:\d+(?:\.\d+)? ?=|\d{3,} ?:) ?[^\W\d]")
 _OTHER_SPECIMEN = re.compile(r"urin|dialysate|fluid|csf|24 ?h", re.IGNORECASE)
 # Between words: punctuation, a capital as in AgeMonths, or nothing as in AGEMONTHS.
 _GAP = re.compile(

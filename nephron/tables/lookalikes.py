@@ -84,7 +84,7 @@ _NEUTRAL = re.compile(
 # Words that make it another measurement, another person's, or a fact about the measurement.
 _ANOTHER = re.compile(
     "dates?|dt|id|units?|uom|method|source|group|band|category|cat|stage|class|range|ref|"
-    "comments?|notes?|target|goal|family|mother|father|maternal|paternal|partner|donor|gestational|"
+    "ll?od|[lu]?loq|comments?|notes?|target|goal|family|mother|father|maternal|paternal|partner|donor|gestational|"
     "duration|since|dose|intake|diet|dietary|meds?|medications?|drugs?|therapy|"
     "treatment|supplements?|channel|blockers?|binders?|kinase|clearance|a1c|glycated|"
     "corpuscular|ioni[sz]ed|alkaline|alk|phosphatase|hypotension|pulmonary|diastolic|dia|"

@@ -133,6 +133,7 @@ def test_a_stated_unit_never_overrules_a_header(score, header):
         ("creatinine,id,Flag / 12,a,<", "comparator"),
         ("Operator,id,creatinine / <,a,12", "comparator"),
         ("creatinine,creatinine_operator / 12,4170000", "comparator"),
+        ("creatinine,creatinine_gt / 12,oui", "comparator"),
     ],
 )
 def test_a_column_that_cannot_be_placed_stops_the_file(score, content, kind):
@@ -189,6 +190,8 @@ def test_a_data_frame_keeps_its_companions(local, kind):
         ("CreatinineIsGreaterThan", "yes", "no"),
         ("creatinine_uloq_flag", "1", "0"),
         ("creatinine_bql", "Y", "N"),
+        ("scr_lod_flag", "1", "0"),
+        ("Sign", '"=""<"""', ""),
         ("Undetectable", "true", "false"),
         ("Censor", "Right", "none"),
     ],

@@ -68,7 +68,7 @@ def test_ordinary_columns_pass(risk):
         **{"urine_albumin": 30, "acr_date": "2024-01-31", "alkaline_phosphatase": 90, "hba1c": 7},
         **{"hemoglobin_a1c": 7, "calcium_channel_blocker": 1, "sodium_valproate": 1, "Ca": 0},
         **{"Diabetes (family history)": "yes", "diabetes_duration": 9, "hypotension": 1},
-        **{"CA-125": 30, "CA19-9": 12, "ca153": 20, "acr_index_date": 20240131},
+        **{"CA-125": 30, "CA19-9": 12, "ca153": 20, "acr_lloq": 0.3, "acr_index_date": 20240131},
         **{"age_group": "60-69", "diastolic_bp": 80, "creatinine": 2.1, "page": 3, "stage": 4},
         **{"Diabetes team": "North", "hospital": 3, "uacr": "", "weight": 80, "potassium": 5},
     }
@@ -177,6 +177,8 @@ def test_a_missing_code_matches_however_its_number_is_written(score, cell, code,
         "creatinine [umol/L] (888=missing)",
         "Creatinine (µmol/l, 777/888 = not done)",
         "creatinine (Unknown: 888; umol/L)",
+        "creatinine [umol/L] (missing 888)",
+        "creatinine [umol/L] (888 - not measured)",
         "creatinine_umol_l (-1=refused, 888=N/A)",
     ],
 )
