@@ -41,8 +41,8 @@ def local(home):
 
 @pytest.fixture(scope="session")
 def remote(home):
-    # Eight services that poll often would keep MLflow, and a core, busy for the whole run.
-    with Running(home, "up", "--services", "--port", 0, poll_seconds=3) as running:
+    # Nine services that poll often would keep MLflow, and a core, busy for the whole run.
+    with Running(home, "up", "--services", "--port", 0, poll_seconds=6) as running:
         yield running
 
 

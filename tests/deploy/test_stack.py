@@ -295,7 +295,8 @@ def test_alerts_are_quiet_until_something_is_wrong(stack, lab, prometheus):
         eventually(is_noticed)
     scraped = prometheus.get("/label/__name__/values").json()["data"]
     used = set(re.findall(r"nephron_\w+", (ROOT / "deploy/alerts.yml").read_text()))
-    assert used - set(scraped) <= {"nephron_model_problems"}  # it has no sample while all is well
+    declared = prometheus.get("/metadata").json()["data"]  # some have no sample while all is well
+    assert used <= {*scraped, *declared}
     stack.stop("gateway")
     stack.stop("labfeed")
     eventually(

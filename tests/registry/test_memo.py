@@ -15,17 +15,25 @@ from nephron_registry.promotion import promote, roll_back
 from tests.support import crown, environment, mlflow_of, open_registry, toy
 
 
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    registry = open_registry(tmp_path_factory.mktemp("memo"))
+def with_two_champions(home):
+    registry = open_registry(home)
     for scale in (1, 2):
         crown(registry, "m", toy(scale))
-    return registry.settings.home
+    return registry
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return with_two_champions(tmp_path_factory.mktemp("memo")).settings.home
 
 
 @pytest.fixture
-def site(original, tmp_path, monkeypatch):
+def nothing_bundled(monkeypatch):
     monkeypatch.setattr(registry_module, "bundled_versions", lambda: iter(()))
+
+
+@pytest.fixture
+def site(original, tmp_path, nothing_bundled):
     return open_registry(shutil.copytree(original, tmp_path / "home"))
 
 
@@ -44,7 +52,8 @@ def test_a_second_score_loads_no_mlflow(home):
     assert "mlflow" not in done.stderr
 
 
-def test_a_gateway_follows_commands_without_mlflow(site):
+def test_a_gateway_follows_commands_without_mlflow(tmp_path, nothing_bundled):
+    site = with_two_champions(tmp_path)  # a copied home takes no new version
     reader = open_registry(site.settings.home)
     reader.store.mlflow = lambda: pytest.fail("it would load MLflow")
     catalog = Catalog(reader, "gateway", keeps_history=True)
