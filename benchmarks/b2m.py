@@ -14,7 +14,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from benchmarks.figures import QUICK, record
-from nephron.scoring import Scorer
+from nephron.engine.scorer import Scorer
 from nephron.simulation.population import Population, read_population
 from nephron_pk_rrf.simulator import B2M_SIMULATOR, SPEC
 from tests.pk_rrf.lsoda import by_odeint, dialyse, rates

@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.figures import QUICK, record
 from benchmarks.gateways import BIN, HOST, MODEL, start_gateway, workspace
 from benchmarks.timing import family, run_command, timed
-from nephron_cli.processes import Processes
+from nephron_cli.launcher.processes import Processes
 from tests.support import blocks
 
 ROUNDS = 1 if QUICK else 3

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.gateways import BIN, HOST, MODEL, PEERS, start_gateway
 from benchmarks.peers.equation import egfr
-from nephron import wire
-from nephron.columns import Column, Labels
-from nephron.ports import free_port
+from nephron.contract.columns import Column, Labels
+from nephron.protocol import wire
 from nephron.v1 import gateway_pb2
+from nephron_serving.ports import free_port
 
 MLSERVER = Path(__file__).parents[1] / ".tools" / "mlserver"
 ECHO, LOCAL, REMOTE = "gRPC echo", "Nephron", "Nephron through BentoML"

@@ -18,7 +18,7 @@ from benchmarks.patients import bundled_models, draw
 from benchmarks.peers.equation import egfr
 from benchmarks.timing import timed
 from nephron import Client
-from nephron.limits import MAX_SIMULATED
+from nephron.engine.limits import MAX_SIMULATED
 
 SECONDS = 1.5 if QUICK else 4
 CALLERS, BATCH = 8, 300

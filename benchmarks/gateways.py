@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from nephron.ports import free_port
-from nephron_cli.processes import Child, Processes
+from nephron_cli.launcher.processes import Child, Processes
+from nephron_serving.ports import free_port
 
 HOST = "127.0.0.1"
 MODEL = "ckd-epi-2021-cr"

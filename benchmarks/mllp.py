@@ -8,9 +8,9 @@ import numpy as np
 import tomlkit
 
 from benchmarks.gateways import BIN, HOST
-from nephron.columns import Column, Labels
-from nephron.ports import free_port
-from nephron.spec import Category, Quantity, Series
+from nephron.contract.columns import Column, Labels
+from nephron.contract.spec import Category, Quantity, Series
+from nephron_serving.ports import free_port
 from tests.labfeed.support import Sender, message, observation
 
 _YEAR = 2026  # of every collection, which is on the patient's birthday

@@ -13,11 +13,11 @@ import polars as pl
 from benchmarks.gateways import MODEL
 from benchmarks.peers.equation import egfr
 from nephron import Version
-from nephron.columns import Column, Labels, Table, take
-from nephron.plugin import installed_plugins
+from nephron.contract.columns import Column, Labels, Table, take
+from nephron.contract.plugin import installed_plugins
+from nephron.contract.spec import Quantity
+from nephron.engine.scorer import Scorer
 from nephron.rows import row_of
-from nephron.scoring import Scorer
-from nephron.spec import Quantity
 
 RANDOM = np.random.default_rng(0)
 

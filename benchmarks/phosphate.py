@@ -12,8 +12,9 @@ import numpy as np
 from benchmarks.figures import QUICK, record
 from benchmarks.gateways import PEERS
 from benchmarks.timing import timed
-from nephron import Version, stan
+from nephron import Version
 from nephron.rows import plain, row_of
+from nephron.runtime import stan
 from nephron_phosphate import nuts, plugin, study
 from nephron_phosphate.recipe import PUBLISHED
 

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.figures import QUICK, record
 from benchmarks.gateways import BIN, HOST, start_gateway, workspace
-from nephron.ports import free_port
+from nephron_serving.ports import free_port
 
 SIMULATOR = "b2m"
 MILLION = 1_000_000

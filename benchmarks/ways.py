@@ -11,8 +11,9 @@ import uvloop
 from benchmarks.callers import calling
 from benchmarks.gateways import BIN
 from benchmarks.timing import timed
-from nephron import Client, wire
-from nephron.columns import Column, Labels, Table
+from nephron import Client
+from nephron.contract.columns import Column, Labels, Table
+from nephron.protocol import wire
 from nephron.rows import row_of
 from nephron.v1 import gateway_pb2 as pb
 

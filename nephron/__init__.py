@@ -1,7 +1,30 @@
 """Nephron: what plugin authors and clients import."""
 
 from nephron.client import Client, Result
-from nephron.columns import Labels, Table
+from nephron.contract.columns import Labels, Table
+from nephron.contract.followup import FollowUp
+from nephron.contract.plugin import (
+    Estimator,
+    Parameters,
+    Patients,
+    Plugin,
+    Recalibrator,
+    Simulator,
+    Trainer,
+)
+from nephron.contract.spec import (
+    Category,
+    Field,
+    Lab,
+    Quantity,
+    Range,
+    Series,
+    Spec,
+    Target,
+    Text,
+    flag,
+)
+from nephron.engine.version import Evidence, Version
 from nephron.errors import (
     BusyError,
     DeadlineError,
@@ -17,10 +40,6 @@ from nephron.errors import (
     UnavailableError,
     UnusableVersionError,
 )
-from nephron.followup import FollowUp
-from nephron.plugin import Estimator, Parameters, Patients, Plugin, Recalibrator, Simulator, Trainer
-from nephron.spec import Category, Field, Lab, Quantity, Range, Series, Spec, Target, Text, flag
-from nephron.version import Evidence, Version
 
 __all__ = [
     "BusyError",

@@ -1,9 +1,9 @@
 """What models of the risk of kidney failure share."""
 
+from nephron.contract.plugin import Patients
+from nephron.contract.spec import Field, Range
 from nephron.errors import Reason, Refusal
-from nephron.plugin import Patients
 from nephron.quantities import ACR, AGE, EGFR, SETTING, SEX
-from nephron.spec import Field, Range
 
 # Those of the Kidney Failure Risk Equation, for adults in categories G3 to G5.
 FOUR_VARIABLES = [

@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from nephron import wire
-from nephron.columns import Columns
+from nephron.contract.columns import Columns
+from nephron.engine.limits import MAX_BYTES, SIMULATOR_LOAD_SECONDS, check_limit
+from nephron.engine.scorer import Batch
 from nephron.errors import BusyError, Refusal, RefusedError, error_for
-from nephron.limits import MAX_BYTES, SIMULATOR_LOAD_SECONDS, check_limit
-from nephron.ports import is_loopback
+from nephron.protocol import wire
+from nephron.protocol.loopback import is_loopback
+from nephron.protocol.tls import channel_credentials
 from nephron.rows import plain, row_of
-from nephron.scoring import Batch
-from nephron.tls import channel_credentials
 from nephron.v1 import gateway_pb2, model_pb2, simulation_pb2
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron.v1.simulation_pb2_grpc import SimulationServiceStub
 
 if TYPE_CHECKING:
-    from nephron.settings import Settings
+    from nephron.runtime.settings import Settings
     from nephron.simulation.cohorts import Overrides
     from nephron.tables.scoring import TableScorer
 

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from nephron import wire
-from nephron.description import describe
+from nephron.contract.plugin import find_plugin
+from nephron.contract.spec import Quantity
+from nephron.engine.golden import agrees, invent_patients
+from nephron.engine.scorer import Scorer
+from nephron.engine.version import Model, Version
 from nephron.errors import NotFoundError, Refusal
-from nephron.golden import agrees, invent_patients
 from nephron.outcomes import find_outcome
-from nephron.plugin import find_plugin
+from nephron.protocol import wire
+from nephron.protocol.description import describe
 from nephron.rows import Row, plain, row_of, stack, unstack
-from nephron.scoring import Scorer
-from nephron.spec import Quantity
-from nephron.version import Model, Version
 
 _RESERVED = {"status", "reason", "model", "evidence", "options", "columns", "units", "decimal"}
 

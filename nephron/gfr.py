@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nephron.columns import Floats, Indices, Labels
-from nephron.plugin import Patients
+from nephron.contract.columns import Floats, Indices, Labels
+from nephron.contract.plugin import Patients
+from nephron.contract.spec import Field, Target, flag
 from nephron.quantities import (
     BSA,
     EGFR,
@@ -17,7 +18,6 @@ from nephron.quantities import (
     EGFR_REPORTED,
     GFR_CATEGORY,
 )
-from nephron.spec import Field, Target, flag
 
 STEADY_STATE = (
     "It assumes a steady state, so it misleads in acute kidney injury, on dialysis and in "

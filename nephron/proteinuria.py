@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nephron.columns import Floats
-from nephron.spec import Category
+from nephron.contract.columns import Floats
+from nephron.contract.spec import Category
 
 SUMIDA = [5.3920, 0.3072, 1.5793, 1.1266]
 ACR_SOURCE = Category(

@@ -3,7 +3,7 @@
 A plausible range holds every real patient. It is there to catch a wrong unit or a slipped column.
 """
 
-from nephron.spec import Category, Field, Lab, Quantity, Range, Text, flag
+from nephron.contract.spec import Category, Field, Lab, Quantity, Range, Text, flag
 
 UMOL_L_PER_MG_DL = 88.4  # of creatinine
 _INDEXED = "mL/min/{1.73_m2}"

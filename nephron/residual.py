@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from nephron.contract.spec import Lab, Quantity, Range, Target
 from nephron.quantities import B2M, probability
-from nephron.spec import Lab, Quantity, Range, Target
 
 PRESERVED = 2.0  # mL/min of urea clearance, from which guidelines allow less dialysis
 MEASURED_CLEARANCE = Target("urea_clearance")

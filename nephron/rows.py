@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nephron.columns import Column, Columns, Labels, Table
+from nephron.contract.columns import Column, Columns, Labels, Table
 from nephron.errors import InvalidRequestError
 
 # A value and its unit. A missing value is left out of its row, or is the empty string.

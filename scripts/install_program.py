@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from nephron import conda
+from nephron.runtime import conda
 
 VERSIONS = {
     "buf": "1.*",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from nephron.description import describe
+from nephron.engine.version import Model, bundled_versions
+from nephron.protocol.description import describe
 from nephron.v1 import model_pb2
-from nephron.version import Model, bundled_versions
-from nephron_cli.display import FIELD_HEADERS, field_rows
+from nephron_cli.output.display import FIELD_HEADERS, field_rows
 
 INTRODUCTION = """\
 # Models

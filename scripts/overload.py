@@ -18,10 +18,11 @@ import numpy as np
 import psutil
 import uvloop
 
-from nephron import Client, wire
-from nephron.ports import free_port
+from nephron import Client
+from nephron.protocol import wire
 from nephron.rows import stack
-from nephron_cli.processes import Processes
+from nephron_cli.launcher.processes import Processes
+from nephron_serving.ports import free_port
 
 HOST = "127.0.0.1"
 # A slow model's calls wait in the gateway, and a quick model's wait inside gRPC.

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import redis
 
-from nephron.ports import free_port
+from nephron_serving.ports import free_port
 from tests.support import BIN, Running, crown, eventually, is_setting, open_registry, toy
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from nephron import Client, Version
 from nephron.rows import plain, row_of
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron_registry import Registry
 from nephron_registry.history import Event

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nephron import quantities as q
+from nephron.contract.spec import Quantity
+from nephron.contract.units import unit_key
 from nephron.lab.names import is_name_of, names_race
 from nephron.lab.specimens import LOINC, Code
-from nephron.spec import Quantity
-from nephron.units import unit_key
 from nephron.v1 import model_pb2
 
 # Albumin or protein over creatinine. Unlike the others, these have no like test in blood.

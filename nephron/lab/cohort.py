@@ -9,8 +9,8 @@ from typing import Any
 from nephron.errors import InvalidRequestError
 from nephron.lab import lookalikes
 from nephron.lab.demographics import ambiguous_coding
-from nephron.lab.folding import MOST_VERSIONS, patients_differ
 from nephron.lab.matching import State, match
+from nephron.lab.revisions import MOST_VERSIONS, patients_differ
 from nephron.lab.selection import Selection, select
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status

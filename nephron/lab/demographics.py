@@ -7,7 +7,13 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from nephron.ages import FUTURE_COLLECTION, PLACEHOLDER_BIRTH, age_at, is_future, is_placeholder
+from nephron.engine.ages import (
+    FUTURE_COLLECTION,
+    PLACEHOLDER_BIRTH,
+    age_at,
+    is_future,
+    is_placeholder,
+)
 from nephron.errors import Reason, Refusal
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import Patient, Specimen

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from nephron.errors import InvalidRequestError
-from nephron.files import json_documents, unreadable
-from nephron.lab.fhir_reading import read_resources
-from nephron.lab.folding import collect
-from nephron.lab.hl7v2 import read_message
-from nephron.lab.segments import FRAMING, HEADER
+from nephron.lab.fhir.reading import read_resources
+from nephron.lab.formats import files_in, format_of, unpacked
+from nephron.lab.hl7.reading import read_message
+from nephron.lab.hl7.segments import FRAMING, HEADER
+from nephron.lab.revisions import collect
 from nephron.lab.specimens import Specimen
 from nephron.lab.wording import printable, quoted
-from nephron.lab_formats import files_in, format_of, unpacked
-from nephron.text import decode
+from nephron.runtime.files import json_documents, unreadable
+from nephron.runtime.text import decode
 
 MAX_BYTES = 500_000_000  # a correction may stand anywhere, so the input is held whole
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
-from nephron.description import target_of
+from nephron.contract.horizons import Horizon
 from nephron.errors import InvalidRequestError
-from nephron.horizons import Horizon
 from nephron.lab.fit import check_fit
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, Code
+from nephron.protocol.description import target_of
 from nephron.v1 import model_pb2
 
 LOCAL = "99NEPHRON"  # HL7 keeps 99zzz for local coding systems

@@ -3,11 +3,11 @@
 from collections.abc import Container
 from dataclasses import replace
 
+from nephron.contract.units import unit_key
 from nephron.lab import codes
 from nephron.lab.names import is_name_of
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen
-from nephron.units import unit_key
 from nephron.v1 import model_pb2
 
 _PER_AMOUNT = ("/g", "/mg", "/mol", "/mmol")

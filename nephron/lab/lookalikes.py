@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from nephron.contract.units import unit_key
+from nephron.engine.notation import read_result
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
 from nephron.lab.names import is_name_of
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen
 from nephron.lab.wording import printable, quoted
-from nephron.notation import read_result
-from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field
 
 _MOST_NAMED = 3

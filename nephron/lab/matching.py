@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from nephron.contract.units import unit_key
+from nephron.engine.notation import is_blank
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
-from nephron.lab.folding import (
+from nephron.lab.revisions import (
     MOST_VERSIONS,
     current,
     is_out_of_order,
@@ -17,8 +19,6 @@ from nephron.lab.folding import (
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
 from nephron.lab.wording import quoted
-from nephron.notation import is_blank
-from nephron.units import unit_key
 from nephron.v1 import model_pb2
 
 

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from nephron.engine.intake import first_lacking
+from nephron.engine.notation import is_blank
 from nephron.errors import Reason, Refusal
-from nephron.intake import first_lacking
 from nephron.lab import fluids, lookalikes
 from nephron.lab.demographics import about_patient, sex_notes
 from nephron.lab.fit import check_fit
-from nephron.lab.folding import same_order
 from nephron.lab.matching import Match, State, gives, match
+from nephron.lab.revisions import same_order
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, TEST_DATA, Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of, instant
 from nephron.lab.unmatched import meant_for, unmatched
 from nephron.lab.wording import printable, quoted
-from nephron.notation import is_blank
 from nephron.v1 import model_pb2
 
 __all__ = ["Selection", "State", "select"]

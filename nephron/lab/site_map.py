@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from nephron.contract.strict import Strict
 from nephron.errors import InvalidRequestError, cause_of
-from nephron.strict import Strict
 
 IN_MAP = "in the site map (--map)"
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from nephron.contract.plugin import installed_plugins
+from nephron.contract.spec import Target
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.clearance import UREA_CLEARANCE_OUTCOME
 from nephron.outcomes.gfr import MEASURED_GFR_OUTCOME
 from nephron.outcomes.measurement import Measurement
 from nephron.outcomes.outcome import Bar, Estimates, Outcome
 from nephron.outcomes.risk import DEATH_OUTCOME, KRT_OUTCOME, Risk
-from nephron.plugin import installed_plugins
-from nephron.spec import Target
 
 __all__ = ["Bar", "Estimates", "Measurement", "Outcome", "Risk", "find_outcome"]
 

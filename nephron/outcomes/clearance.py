@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nephron.columns import Columns, Floats, Indices, Mask
+from nephron.contract.columns import Columns, Floats, Indices, Mask
+from nephron.contract.followup import FollowUp
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field, Range
 from nephron.errors import InvalidRequestError
-from nephron.followup import FollowUp
 from nephron.outcomes.measurement import Measurement
 from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models
-from nephron.refusals import Refusals
 from nephron.residual import P_PRESERVED, PRESERVED, UREA_CLEARANCE
-from nephron.spec import Field, Range
 from nephron.statistics import Figures, risk
 from nephron.statistics.gfr import percentage
 from nephron.statistics.tables import shown

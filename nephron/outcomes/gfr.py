@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nephron.calibration import Line
-from nephron.columns import Floats, Indices, Mask
+from nephron.contract.columns import Floats, Indices, Mask
+from nephron.contract.spec import Range
+from nephron.engine.calibration import Line
 from nephron.gfr import category_of
 from nephron.outcomes.measurement import Measurement, coverage
 from nephron.outcomes.outcome import Bar, Estimates, Models
 from nephron.quantities import MGFR
-from nephron.spec import Range
 from nephron.statistics import Figure, Figures, gfr
 from nephron.statistics.tables import shown
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nephron.calibration import Line
-from nephron.columns import Columns, Floats, Indices, Mask
+from nephron.contract.columns import Columns, Floats, Indices, Mask
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field, Quantity, Range
+from nephron.engine.calibration import Line
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import Bar, Estimates, Models, Outcome
-from nephron.refusals import Refusals
-from nephron.spec import Field, Quantity, Range
 from nephron.statistics import Figures, measurement
 from nephron.statistics.gfr import percentage
 from nephron.statistics.tables import shown

@@ -7,11 +7,11 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from nephron.calibration import Line
-from nephron.columns import Columns, Floats, Indices, Mask
-from nephron.followup import FollowUp
-from nephron.refusals import Refusals
-from nephron.spec import Field, Range, Target
+from nephron.contract.columns import Columns, Floats, Indices, Mask
+from nephron.contract.followup import FollowUp
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field, Range, Target
+from nephron.engine.calibration import Line
 from nephron.statistics import Figures
 from nephron.statistics.tables import FigureTable
 

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from nephron.calibration import Line
-from nephron.columns import Columns, Floats, Indices, Labels, Mask
+from nephron.contract.columns import Columns, Floats, Indices, Labels, Mask
+from nephron.contract.followup import FEWEST_FOLLOWED, FollowUp
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Category, Field, Range
+from nephron.engine.calibration import Line
 from nephron.errors import InvalidRequestError
-from nephron.followup import FEWEST_FOLLOWED, FollowUp
 from nephron.outcomes import risk_tables
 from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models, Outcome
 from nephron.outcomes.risk_checks import check_known, check_times
 from nephron.outcomes.risk_line import fit_line
 from nephron.quantities import DEATH, FOLLOWUP, KRT
-from nephron.refusals import Refusals
-from nephron.spec import Category, Field, Range
 from nephron.statistics import Figure, Figures, risk
 from nephron.statistics.tables import FigureTable, shown
 

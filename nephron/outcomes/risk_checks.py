@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nephron.columns import Mask
+from nephron.contract.columns import Mask
+from nephron.contract.followup import FollowUp
+from nephron.contract.refusals import Refusals
 from nephron.errors import InvalidRequestError
-from nephron.followup import FollowUp
-from nephron.refusals import Refusals
 
 _MAX_UNKNOWN = 0.05
 _MAX_LUMP = 0.1  # of the events, at one instant

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
-from nephron.followup import FollowUp
+from nephron.contract.columns import Floats, Mask
+from nephron.contract.followup import FollowUp
 from nephron.statistics import Figure, risk
 from nephron.statistics.influence import weighted_mean
 from nephron.statistics.tables import FigureTable

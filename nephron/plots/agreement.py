@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron.plots import GUIDE, new_panels
 
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from nephron.columns import Floats
-from nephron.followup import FollowUp
+from nephron.contract.columns import Floats
+from nephron.contract.followup import FollowUp
 from nephron.plots import GUIDE, new_panels
 from nephron.statistics.risk import calibration_curve, net_benefit, roc
 

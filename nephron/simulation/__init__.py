@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from nephron.plugin import Simulator
+from nephron.contract.plugin import Simulator
 
 if TYPE_CHECKING:
     import polars as pl

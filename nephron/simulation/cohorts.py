@@ -9,12 +9,12 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import polars as pl
 
-from nephron import wire
-from nephron.columns import Columns
+from nephron.contract.columns import Columns
+from nephron.engine.limits import check_cohort
+from nephron.engine.scorer import Batch
 from nephron.errors import InvalidRequestError
-from nephron.limits import check_cohort
+from nephron.protocol import wire
 from nephron.rows import row_of
-from nephron.scoring import Batch
 from nephron.simulation.population import read_population
 from nephron.tables.cells import write_output
 from nephron.tables.frames import score_frame

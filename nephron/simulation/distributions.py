@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from nephron.columns import Floats, Indices
+from nephron.contract.columns import Floats, Indices
 
 Curve: TypeAlias = Callable[[Any], Any]
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from nephron.contract.spec import Field, Quantity, Range
+from nephron.engine.scorer import read_choices
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of
-from nephron.scoring import read_choices
 from nephron.simulation.distributions import FAMILIES, Continuous, Discrete
-from nephron.spec import Field, Quantity, Range
 
 # A tail past the input's own range is cut off if it is this thin, and is an error if not.
 _NEGLIGIBLE = 0.001

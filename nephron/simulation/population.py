@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nephron.columns import Column, Labels, Mask
+from nephron.contract.columns import Column, Labels, Mask
+from nephron.contract.spec import Field, Quantity, Series
+from nephron.engine.intake import Shape, admit, first_lacking
+from nephron.engine.scorer import read_choices
 from nephron.errors import InvalidRequestError
-from nephron.intake import Shape, admit, first_lacking
 from nephron.rows import row_of, stack
-from nephron.scoring import read_choices
 from nephron.simulation.distributions import Continuous, Discrete, uniforms
 from nephron.simulation.entries import impossible, read_entry, read_value
-from nephron.spec import Field, Quantity, Series
 
 Entries: TypeAlias = Mapping[str, Any]
 

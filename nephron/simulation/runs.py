@@ -6,15 +6,14 @@ from functools import lru_cache, partial
 
 from google.protobuf.json_format import MessageToDict
 
-from nephron import wire
-from nephron.cluster import Cluster
-from nephron.columns import Columns, Mask
+from nephron.contract.columns import Columns, Mask, slice_columns, spans
+from nephron.engine.limits import SLOW_CHUNK, check_cohort
+from nephron.engine.scorer import Batch
 from nephron.errors import InvalidRequestError, UnusableVersionError
-from nephron.limits import SLOW_CHUNK, check_cohort
-from nephron.parallel import cores, in_order
-from nephron.scoring import Batch
+from nephron.protocol import wire
+from nephron.runtime.cluster import Cluster
+from nephron.runtime.parallel import cores, in_order
 from nephron.simulation.simulators import Loaded, load_simulator
-from nephron.slices import slice_columns, spans
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse
 
 _FIRST_CHUNK = 64

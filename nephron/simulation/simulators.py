@@ -4,14 +4,14 @@ import hashlib
 import json
 from functools import cache, cached_property
 
-from nephron.description import describe_spec
+from nephron.contract.plugin import Simulator, installed_plugins
+from nephron.engine.scorer import Scorer, in_use
+from nephron.engine.version import Evidence
 from nephron.errors import NotFoundError, Refusal
-from nephron.plugin import Simulator, installed_plugins
+from nephron.protocol.description import describe_spec
 from nephron.rows import Row, plain
-from nephron.scoring import Scorer, in_use
 from nephron.simulation.population import Entries, Population, read_population
 from nephron.v1 import simulation_pb2
-from nephron.version import Evidence
 
 _WITNESSES = 8
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from nephron.columns import Floats, Indices, Mask
+from nephron.contract.columns import Floats, Indices, Mask
 from nephron.gfr import category_of
 from nephron.statistics import CONFIDENCE, Figure, Figures
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nephron.calibration import expit
-from nephron.columns import Floats
-from nephron.followup import FollowUp
+from nephron.contract.columns import Floats
+from nephron.contract.followup import FollowUp
+from nephron.engine.calibration import expit
 
 _MOST_STEPS = 50  # reached only where the predictors tell events from the rest without fault
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron.statistics import Figure, Figures, wald
 from nephron.statistics.influence import mean
 

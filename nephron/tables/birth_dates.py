@@ -10,13 +10,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nephron.ages import FUTURE_COLLECTION, PLACEHOLDER_BIRTH, age_at, is_future, is_placeholder
-from nephron.columns import Column, Floats, Mask
+from nephron.contract.columns import Column, Floats, Mask
+from nephron.contract.spec import Field
+from nephron.engine.ages import (
+    FUTURE_COLLECTION,
+    PLACEHOLDER_BIRTH,
+    age_at,
+    is_future,
+    is_placeholder,
+)
+from nephron.engine.intake import admit
+from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal
-from nephron.intake import admit
-from nephron.notation import is_blank
 from nephron.quantities import AGE, INDEX_DATE
-from nephron.spec import Field
 from nephron.tables.dates import days, readings
 from nephron.tables.headers import (
     BIRTH_DATE,

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Labels, Table
+from nephron.contract.columns import Column, Labels, Table
+from nephron.contract.units import unit_key
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
 from nephron.tables.codes import decoded, without_missing
@@ -16,7 +17,6 @@ from nephron.tables.decimal_marks import Seen, settle_marks
 from nephron.tables.headers import Layout, Source, find_sources, header_for
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG
-from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field, Model
 
 _COMPANION = re.compile("_(?:unit|comparator)$")

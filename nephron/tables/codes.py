@@ -10,9 +10,9 @@ from typing import Any
 
 import polars as pl
 
-from nephron.columns import Labels, Mask
+from nephron.contract.columns import Labels, Mask
+from nephron.engine.notation import read_result
 from nephron.errors import InvalidRequestError, Reason, Refusal
-from nephron.notation import read_result
 from nephron.quantities import DEATH, KRT
 from nephron.tables.decimal_marks import settle_marks
 from nephron.tables.headers import Layout, Source

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from nephron.contract.units import unit_key
+from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
-from nephron.notation import is_blank
 from nephron.tables.headers import (
     Layout,
     Source,
@@ -25,7 +26,6 @@ from nephron.tables.headers import (
     words_of,
 )
 from nephron.tables.mixed import as_text
-from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field
 
 # These match a header's letters alone.

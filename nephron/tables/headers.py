@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
+from nephron.contract.units import unit_key
+from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
-from nephron.notation import is_blank
-from nephron.units import unit_key
 from nephron.v1.model_pb2 import Field, Model
 
 PATIENT_ID = Field(name="patient_id")

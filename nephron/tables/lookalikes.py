@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
+from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
-from nephron.notation import is_blank
 from nephron.tables.codes import without_missing
 from nephron.tables.companions import is_limit
 from nephron.tables.headers import (

@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Columns, Mask, Table
+from nephron.contract.columns import Column, Columns, Mask, Table
+from nephron.contract.refusals import Refusals
+from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError, Reason, Refusal
-from nephron.intake import first_lacking
 from nephron.quantities import DEATH, KRT
-from nephron.refusals import Refusals
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import read_inputs, repeated_values
 from nephron.tables.codes import check_coding, check_deaths, numbered_sexes

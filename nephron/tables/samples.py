@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError
-from nephron.intake import first_lacking
 from nephron.tables.headers import PATIENT_ID, Layout, Source, find_header
 from nephron.tables.mixed import TAG
 from nephron.v1.model_pb2 import Field, Model

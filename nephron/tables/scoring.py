@@ -8,22 +8,21 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from nephron.cluster import Cluster
-from nephron.columns import Column, Columns, Labels
-from nephron.description import describe
+from nephron.contract.columns import Column, Columns, Labels, slice_columns, spans
+from nephron.contract.refusals import Refusals
+from nephron.engine.limits import SLOW_CHUNK
+from nephron.engine.scorer import Batch, Scorer
+from nephron.engine.version import Model, Version
 from nephron.errors import TooLargeError
-from nephron.limits import SLOW_CHUNK
-from nephron.parallel import ahead, in_order
-from nephron.refusals import Refusals
+from nephron.protocol.description import describe
 from nephron.rows import Row, row_of
-from nephron.scoring import Batch, Scorer
-from nephron.slices import slice_columns, spans
+from nephron.runtime.cluster import Cluster
+from nephron.runtime.parallel import ahead, in_order
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import write_labels, write_output
 from nephron.tables.headers import Layout, find_sources, name_of
 from nephron.tables.parts import Part, read_parts, without_dates
 from nephron.v1 import model_pb2
-from nephron.version import Model, Version
 
 CHUNK_ROWS = 50_000
 

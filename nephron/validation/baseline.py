@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
+from nephron.contract.columns import Floats, Mask
+from nephron.contract.spec import Category, Field, Quantity
 from nephron.quantities import AGE, SEX
-from nephron.spec import Category, Field, Quantity
 from nephron.statistics.tables import Section
 from nephron.validation.cohort import Records
 

@@ -12,19 +12,19 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Indices, Labels, Mask
-from nephron.description import describe_field
+from nephron.contract.columns import Column, Indices, Labels, Mask
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field, Target, Text
+from nephron.engine.intake import Shape, admit
+from nephron.engine.scorer import Batch, Scorer
 from nephron.errors import InvalidRequestError
-from nephron.intake import Shape, admit
 from nephron.outcomes import Outcome, find_outcome
+from nephron.protocol.description import describe_field
 from nephron.quantities import AGE, DEATH, EGFR, SEX, SIMULATED
-from nephron.refusals import Refusals
-from nephron.scoring import Batch, Scorer
-from nephron.spec import Field, Target, Text
+from nephron.tables.formats.reading import open_table
 from nephron.tables.frames import as_polars
 from nephron.tables.headers import Layout, name_of
 from nephron.tables.parts import Part, read_parts
-from nephron.tables.reading import open_table
 from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
 from nephron.validation.losses import BANDS, with_bands

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nephron.columns import Mask
-from nephron.intake import first_lacking
-from nephron.plugin import installed_plugins
-from nephron.spec import Target
-from nephron.version import Evidence, Model, bundled_versions
+from nephron.contract.columns import Mask
+from nephron.contract.plugin import installed_plugins
+from nephron.contract.spec import Target
+from nephron.engine.intake import first_lacking
+from nephron.engine.version import Evidence, Model, bundled_versions
 
 if TYPE_CHECKING:
     from nephron.validation.cohort import Records

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nephron.contract.spec import Field, Target
+from nephron.engine.scorer import Batch
+from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Estimates, find_outcome
-from nephron.scoring import Batch
-from nephron.spec import Field, Target
 from nephron.validation.cohort import Records
-from nephron.version import Model
 
 _ROUNDING = 0.051
 

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nephron.columns import Mask
+from nephron.contract.columns import Mask
+from nephron.contract.spec import Field, Target
+from nephron.engine.version import Evidence, Model
 from nephron.outcomes import Estimates, Outcome
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE, Result
 from nephron.quantities import AGE, EGFR, SEX
-from nephron.spec import Field, Target
 from nephron.statistics import Figures
 from nephron.statistics.tables import FigureTable, Section
 from nephron.validation.baseline import baseline
@@ -21,7 +22,6 @@ from nephron.validation.comparators import Comparator, best_for
 from nephron.validation.estimates import estimates_of
 from nephron.validation.identities import digest_of
 from nephron.validation.sample import check_enough
-from nephron.version import Evidence, Model
 
 T = TypeVar("T")
 

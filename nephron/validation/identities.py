@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nephron.columns import Column, Columns, Indices, Labels
+from nephron.contract.columns import Column, Columns, Indices, Labels
 from nephron.rows import plain, unstack
 
 

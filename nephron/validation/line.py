@@ -5,17 +5,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from nephron.calibration import INTERVAL, Calibration, adjust, calibrated
+from nephron.contract.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
+from nephron.contract.spec import Target
+from nephron.engine.calibration import INTERVAL, Calibration, adjust, calibrated
+from nephron.engine.golden import invent_patients
+from nephron.engine.scorer import Scorer
+from nephron.engine.version import Evidence, Model, Version
 from nephron.errors import InvalidRequestError, Refusal
-from nephron.golden import invent_patients
 from nephron.outcomes import find_outcome
-from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
 from nephron.rows import row_of
-from nephron.scoring import Scorer
-from nephron.spec import Target
 from nephron.validation.estimates import output_for
 from nephron.validation.support import dense_range
-from nephron.version import Evidence, Model, Version
 
 
 class LineMethod:

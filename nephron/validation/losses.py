@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nephron.columns import Floats
-from nephron.followup import FollowUp
+from nephron.contract.columns import Floats
+from nephron.contract.followup import FollowUp
 from nephron.quantities import ACR, AGE, EGFR
 from nephron.statistics.influence import weighted_mean
 

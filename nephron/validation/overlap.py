@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nephron.columns import Indices, Mask
+from nephron.contract.columns import Indices, Mask
+from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.validation.cohort import Records
-from nephron.version import Model
 
 _MAX_CHANCE = 0.1
 _EXPECTED_EARLY = 10  # patients, of whom chance would hardly leave none

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import Indices, Mask, take
+from nephron.contract.columns import Indices, Mask, take
+from nephron.contract.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
+from nephron.contract.spec import Field, Target
+from nephron.engine.scorer import Scorer
+from nephron.engine.version import Evidence, Model, Version
 from nephron.errors import InvalidRequestError, Refusal
 from nephron.outcomes import Estimates
-from nephron.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
-from nephron.scoring import Scorer
-from nephron.spec import Field, Target
 from nephron.validation.cohort import Records
 from nephron.validation.estimates import estimates_of, output_for
 from nephron.validation.line import LineMethod
@@ -25,7 +26,6 @@ from nephron.validation.training import (
     outcomes_to_fit,
     read_settings,
 )
-from nephron.version import Evidence, Model, Version
 
 MOST_LEFT_OUT_SINGLY = 500  # patients; beyond that, ten folds say the same far sooner
 _FOLDS = 10

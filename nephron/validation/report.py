@@ -10,6 +10,7 @@ from typing import Any
 
 import jinja2
 
+from nephron.engine.version import Model
 from nephron.plots import as_png
 from nephron.statistics.tables import Section, by_column
 from nephron.validation.cohort import Records
@@ -17,7 +18,6 @@ from nephron.validation.evaluation import Evaluation
 from nephron.validation.recalibrating import cross_validated
 from nephron.validation.summary import INTERVALS, sections
 from nephron.validation.training import Fit
-from nephron.version import Model
 
 _SIMULATED = (
     "These patients are simulated. This says nothing of real ones, and does not count towards "

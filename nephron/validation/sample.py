@@ -7,10 +7,10 @@ from itertools import compress
 
 import numpy as np
 
-from nephron.columns import Mask
+from nephron.contract.columns import Mask
+from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError, Reason
-from nephron.refusals import Refusals
-from nephron.spec import Field
 from nephron.validation.cohort import Records
 from nephron.validation.identities import digest_of
 from nephron.validation.sanity import check_varied

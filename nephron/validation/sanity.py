@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nephron.columns import Floats, Mask
+from nephron.contract.columns import Floats, Mask
 from nephron.errors import InvalidRequestError
 
 _LEAST_OF_EACH_SEX = 20

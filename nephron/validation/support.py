@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 
 _PATIENTS_BEYOND = 15
 _PATIENTS_NEARBY = 20

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.columns import Indices, Mask, take
+from nephron.contract.columns import Indices, Mask, take
+from nephron.contract.plugin import Options, Patients, Trainer, find_plugin
+from nephron.contract.spec import Field
+from nephron.engine.scorer import Batch, read_choices
+from nephron.engine.version import Evidence, Version
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Estimates
-from nephron.plugin import Options, Patients, Trainer, find_plugin
 from nephron.rows import plain, row_of
-from nephron.scoring import Batch, read_choices
-from nephron.spec import Field
 from nephron.validation.cohort import Records
 from nephron.validation.sample import HOLDOUT, Sample, draw_sample
-from nephron.version import Evidence, Version
 
 
 @dataclass(frozen=True)

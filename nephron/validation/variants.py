@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE
 from nephron.statistics.tables import Section, by_row, p_value
@@ -14,7 +15,6 @@ from nephron.validation.overlap import Marks
 from nephron.validation.sample import HOLDOUT, check_enough
 from nephron.validation.summary import TESTS
 from nephron.validation.training import find_trainer, train
-from nephron.version import Model
 
 
 def compare_variants(

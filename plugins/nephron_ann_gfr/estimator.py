@@ -6,8 +6,8 @@ import numpy as np
 
 from nephron import Category, Estimator, Field, Parameters, Patients, Quantity, Range, Spec
 from nephron import quantities as q
-from nephron.blocks import in_blocks
-from nephron.columns import Floats
+from nephron.contract.blocks import in_blocks
+from nephron.contract.columns import Floats
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_ann_gfr.parameters import AnnParameters, Network, Scaling, Spline
 

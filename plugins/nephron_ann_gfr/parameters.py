@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from nephron.strict import Strict
+from nephron.contract.strict import Strict
 
 Variable = Literal["age", "sex", "creatinine", "hba1c", "bmi", "acr"]
 

@@ -6,14 +6,14 @@ Prints the figures that docs/ann-gfr.md gives.
 import sys
 
 from nephron import Version
-from nephron.columns import Mask
+from nephron.contract.columns import Mask
+from nephron.engine.version import Model, bundled_versions
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.comparators import Comparator
 from nephron.validation.evaluation import Evaluation, evaluate
 from nephron.validation.summary import sections
 from nephron.validation.training import train
-from nephron.version import Model, bundled_versions
 from nephron_ann_gfr import plugin
 from nephron_ann_gfr.trainer import inputs
 

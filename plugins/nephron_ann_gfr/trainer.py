@@ -13,9 +13,9 @@ from nephron import (
     Range,
     Trainer,
 )
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron.gfr import MEASURED_GFR
-from nephron.plugin import Options
 from nephron.validation.sanity import check_sexes, check_varied
 from nephron.validation.support import dense_range
 from nephron_ann_gfr.estimator import KINDS, creatinine_slopes, estimate, numbers, scaled

@@ -20,7 +20,7 @@ from nephron import (
 )
 from nephron import quantities as q
 from nephron.ckd import FOUR_VARIABLES
-from nephron.columns import Floats, Mask
+from nephron.contract.columns import Floats, Mask
 from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
 

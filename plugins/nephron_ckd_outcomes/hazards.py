@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from nephron import FollowUp
-from nephron.columns import Floats, Mask
-from nephron.strict import Strict
+from nephron.contract.columns import Floats, Mask
+from nephron.contract.strict import Strict
 
 CAUSES = ("krt", "death")
 HORIZONS = (2, 5)  # years. Each ends an interval of the baseline hazard

@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from nephron import FollowUp, Target, Version
-from nephron.columns import Floats, Mask
+from nephron.contract.columns import Floats, Mask
+from nephron.engine.version import bundled_versions
 from nephron.quantities import SETTING
 from nephron.statistics.risk import auc, calibration_line, ipa, observed_over_expected
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.training import train
-from nephron.version import bundled_versions
 from nephron_ckd_outcomes import plugin
 from nephron_ckd_outcomes.trainer import TRAINER
 

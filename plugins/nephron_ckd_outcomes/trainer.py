@@ -13,7 +13,7 @@ from nephron import (
     Trainer,
 )
 from nephron.ckd import screen_setting
-from nephron.columns import Floats, Mask
+from nephron.contract.columns import Floats, Mask
 from nephron.proteinuria import SUMIDA
 from nephron.quantities import SETTING
 from nephron.validation.support import dense_range

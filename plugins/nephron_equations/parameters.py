@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from nephron import Parameters
-from nephron.strict import Strict
+from nephron.contract.strict import Strict
 
 
 class About(Strict):

@@ -6,7 +6,8 @@ import click
 import numpy as np
 import polars as pl
 
-from nephron_panel_egfr import experiments, plots, population
+from nephron_panel_egfr import population
+from nephron_panel_egfr.research import experiments, plots
 
 
 @click.command(help=__doc__)

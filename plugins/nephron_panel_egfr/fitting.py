@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nephron import InvalidRequestError, Quantity
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron.validation.sanity import check_varied
 from nephron.validation.support import dense_range
 from nephron_panel_egfr.panel import Panel, Sample

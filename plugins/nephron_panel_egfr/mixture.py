@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nephron.blocks import in_blocks
-from nephron.columns import Floats, Indices
+from nephron.contract.blocks import in_blocks
+from nephron.contract.columns import Floats, Indices
 from nephron_panel_egfr.joint import MOST_DISCOUNTED, Joint, marker_sets, most_discounted
 
 # The prior chance that none, one, two or three markers mislead. It is cautious on purpose: that

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from nephron.strict import Strict
+from nephron.contract.strict import Strict
 from nephron_panel_egfr.markers import LEAST, MOST, quantity
 from nephron_panel_egfr.paper_methods import NEIGHBOURS, NINE
 

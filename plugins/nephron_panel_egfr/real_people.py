@@ -8,11 +8,12 @@ import sys
 import numpy as np
 import polars as pl
 
-from nephron_panel_egfr import experiments, population
+from nephron_panel_egfr import population
 from nephron_panel_egfr.markers import KNOWN
 from nephron_panel_egfr.panel import Sample
 from nephron_panel_egfr.paper_methods import DETECTORS
 from nephron_panel_egfr.recipe import NHANES, read_nhanes
+from nephron_panel_egfr.research import experiments
 
 
 def flag_rates(nhanes_path: str) -> pl.DataFrame:

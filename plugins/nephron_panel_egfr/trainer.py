@@ -16,9 +16,9 @@ from nephron import (
     Trainer,
     flag,
 )
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron.gfr import MEASURED_GFR
-from nephron.plugin import Options
 from nephron.validation.sanity import check_sexes, check_varied
 from nephron.validation.support import dense_range
 from nephron_panel_egfr.estimator import PLAUSIBLE_FOLD, demographics, sample_of

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nephron import Estimator, Field, Labels, Parameters, Patients, Range, Reason, Spec, Table
-from nephron.plugin import Options
+from nephron.contract.plugin import Options
+from nephron.engine.scorer import ENGINE
 from nephron.quantities import adult_if_given
-from nephron.scoring import ENGINE
-from nephron.stan import SamplingError
+from nephron.runtime.stan import SamplingError
 from nephron_phosphate import fields, nuts, prediction
 from nephron_phosphate.parameters import PhosphateParameters, Priors, sd_above_zero
 from nephron_phosphate.posterior import Posterior

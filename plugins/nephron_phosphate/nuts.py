@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nephron import stan
+from nephron.runtime import stan
 from nephron_phosphate.parameters import Priors
 from nephron_phosphate.posterior import Posterior
 from nephron_phosphate.sessions import Timeline, first_levels

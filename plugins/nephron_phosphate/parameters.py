@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from nephron.strict import Strict
+from nephron.contract.strict import Strict
 
 
 class Clearance(Strict):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nephron import Reason
-from nephron.columns import Floats
-from nephron.plugin import Options
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS
 from nephron_phosphate.kinetics import (
     Linear,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron_phosphate.kinetics import Linear, MultiplePass, Treatment, blood_at
 
 

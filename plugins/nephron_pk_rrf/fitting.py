@@ -7,7 +7,7 @@ import numpy as np
 from scipy import spatial, special, stats
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron_pk_rrf.parameters import Interval
 from nephron_pk_rrf.smooth import Smooth, Terms, on_scale
 

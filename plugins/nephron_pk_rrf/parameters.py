@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from nephron.columns import Floats
-from nephron.strict import Strict
+from nephron.contract.columns import Floats
+from nephron.contract.strict import Strict
 from nephron_pk_rrf.smooth import Smooth, Terms, linear
 
 Ends = tuple[float, float]

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from nephron import Field, InvalidRequestError, Parameters, Patients, Quantity, Recalibrator, Text
-from nephron.columns import Floats
-from nephron.plugin import Options
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron.residual import PRESERVED
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import fields_for, values_of

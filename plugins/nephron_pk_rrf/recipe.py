@@ -6,13 +6,13 @@ Prints the figures that docs/pk-rrf.md gives.
 import numpy as np
 
 from nephron import Field, Version
+from nephron.engine.version import Model
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.simulation import simulate
 from nephron.statistics.tables import shown
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.evaluation import evaluate
 from nephron.validation.training import train
-from nephron.version import Model
 from nephron_pk_rrf import plugin
 from nephron_pk_rrf.quantities import DIALYTIC_CLEARANCE
 from nephron_pk_rrf.trainer import inputs

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from nephron.blocks import in_blocks
-from nephron.columns import Floats
-from nephron.strict import Strict
+from nephron.contract.blocks import in_blocks
+from nephron.contract.columns import Floats
+from nephron.contract.strict import Strict
 
 _ROWS_AT_ONCE = 1024
 

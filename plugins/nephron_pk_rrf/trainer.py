@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from nephron import Category, Field, InvalidRequestError, Parameters, Patients, Trainer
-from nephron.columns import Floats
-from nephron.plugin import Options
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron.quantities import SIMULATED
 from nephron.residual import MEASURED_CLEARANCE, PRESERVED
 from nephron.validation.support import dense_range

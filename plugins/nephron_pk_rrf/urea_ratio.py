@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 import numpy as np
 
-from nephron import Field, InvalidRequestError, NephronError, Range, stan
-from nephron.columns import Floats
+from nephron import Field, InvalidRequestError, NephronError, Range
+from nephron.contract.columns import Floats
 from nephron.quantities import CLEARANCE
 from nephron.residual import MEASURED_CLEARANCE
+from nephron.runtime import stan
 from nephron.validation.cohort import Cohort
 from nephron.validation.sample import check_enough, check_faults
 from nephron_pk_rrf.quantities import PUBLISHED_UREA_RATIO, RRF

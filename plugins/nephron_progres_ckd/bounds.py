@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.calibration import expit
-from nephron.columns import Floats, Indices, Mask
+from nephron.contract.columns import Floats, Indices, Mask
+from nephron.engine.calibration import expit
 from nephron_progres_ckd.network import Network
 
 

@@ -19,8 +19,8 @@ from nephron import (
     Text,
     flag,
 )
-from nephron.columns import Floats, Mask
-from nephron.patterns import listed
+from nephron.contract.columns import Floats, Mask
+from nephron.contract.patterns import listed
 from nephron.proteinuria import ACR_SOURCE
 from nephron.quantities import EGFR, SETTING, probability
 from nephron_progres_ckd import bounds, diabetes

@@ -7,7 +7,7 @@ from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 from scipy import optimize, special
 
 from nephron import Category
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
 from nephron_progres_ckd.network import Calibration, Node
 from nephron_progres_ckd.variables import CUTS, KINDS
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nephron import Category, Parameters
-from nephron.strict import Strict
+from nephron.contract.strict import Strict
 from nephron_progres_ckd.network import Labelling, Network, Node, ProgresParameters
 from nephron_progres_ckd.trainer import EGFR_BELOW
 from nephron_progres_ckd.variables import KINDS

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from nephron import Target, Version
-from nephron.columns import Floats
+from nephron.contract.columns import Floats
+from nephron.engine.version import bundled_versions
 from nephron.quantities import SETTING
 from nephron.statistics.risk import auc, calibration_line, observed_over_expected
 from nephron.validation.cohort import Cohort, Records
 from nephron.validation.training import train
-from nephron.version import bundled_versions
 from nephron_progres_ckd import plugin
 from nephron_progres_ckd.trainer import EGFR_BELOW, TRAINER
 

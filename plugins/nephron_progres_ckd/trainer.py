@@ -17,8 +17,8 @@ from nephron import (
     Trainer,
 )
 from nephron.ckd import screen_setting
-from nephron.columns import Floats
-from nephron.plugin import Options
+from nephron.contract.columns import Floats
+from nephron.contract.plugin import Options
 from nephron.quantities import SETTING
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.network import Labelling, Network, ProgresParameters

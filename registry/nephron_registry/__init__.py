@@ -15,7 +15,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
 
-from nephron_registry.catalog import Catalog
 from nephron_registry.registry import Registry
+from nephron_registry.routing.catalog import Catalog
 
 __all__ = ["Catalog", "Registry"]

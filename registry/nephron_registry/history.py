@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import Final, Literal
 
-from nephron_registry import text
-from nephron_registry.store import HISTORY, Store, sequence_of
+from nephron_registry.storage import text
+from nephron_registry.storage.store import HISTORY, Store, sequence_of
 
 MOVED: Final = "moved in MLflow"
 RETIRED: Final = "retired"

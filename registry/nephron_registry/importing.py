@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from nephron.contract.plugin import find_plugin
+from nephron.engine.version import Evidence, Version
 from nephron.errors import InvalidRequestError, Refusal, cause_of
-from nephron.plugin import find_plugin
 from nephron.rows import plain, row_of
-from nephron.version import Evidence, Version
 
 T = TypeVar("T")
 

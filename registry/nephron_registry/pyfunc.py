@@ -13,11 +13,11 @@ from mlflow.pyfunc.model import PythonModel
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from nephron.spec import Quantity, Spec
+from nephron.contract.spec import Quantity, Spec
+from nephron.engine.version import Model, Version
 from nephron.tables.frames import score_frame
 from nephron.tables.headers import Layout
 from nephron.tables.scoring import TableScorer
-from nephron.version import Model, Version
 
 
 class Pyfunc(PythonModel):

@@ -8,20 +8,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from nephron.contract.plugin import find_plugin
+from nephron.engine.version import Evidence, Version, bundled_versions
 from nephron.errors import (
     InvalidRequestError,
     NephronError,
     NotFoundError,
     UnusableVersionError,
 )
-from nephron.plugin import find_plugin
-from nephron.settings import Settings
-from nephron.version import Evidence, Version, bundled_versions
-from nephron_registry import history, text
-from nephron_registry.failures import FAILURES
+from nephron.runtime.settings import Settings
+from nephron_registry import history
 from nephron_registry.history import Event
-from nephron_registry.listing import CHAMPION, GATE, RESEARCH, Entry, list_entries, seal
-from nephron_registry.store import FORMAT, VERSIONS, Store, all_pages
+from nephron_registry.storage import text
+from nephron_registry.storage.failures import FAILURES
+from nephron_registry.storage.listing import CHAMPION, GATE, RESEARCH, Entry, list_entries, seal
+from nephron_registry.storage.store import FORMAT, VERSIONS, Store, all_pages
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +176,7 @@ class Registry:
         """Registers each bundled version once. What a site deleted or moved stays so."""
         if not self._unseen():
             return
-        from nephron_registry.evaluations import mark_superseded  # which serving does not need
+        from nephron_registry.promotion.evaluations import mark_superseded
 
         with self.changing(), self.store.mlflow() as client:
             mark_superseded(self.store)  # here, as an upgrade always brings new versions

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from nephron.contract.plugin import find_plugin
+from nephron.contract.spec import Field
+from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE
-from nephron.plugin import find_plugin
-from nephron.settings import Settings
-from nephron.spec import Field
+from nephron.runtime.settings import Settings
 from nephron.statistics.tables import Section
 from nephron.validation import recalibrating, training
 from nephron.validation.cohort import Cohort, Records
@@ -20,16 +21,15 @@ from nephron.validation.overlap import check_remainder
 from nephron.validation.report import Evaluated, cross_validation, render_report
 from nephron.validation.sample import HOLDOUT, check_enough, check_faults
 from nephron.validation.variants import compare_variants
-from nephron.version import Model
-from nephron_registry import promotion
-from nephron_registry.catalog import Catalog
-from nephron_registry.evaluating import Evaluator, inputs_of
-from nephron_registry.evaluations import record_training, recorded
-from nephron_registry.fingerprints import Fingerprints, Fitted
-from nephron_registry.gate import Recorded
 from nephron_registry.history import Event
 from nephron_registry.importing import read_folder
+from nephron_registry.promotion import champions
+from nephron_registry.promotion.evaluating import Evaluator, inputs_of
+from nephron_registry.promotion.evaluations import record_training, recorded
+from nephron_registry.promotion.gate import Recorded
 from nephron_registry.registry import Registry, check_name
+from nephron_registry.routing.catalog import Catalog
+from nephron_registry.storage.fingerprints import Fingerprints, Fitted
 
 
 @dataclass(frozen=True)
@@ -161,10 +161,10 @@ class Workflow:
             return f"{name}@{self.registry.register(name, version)}"
 
     def promote(self, reference: str, reason: str, overrides: Collection[str] = ()) -> Event:
-        return promotion.promote(self.registry, self._resolve(reference), reason, overrides)
+        return champions.promote(self.registry, self._resolve(reference), reason, overrides)
 
     def rollback(self, name: str, reason: str = "rolled back") -> Event:
-        return promotion.roll_back(self.registry, name, reason)
+        return champions.roll_back(self.registry, name, reason)
 
     def history(self, name: str) -> list[Event]:
         self.registry.register_bundled()

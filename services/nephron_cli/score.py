@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from nephron import Client
-from nephron.lab_formats import is_lab_input
+from nephron.lab.formats import is_lab_input
+from nephron.tables.formats.reading import open_table
 from nephron.tables.headers import Layout
-from nephron.tables.reading import open_table
 from nephron.tables.scoring import TableScorer
 from nephron_cli.commands.arguments import pairs
-from nephron_cli.models import LocalModels
-from nephron_cli.output import Output, Results
+from nephron_cli.model_source import LocalModels
+from nephron_cli.output.results import Output, Results
 
 _USAGE = "give one table, files of lab messages, or NAME=VALUE pairs with quotes around any space"
 
@@ -74,7 +74,7 @@ def run_score(
         raise click.UsageError(_USAGE)
     out = Output(output, form, plot, given.paths, verbatim)
     if given.is_lab:
-        from nephron_cli.lab_scoring import LabScoring
+        from nephron_cli.score_lab import LabScoring
 
         lab = LabScoring(given.paths, site_map, given.layout, given.encoding, form == "fhir")
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)

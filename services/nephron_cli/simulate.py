@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from nephron.limits import check_cohort
+from nephron.engine.limits import check_cohort
 from nephron.simulation.cohorts import Simulation, Simulations
 from nephron.simulation.population import read_population
-from nephron_cli.output import Output, Results
+from nephron_cli.output.results import Output, Results
 from nephron_cli.score import Given
 
 

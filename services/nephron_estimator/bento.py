@@ -14,13 +14,13 @@ import bentoml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from nephron.contract.plugin import find_plugin
 from nephron.errors import InvalidRequestError, NotFoundError
-from nephron.plugin import find_plugin
 from nephron_estimator import pinned
 from nephron_registry import Catalog, Registry
-from nephron_registry.routes import Routes
+from nephron_registry.routing.routes import Routes
 
-_PLATFORM = ("nephron", "nephron_registry", "nephron_estimator")
+_PLATFORM = ("nephron", "nephron_registry", "nephron_serving", "nephron_estimator")
 _ENTRY = """from pathlib import Path
 
 from nephron_estimator.pinned import pinned_service

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from nephron.description import allowed_values, when_needed
+from nephron.protocol.description import allowed_values, when_needed
+from nephron.protocol.wire import read_row
 from nephron.rows import plain
 from nephron.v1 import model_pb2
-from nephron.wire import read_row
 
 # BentoML's own page loads a tag manager and calls a validator, both on outside hosts.
 INDEX = """<!DOCTYPE html>

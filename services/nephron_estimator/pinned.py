@@ -8,15 +8,15 @@ from typing import Any
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from nephron.engine.version import Model, Version
 from nephron.errors import UnusableVersionError
-from nephron.logs import configure_logging
-from nephron.ports import is_loopback
-from nephron.settings import Settings
-from nephron.version import Model, Version
+from nephron.protocol.loopback import is_loopback
+from nephron.runtime.logs import configure_logging
+from nephron.runtime.settings import Settings
 from nephron_estimator.service import define_service
 from nephron_registry import Catalog
-from nephron_registry.listing import Entry
-from nephron_registry.routes import Routes
+from nephron_registry.routing.routes import Routes
+from nephron_registry.storage.listing import Entry
 
 TABLE = "models.json"
 

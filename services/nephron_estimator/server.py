@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import uvicorn
 
-from nephron.plugin import find_plugin
-from nephron.ports import listen
-from nephron.settings import Settings
-from nephron.tls import backend_certificate
+from nephron.contract.plugin import find_plugin
+from nephron.runtime.settings import Settings
 from nephron_registry import Catalog, Registry
+from nephron_serving.ports import listen
+from nephron_serving.tls import backend_certificate
 
 
 def serve(settings: Settings, plugin: str, port: int, on_ready: Callable[[str], None]) -> None:

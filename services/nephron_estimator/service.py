@@ -17,20 +17,21 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nephron import threads, wire
-from nephron.columns import Columns
+from nephron.contract.columns import Columns
+from nephron.contract.spec import Quantity
+from nephron.engine.limits import MAX_BYTES, MAX_PATIENTS, check_limit
+from nephron.engine.scorer import Batch
+from nephron.engine.version import Model
 from nephron.errors import NephronError
-from nephron.lanes import Lanes
-from nephron.limits import MAX_BYTES, MAX_PATIENTS, check_limit
+from nephron.protocol import wire
 from nephron.rows import Row, row_of
-from nephron.scoring import Batch
-from nephron.settings import Settings
-from nephron.spec import Quantity
-from nephron.tls import admit_gateway
+from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ListModelsResponse, ScoreBatchRequest
-from nephron.version import Model
 from nephron_estimator import json_api, pages
 from nephron_registry import Catalog
+from nephron_serving import threads
+from nephron_serving.slow_models import Lanes
+from nephron_serving.tls import admit_gateway
 
 log = logging.getLogger(__name__)
 

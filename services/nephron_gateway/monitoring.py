@@ -7,11 +7,11 @@ from cryptography import x509
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from nephron.monitoring import family
-from nephron.settings import Settings
-from nephron.version import Model
-from nephron_gateway.gate import Gate
+from nephron.engine.version import Model
+from nephron.runtime.settings import Settings
+from nephron_gateway.admission.control import Gate
 from nephron_registry import Catalog
+from nephron_serving.monitoring import family
 
 
 class Monitor(Collector):

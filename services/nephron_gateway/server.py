@@ -8,23 +8,24 @@ from contextlib import AsyncExitStack
 import grpc
 import uvloop
 
-from nephron import rpc, tls
+from nephron.contract.plugin import installed_plugins
+from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
-from nephron.monitoring import monitored
-from nephron.plugin import installed_plugins
-from nephron.ports import free_port, is_loopback
-from nephron.settings import Settings
+from nephron.protocol.loopback import is_loopback
+from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
-from nephron.version import Model
-from nephron_gateway import service, simulating
-from nephron_gateway.answering import Answerer
-from nephron_gateway.cache import Cache
-from nephron_gateway.gate import Gate
+from nephron_gateway.admission.control import Gate
+from nephron_gateway.core.answering import Answerer
+from nephron_gateway.core.cache import Cache
+from nephron_gateway.core.remote import Estimators
+from nephron_gateway.core.shadow import Shadows
+from nephron_gateway.grpc import service, simulating
 from nephron_gateway.monitoring import Monitor
-from nephron_gateway.remote import Estimators
 from nephron_gateway.scheduling import follow_load
-from nephron_gateway.shadow import Shadows
 from nephron_registry import Catalog, Registry
+from nephron_serving import rpc, tls
+from nephron_serving.monitoring import monitored
+from nephron_serving.ports import free_port
 
 
 def serve(

@@ -12,12 +12,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, ValidationInfo, model_validator
 
+from nephron.contract.strict import Strict
 from nephron.errors import InvalidRequestError, cause_of
-from nephron.lab import SiteMap
-from nephron.lab.hl7v2 import APPLICATION
-from nephron.ports import is_loopback
-from nephron.settings import Settings
-from nephron.strict import Strict
+from nephron.lab.hl7.reading import APPLICATION
+from nephron.lab.site_map import SiteMap
+from nephron.protocol.loopback import is_loopback
+from nephron.runtime.settings import Settings
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 

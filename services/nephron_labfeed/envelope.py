@@ -9,9 +9,9 @@ import unicodedata
 from enum import Enum
 
 from nephron.errors import InvalidRequestError
-from nephron.lab.hl7v2 import RESULT_EVENTS, is_result
-from nephron.lab.segments import read_header
-from nephron_labfeed.writing import Writer, new_control_id
+from nephron.lab.hl7.reading import RESULT_EVENTS, is_result
+from nephron.lab.hl7.segments import read_header
+from nephron.lab.hl7.writing import Writer, new_control_id
 
 _FRAMING = b"[\x0b\x1c]"
 _UNREADABLE = read_header("MSH|^~\\&|")

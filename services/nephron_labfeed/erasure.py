@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from nephron.lab import Code, Identifier, LabResult, Patient, Specimen
-from nephron.lab.folding import reading
+from nephron.lab.revisions import reading
+from nephron.lab.specimens import Code, Identifier, LabResult, Patient, Specimen
 from nephron_labfeed.record import ERASED, WITHDRAWN, Fields, Record, Reported
 
 Keyed = Callable[[str], str]

@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from nephron.errors import Refusal
-from nephron.lab import LabResult, Selection, SiteMap, Specimen, State, Status, select
 from nephron.lab.demographics import ambiguous_coding
-from nephron.lab.folding import reading, same_test
-from nephron.lab.hl7v2 import Order, read_message
+from nephron.lab.hl7.reading import Order, read_message
 from nephron.lab.lookalikes import unplaced
 from nephron.lab.matching import match
+from nephron.lab.revisions import reading, same_test
+from nephron.lab.selection import Selection, State, select
+from nephron.lab.site_map import SiteMap
+from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.unmatched import in_doubt, unmatched
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from nephron.lab import Finding, Specimen
+from nephron.lab.findings import Finding
+from nephron.lab.specimens import Specimen
 
 Fields = dict[int, str]
 

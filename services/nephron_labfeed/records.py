@@ -7,15 +7,14 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from nephron.lab import Specimen, fold, left_behind
-from nephron.lab.folding import MOST_LINKED, patients_differ, with_placers
-from nephron.lab.hl7v2 import Order
-from nephron.lab.segments import Segment
-from nephron.lab.specimens import PRODUCTION
+from nephron.lab.hl7.reading import Order
+from nephron.lab.hl7.segments import Segment
+from nephron.lab.hl7.writing import Writer
+from nephron.lab.revisions import MOST_LINKED, fold, left_behind, patients_differ, with_placers
+from nephron.lab.specimens import PRODUCTION, Specimen
 from nephron_labfeed.erasure import is_erased, restore
 from nephron_labfeed.record import Fields, Record
 from nephron_labfeed.store import Store
-from nephron_labfeed.writing import Writer
 
 _writer = Writer()
 

@@ -7,15 +7,16 @@ from dataclasses import replace
 
 from nephron.client import Result
 from nephron.errors import Refusal
-from nephron.lab import Finding, SiteMap, State, findings
-from nephron.lab.findings import LOCAL
-from nephron.lab.hl7v2 import APPLICATION
+from nephron.lab.findings import LOCAL, Finding, findings
+from nephron.lab.hl7.reading import APPLICATION
+from nephron.lab.hl7.writing import Writer, new_control_id, stamp
+from nephron.lab.selection import State
+from nephron.lab.site_map import SiteMap
 from nephron.lab.times import span, zone_of
 from nephron_labfeed.config import Destination
 from nephron_labfeed.outbox import Outgoing
 from nephron_labfeed.planning import Job
 from nephron_labfeed.troubles import trouble_of
-from nephron_labfeed.writing import Writer, new_control_id, stamp
 
 _NULL = '""'  # an empty field would mean that the earlier value stands
 _STRICTNESS = {"V": 0, "R": 1, "N": 3, "M": 4, "L": 5, "U": 6}  # any other label comes after R

@@ -13,16 +13,16 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nephron import Client
-from nephron.monitoring import family, monitored
-from nephron.ports import listen
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron_labfeed import accounts, inbox, outbox, retention
 from nephron_labfeed.config import Config, load_config
 from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.inbox import Inbox
 from nephron_labfeed.listener import Listener
-from nephron_labfeed.scoring import Scoring
+from nephron_labfeed.processing import Scoring
 from nephron_labfeed.store import Store, owned_store
+from nephron_serving.monitoring import family, monitored
+from nephron_serving.ports import listen
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from nephron.errors import InvalidRequestError, NotFoundError, UnavailableError
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 
 FORMAT = 2
 _FOLDER, _FILE, _KEY = "labfeed", "store.db", "key"

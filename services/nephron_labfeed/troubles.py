@@ -1,8 +1,8 @@
 """Which refusals need an operator. A message that meets one is kept, and can be scored again."""
 
-from nephron.ages import FUTURE_COLLECTION
+from nephron.engine.ages import FUTURE_COLLECTION
 from nephron.errors import Refusal
-from nephron.lab import Selection
+from nephron.lab.selection import Selection
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import Scored
 

@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvloop
 
-from nephron import rpc, tls, wire
+from nephron.contract.plugin import installed_plugins
 from nephron.errors import UnavailableError
-from nephron.plugin import installed_plugins
-from nephron.ports import free_port
-from nephron.settings import Settings
+from nephron.protocol import wire
+from nephron.runtime.settings import Settings
 from nephron.simulation.local import LocalSimulations
 from nephron.v1 import simulation_pb2 as pb
+from nephron_serving import rpc, tls
+from nephron_serving.ports import free_port
 
 log = logging.getLogger(__name__)
 

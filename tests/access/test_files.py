@@ -10,21 +10,23 @@ import grpc
 import pytest
 from click.testing import CliRunner
 
-from nephron import InvalidRequestError, UnusableVersionError, rpc, tls
+from nephron import InvalidRequestError, UnusableVersionError
 from nephron.errors import BusyError
-from nephron.logs import adopt_request_id, request_id
-from nephron.ports import free_port, is_loopback
-from nephron.settings import Settings
-from nephron.site_secrets import SECRETS, write_secrets
+from nephron.protocol.loopback import is_loopback
+from nephron.runtime.logs import adopt_request_id, request_id
+from nephron.runtime.secrets import SECRETS, write_secrets
+from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreRequest
 from nephron_cli.main import main
 from nephron_estimator.server import serve as serve_estimator
-from nephron_gateway import audit
-from nephron_gateway.audit_search import records, search
-from nephron_gateway.calls import Call, Served
-from nephron_gateway.clients import add_client, hash_token, read_clients, revoke_client
+from nephron_gateway.admission import audit
+from nephron_gateway.admission.audit_search import records, search
+from nephron_gateway.admission.clients import add_client, hash_token, read_clients, revoke_client
+from nephron_gateway.admission.limits import Backlog, Places
+from nephron_gateway.core.calls import Call, Served
 from nephron_gateway.server import serve as serve_gateway
-from nephron_gateway.shedding import Backlog, Places
+from nephron_serving import rpc, tls
+from nephron_serving.ports import free_port
 from nephron_simulation.server import serve as serve_simulation
 from tests.support import eventually
 

@@ -27,19 +27,21 @@ from grpc_reflection.v1alpha import reflection_pb2
 from prometheus_client.parser import text_string_to_metric_families
 from toy_plugin import CRASHING_WEIGHT, SLEEPING_WEIGHT
 
-from nephron import Client, NephronError, UnavailableError, tls, wire
+from nephron import Client, NephronError, UnavailableError
 from nephron.errors import BusyError, PermissionDeniedError, UnauthenticatedError
-from nephron.ports import free_port
+from nephron.protocol import wire
+from nephron.protocol.tls import channel_credentials
 from nephron.rows import row_of
-from nephron.settings import Settings
-from nephron.site_secrets import write_secrets
+from nephron.runtime.secrets import write_secrets
+from nephron.runtime.settings import Settings
 from nephron.v1 import gateway_pb2 as pb
 from nephron.v1 import simulation_pb2
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron.v1.simulation_pb2_grpc import SimulationServiceStub
-from nephron_gateway.audit import Hashes
-from nephron_gateway.audit_search import records, search
-from nephron_gateway.clients import REREAD_SECONDS, add_client, revoke_client
+from nephron_gateway.admission.audit import Hashes
+from nephron_gateway.admission.audit_search import records, search
+from nephron_gateway.admission.clients import REREAD_SECONDS, add_client, revoke_client
+from nephron_serving.ports import free_port
 from tests.support import MAN_WITH_CKD, SAMPLED, WOMAN, Running, crown, eventually, toy
 
 HOST, MODEL, MAX_CALLS = "127.0.0.1", "ckd-epi-2021-cr", 8
@@ -89,7 +91,7 @@ def site(home, registry, redis_server, tmp_path_factory):
 
 
 def channel(site, service, *certificate):
-    credentials = tls.channel_credentials(site.keys / "ca.crt", *certificate)
+    credentials = channel_credentials(site.keys / "ca.crt", *certificate)
     return grpc.secure_channel(service.address, credentials)
 
 

@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 from nephron import InvalidRequestError, conformance
+from nephron.engine.version import Model
 from nephron.validation.recalibrating import recalibrate
-from nephron.version import Model
 from nephron_ckd_outcomes.recipe import EGFR, OUTPUTS, fit, read, risks
 from tests.ckd_outcomes.cohorts import DEATH, KRT, invent
 

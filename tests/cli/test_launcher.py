@@ -13,7 +13,7 @@ import pytest
 
 from nephron import Client
 from nephron.errors import UnauthenticatedError, UnavailableError
-from nephron_gateway.clients import add_client
+from nephron_gateway.admission.clients import add_client
 from tests.faults.load import EQUATION, Load
 from tests.support import BIN, WOMAN, Running, environment, eventually, open_registry, toy
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from nephron import UnavailableError
-from nephron.ports import free_port
-from nephron.settings import Settings
-from nephron_cli.processes import Processes
-from nephron_cli.running import announced, running_places
+from nephron.runtime.settings import Settings
+from nephron_cli.launcher.processes import Processes
+from nephron_cli.launcher.running import announced, running_places
+from nephron_serving.ports import free_port
 from tests.support import BIN, environment
 
 

@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from nephron_cli.main import main
-from nephron_cli.output import _destination
+from nephron_cli.output.results import _destination
 from tests.support import BIN, ROOT, environment
 
 MODEL = "ckd-epi-2021-cr"

@@ -2,7 +2,7 @@ import pytest
 
 import nephron
 from nephron.errors import NephronError, error_for
-from nephron.stan import SamplingError
+from nephron.runtime.stan import SamplingError
 
 
 class _StrangersError(NephronError):

@@ -6,10 +6,10 @@ import pytest
 
 from nephron import Field, InvalidRequestError, NephronError, Refusal
 from nephron import quantities as q
-from nephron.columns import Column, Labels
-from nephron.intake import admit
+from nephron.contract.columns import Column, Labels
+from nephron.engine.intake import admit
+from nephron.engine.scorer import Batch
 from nephron.rows import plain, row_of, stack
-from nephron.scoring import Batch
 from tests.support import SAMPLED, WOMAN, bundled, score, toy
 
 

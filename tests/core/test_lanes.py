@@ -5,17 +5,17 @@ import threading
 from dataclasses import replace
 
 from nephron import Category, Estimator, Field, Reason, Refusal, Spec
-from nephron.lanes import Lanes
+from nephron.engine.scorer import Scorer
+from nephron.engine.version import Model
 from nephron.quantities import AGE
 from nephron.rows import row_of, stack
-from nephron.scoring import Scorer
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreResponse
-from nephron.version import Model
-from nephron_gateway.answering import Answerer
-from nephron_gateway.cache import Cache
-from nephron_gateway.grouping import Grouper
-from nephron_gateway.remote import Estimators
+from nephron_gateway.core.answering import Answerer
+from nephron_gateway.core.batching import Grouper
+from nephron_gateway.core.cache import Cache
+from nephron_gateway.core.remote import Estimators
+from nephron_serving.slow_models import Lanes
 from tests.support import toy
 
 STUCK, UNFINISHED = 100, 99

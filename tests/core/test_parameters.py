@@ -11,7 +11,7 @@ import pytest
 import nephron_equations
 import nephron_phosphate
 from nephron import UnusableVersionError, Version
-from nephron.version import bundled_versions
+from nephron.engine.version import bundled_versions
 from tests.support import bundled, toy
 
 BUNDLED = {name: version for name, version in bundled_versions() if version.plugin != "toy"}

@@ -1,4 +1,4 @@
-from nephron.ports import free_port, listen
+from nephron_serving.ports import free_port, listen
 
 
 def test_a_free_port_is_not_handed_out_twice_and_can_still_be_bound():

@@ -16,14 +16,15 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from nephron import InvalidRequestError, Refusal, wire
+from nephron import InvalidRequestError, Refusal
+from nephron.engine.version import Model
 from nephron.errors import TooLargeError
+from nephron.protocol import wire
 from nephron.rows import plain, row_of
+from nephron.tables.formats.reading import open_table
 from nephron.tables.headers import Layout
-from nephron.tables.reading import open_table
 from nephron.tables.scoring import TableScorer
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
-from nephron.version import Model
 from tests.faults.load import EQUATION, ckd_epi_2021
 from tests.support import ROOT, bundled, toy
 

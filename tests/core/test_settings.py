@@ -1,8 +1,8 @@
 import pytest
 
 from nephron import InvalidRequestError
-from nephron.settings import Settings
-from nephron.site_secrets import write_secrets
+from nephron.runtime.secrets import write_secrets
+from nephron.runtime.settings import Settings
 
 
 def test_flags_beat_variables_which_beat_the_folder_and_then_the_home(tmp_path, monkeypatch):

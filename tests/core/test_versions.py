@@ -90,6 +90,6 @@ def test_broken_and_duplicate_plugins_are_named_and_the_others_load(tmp_path):
 
 
 def test_importing_nephron_and_its_plugins_loads_nothing_heavy(tmp_path):
-    code = "import sys, nephron.plugin as p; p.installed_plugins(); print(*sys.modules)"
+    code = "import sys, nephron.contract.plugin as p; p.installed_plugins(); print(*sys.modules)"
     heavy = {"mlflow", "bentoml", "sklearn", "pgmpy", "matplotlib", "pandas", "polars"}
     assert not heavy & set(run_python(code, tmp_path).stdout.split())

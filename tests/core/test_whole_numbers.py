@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from nephron import Estimator, Field, InvalidRequestError, Quantity, Range, Refusal, Series, Spec
-from nephron.columns import Column
+from nephron.contract.columns import Column
+from nephron.engine.golden import record_cases, replay_cases
+from nephron.engine.intake import admit
+from nephron.engine.scorer import Scorer
 from nephron.errors import UnusableVersionError
-from nephron.golden import record_cases, replay_cases
-from nephron.intake import admit
 from nephron.rows import plain, row_of
-from nephron.scoring import Scorer
 
 DAYS = Quantity("days", "In hospital", "d", Range(0, 90), {"wk": 7, "min": 1 / 1440}, whole=True)
 FRACTION = Refusal("not_whole", "days", "days must be a whole number in d")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import rattler
 
-from nephron.ports import free_port
+from nephron_serving.ports import free_port
 from tests.support import BIN, ROOT, eventually
 
 NAME = "nephron.example.org"

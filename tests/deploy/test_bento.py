@@ -10,7 +10,7 @@ from importlib.metadata import version
 import httpx
 import pytest
 
-from nephron.ports import free_port
+from nephron_serving.ports import free_port
 from tests.support import BIN, SAMPLED, crown, environment, eventually, toy
 
 MARKER = "7357.9173"

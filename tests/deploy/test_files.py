@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from nephron.errors import InvalidRequestError
-from nephron.settings import Settings
-from nephron_cli.mlflow_server import check_settings, refuse_local_files
+from nephron.runtime.settings import Settings
+from nephron_mlflow.server import check_settings, refuse_local_files
 from tests.deploy.stack import compose_config
 from tests.support import BIN, ROOT
 

@@ -15,15 +15,16 @@ import pytest
 import redis
 import yaml
 
-from nephron import Client, Version, tls
+from nephron import Client, Version
+from nephron.engine.golden import agrees
 from nephron.errors import NephronError, NotFoundError
-from nephron.golden import agrees
-from nephron.ports import free_port
+from nephron.protocol.wire import read_row
 from nephron.rows import plain
-from nephron.settings import Settings
-from nephron.wire import read_row
-from nephron_cli import mlflow_server
+from nephron.runtime.settings import Settings
 from nephron_labfeed.config import load_config
+from nephron_mlflow import server as mlflow_server
+from nephron_serving import tls
+from nephron_serving.ports import free_port
 from tests.deploy.stack import NAME, OTHER_PORTS, Stack
 from tests.labfeed.support import Destination, Sender, message
 from tests.support import BIN, ROOT, WOMAN, bundled, eventually, open_registry, score

@@ -14,8 +14,9 @@ import sys
 from sqlalchemy import Engine, event
 
 from nephron import NephronError, Version
-from nephron.version import Model
-from nephron_registry import Registry, promotion, pyfunc  # noqa: F401
+from nephron.engine.version import Model
+from nephron_registry import Registry
+from nephron_registry.promotion import champions
 
 NEW = Version.create("toy", {"scale": 3}, "published", "a test")
 
@@ -42,7 +43,7 @@ _WRITES = ("INSERT", "UPDATE", "DELETE")
 
 def release(registry, name):
     model = Model(name, registry._add(name, NEW), NEW, NEW.load())
-    promotion.promote(registry, model, "better", [])
+    champions.promote(registry, model, "better", [])
 
 
 if __name__ == "__main__":

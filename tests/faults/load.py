@@ -10,7 +10,7 @@ from functools import partial
 import grpc
 import numpy as np
 
-from nephron import wire
+from nephron.protocol import wire
 from nephron.rows import row_of
 from nephron.v1.gateway_pb2 import ScoreRequest
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub

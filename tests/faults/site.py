@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import psutil
 
-from nephron.ports import free_port
-from nephron_cli.processes import BENTOML_PROBE, MLFLOW_PROBE, REDIS_PROBE, Processes
+from nephron_cli.launcher.processes import BENTOML_PROBE, MLFLOW_PROBE, REDIS_PROBE, Processes
+from nephron_serving.ports import free_port
 from tests.support import BIN, Running, crown, environment, open_registry, toy
 
 HOST = "127.0.0.1"

@@ -9,7 +9,7 @@ import pytest
 
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.promotion import roll_back
+from nephron_registry.promotion.champions import roll_back
 from tests.faults.site import disk_full
 from tests.support import SAMPLED, crown, environment, open_registry, score, toy
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from nephron.ports import free_port
-from nephron_cli.processes import REDIS_PROBE, Processes, fault_at
+from nephron_cli.launcher.processes import REDIS_PROBE, Processes, fault_at
+from nephron_serving.ports import free_port
 from tests.faults.load import EQUATION, Load
 from tests.faults.site import HOST, Site, crown_corrupt, frozen, kill
 from tests.support import BIN, WOMAN, environment, eventually, toy

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from dateutil.relativedelta import relativedelta
 
-from nephron.ages import age_at
+from nephron.engine.ages import age_at
 
 
 @pytest.mark.parametrize(

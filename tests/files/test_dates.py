@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from nephron import Client
+from nephron.contract.spec import Target
 from nephron.errors import InvalidRequestError
-from nephron.spec import Target
 from nephron.tables.dates import in_iso, with_order
 from nephron.validation.cohort import Cohort
 

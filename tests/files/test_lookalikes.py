@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from nephron import Client
+from nephron.contract.spec import Target
 from nephron.errors import InvalidRequestError
-from nephron.spec import Target
 from nephron.validation.cohort import Cohort
 
 CLINIC = ("setting=kidney-clinic", "egfr=25 mL/min/1.73m2")

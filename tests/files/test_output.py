@@ -10,7 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from nephron.atomic import no_wider_than, whole_stream
+from nephron.runtime.atomic import no_wider_than, whole_stream
 
 
 @pytest.mark.parametrize(("mode", "expected"), [(0o600, 0o600), (0o440, 0o640), (0o644, 0o644)])

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from nephron.errors import InvalidRequestError
+from nephron.runtime.text import decode
 from nephron.statistics.tables import Section
-from nephron.tables.csv_file import BLOCK_BYTES, first_block
+from nephron.tables.formats.csv import BLOCK_BYTES, first_block
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
-from nephron.text import decode
 from nephron.v1.model_pb2 import Category, Field, Model
 from nephron.validation.report import Part, render_report
 

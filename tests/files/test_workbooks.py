@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from nephron.tables import sheet_writing, workbook
+from nephron.tables.formats import workbook, workbook_writing
+from nephron.tables.formats.number_formats import as_shown
 from nephron.tables.mixed import TAG
-from nephron.tables.number_formats import as_shown
 
 HEADER = ["age", "sex", "creatinine [mg/dL]"]
 TWO = [[50, "F", 1.2], [50, "M", 1.2]]
@@ -194,7 +194,7 @@ def test_what_a_sheet_cannot_hold_is_refused_whole(score, monkeypatch):
     header = ",".join([*HEADER, "note\n"])
     long = score("in.csv", "-o", "out.xlsx", content=f"{header}50,F,1.2,{'x' * 2**15}")
     assert "32,767 characters" in long.stderr
-    monkeypatch.setattr(sheet_writing, "MAX_ROWS", 10)
+    monkeypatch.setattr(workbook_writing, "MAX_ROWS", 10)
     assert "10 rows" in score("in.csv", "-o", "out.xlsx", content=header + "50,F,1,\n" * 11).stderr
     assert not Path("out.xlsx").exists()
     score("in.csv", "-o", "out.xlsx", content=header + "50,F,1,\n" * 10)

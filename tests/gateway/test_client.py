@@ -12,8 +12,8 @@ from toy_plugin import UNEQUIPPED_WEIGHT
 from nephron import Client, InvalidRequestError, NotFoundError, RefusedError, UnavailableError
 from nephron import client as client_module
 from nephron.errors import UnusableVersionError
-from nephron.ports import free_port
 from nephron.v1 import gateway_pb2 as pb
+from nephron_serving.ports import free_port
 from tests.support import SAMPLED, WOMAN
 
 MODEL = "ckd-epi-2021-cr"

@@ -12,10 +12,10 @@ import grpc
 import pytest
 
 from nephron import Client, NephronError
-from nephron.ports import free_port
-from nephron.settings import Settings
-from nephron.site_secrets import write_secrets
-from nephron_gateway.cache import Cache
+from nephron.runtime.secrets import write_secrets
+from nephron.runtime.settings import Settings
+from nephron_gateway.core.cache import Cache
+from nephron_serving.ports import free_port
 from tests.support import BIN, WOMAN, Running, eventually
 
 HOST, MODEL = "127.0.0.1", "ckd-epi-2021-cr"

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from nephron import UnavailableError, wire
+from nephron import UnavailableError
+from nephron.protocol import wire
 from nephron.v1 import gateway_pb2 as pb
 from tests.support import SAMPLED, WOMAN, Running, toy
 

@@ -9,7 +9,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from nephron import Client, DeadlineError, NephronError
-from nephron.limits import MAX_BYTES, MAX_PATIENTS
+from nephron.engine.limits import MAX_BYTES, MAX_PATIENTS
 from nephron.v1 import gateway_pb2 as pb
 from nephron_equations.recipe import published
 from tests.support import SAMPLED, WOMAN, bundled, crown, eventually, toy

@@ -2,11 +2,13 @@
 
 from functools import cache
 
-from nephron.description import describe
-from nephron.lab import SiteMap, State, collect, select
-from nephron.lab.hl7v2 import read_message
+from nephron.engine.version import Model
+from nephron.lab.hl7.reading import read_message
+from nephron.lab.revisions import collect
+from nephron.lab.selection import State, select
+from nephron.lab.site_map import SiteMap
+from nephron.protocol.description import describe
 from nephron.rows import plain, row_of
-from nephron.version import Model
 from tests.support import bundled
 
 CREATININE = "2160-0^Creatinine^LN"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nephron.lab import select
+from nephron.lab.selection import select
 from tests.lab.messages import described, obr, obx, oru, outcomes, pid, scored, segment, specimens
 from tests.lab.test_fhir import MAN, bundle, coded, observation, quantity, read
 

@@ -9,11 +9,13 @@ from toy_plugin.outlook import OUTLOOK, URINE_SODIUM
 
 from nephron import Field, InvalidRequestError, Lab, Quantity, Range, Target, UnusableVersionError
 from nephron import quantities as q
-from nephron.description import describe_spec, target_of
+from nephron.contract.horizons import Horizon
 from nephron.gfr import MEASURED_GFR, gfr_outputs
-from nephron.horizons import Horizon
-from nephron.lab import SiteMap, State, findings, select
-from nephron.lab.fhir_writing import Answer, bundle
+from nephron.lab.fhir.writing import Answer, bundle
+from nephron.lab.findings import findings
+from nephron.lab.selection import State, select
+from nephron.lab.site_map import SiteMap
+from nephron.protocol.description import describe_spec, target_of
 from nephron.residual import MEASURED_CLEARANCE, UREA_CLEARANCE
 from nephron_equations.kfre import PUBLISHED, build
 from nephron_labfeed.record import Reported

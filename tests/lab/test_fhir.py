@@ -7,8 +7,11 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle as R4BBundle
 from fhirclient.models.bundle import Bundle as R4Bundle
 
-from nephron.lab import SiteMap, collect, findings, select
-from nephron.lab.fhir_reading import read_resources
+from nephron.lab.fhir.reading import read_resources
+from nephron.lab.findings import findings
+from nephron.lab.revisions import collect
+from nephron.lab.selection import select
+from nephron.lab.site_map import SiteMap
 from tests.lab.messages import described, obr, obx, oru, outcomes, pid
 from tests.support import ROOT
 

@@ -4,8 +4,8 @@ import pytest
 from hl7apy.parser import parse_message
 
 from nephron.errors import InvalidRequestError
-from nephron.lab import select
-from nephron.lab.hl7v2 import read_message
+from nephron.lab.hl7.reading import read_message
+from nephron.lab.selection import select
 from tests.lab.messages import CYSTATIN, described, obr, obx, oru, pid, scored, segment, specimens
 
 LOCAL = {"codes": {"CREA": "creatinine"}}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from nephron.lab import SiteMap, State, select
+from nephron.lab.selection import State, select
+from nephron.lab.site_map import SiteMap
 from tests.lab.messages import described, obr, obx, oru, pid, scored, specimens
 
 INDEXED = "mL/min/1.73m2"

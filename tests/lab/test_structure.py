@@ -3,8 +3,9 @@
 import pytest
 from pydantic import TypeAdapter
 
-from nephron.lab import Specimen, select
-from nephron.lab.segments import read_header
+from nephron.lab.hl7.segments import read_header
+from nephron.lab.selection import select
+from nephron.lab.specimens import Specimen
 from tests.lab.messages import described, msh, obr, obx, oru, pid, scored, segment, specimens
 
 SERUM, URINE = segment("SPM", f4="SER"), segment("SPM", f4="UR")

@@ -6,13 +6,13 @@ import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron_labfeed import accounts, retention
 from nephron_labfeed.config import load_config
 from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.envelope import Envelope
 from nephron_labfeed.inbox import Arrival, Inbox
-from nephron_labfeed.scoring import Scoring
+from nephron_labfeed.processing import Scoring
 from nephron_labfeed.server import resume
 from nephron_labfeed.store import owned_store
 from tests.labfeed.support import configure, read_result

@@ -10,7 +10,7 @@ from tests.labfeed.support import Destination, listening
 @pytest.fixture(autouse=True)
 def _keep_logging(monkeypatch):
     """A command would point this process's logs at a stream that is then closed."""
-    monkeypatch.setattr("nephron.logs.configure_logging", lambda *_: None)
+    monkeypatch.setattr("nephron.runtime.logs.configure_logging", lambda *_: None)
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ import tomlkit
 from click.testing import CliRunner
 
 from nephron import Client
-from nephron.ports import listen
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron_cli.main import main
 from nephron_labfeed import accounts
 from nephron_labfeed.config import load_config
 from nephron_labfeed.server import Feed
 from nephron_labfeed.store import owned_store
+from nephron_serving.ports import listen
 from tests.support import eventually
 
 CREATININE = "2160-0^Creatinine^LN"

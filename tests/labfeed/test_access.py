@@ -11,8 +11,8 @@ from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_segment
 
 from nephron.errors import InvalidRequestError
-from nephron.settings import Settings
-from nephron.site_secrets import write_secrets
+from nephron.runtime.secrets import write_secrets
+from nephron.runtime.settings import Settings
 from nephron_labfeed import listener
 from nephron_labfeed.config import load_config
 from tests.labfeed.support import (

@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import closing
 from random import Random
 
-from nephron.ports import free_port
 from nephron_labfeed import accounts, outbox
+from nephron_serving.ports import free_port
 from tests.labfeed.bench import DAY, Bench
 from tests.labfeed.histories import History, interleaved, judge
 from tests.labfeed.support import Destination, listening

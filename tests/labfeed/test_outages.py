@@ -7,11 +7,11 @@ import pytest
 
 from nephron import Version
 from nephron.errors import NephronError
-from nephron.ports import free_port
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron_labfeed import outbox
 from nephron_labfeed.retention import forget
 from nephron_labfeed.store import owned_store
+from nephron_serving.ports import free_port
 from tests.labfeed.support import Destination, listening, message, metric, operate, status
 from tests.support import bundled, crown, eventually
 

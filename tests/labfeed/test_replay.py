@@ -7,7 +7,7 @@ import urllib.request
 from collections import Counter
 from datetime import datetime
 
-from nephron.ports import free_port
+from nephron_serving.ports import free_port
 from tests.labfeed.support import configure, operate, segments, status
 from tests.support import BIN, Running, eventually, shared_data
 

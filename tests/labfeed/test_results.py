@@ -5,9 +5,9 @@ import json
 import hl7apy.parser
 import pytest
 
-from nephron.settings import Settings
-from nephron_gateway.audit_search import search
-from nephron_labfeed import scoring
+from nephron.runtime.settings import Settings
+from nephron_gateway.admission.audit_search import search
+from nephron_labfeed import processing
 from nephron_labfeed.retention import forget
 from tests.labfeed.support import Sender, message, observation, operate, segments
 
@@ -197,9 +197,11 @@ def test_the_audit_log_and_the_trace_find_a_message_by_its_id(feed, destination,
 def test_a_message_that_breaks_the_mapping_blocks_no_other_and_is_not_lost(
     feed, destination, monkeypatch, tmp_path, is_resent
 ):
-    plan = scoring.plan
+    plan = processing.plan
     with monkeypatch.context() as patch:
-        patch.setattr(scoring, "plan", lambda body, *r: 1 / 0 if b"P1" in body else plan(body, *r))
+        patch.setattr(
+            processing, "plan", lambda body, *r: 1 / 0 if b"P1" in body else plan(body, *r)
+        )
         feed.send(message("1", "2.1"), message("2", "1.2", patient="P2"))
         assert said(feed, destination) == [("F", "74")]
     assert feed.count("messages", "failed") == {"": 1}

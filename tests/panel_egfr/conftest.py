@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from nephron_panel_egfr import experiments, population
+from nephron_panel_egfr import population
+from nephron_panel_egfr.research import experiments
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from nephron_panel_egfr import experiments, population
+from nephron_panel_egfr import population
 from nephron_panel_egfr.__main__ import main
-from nephron_panel_egfr.experiments import NO_SHIFT, contaminated, errors, rmse
 from nephron_panel_egfr.panel import Sample
+from nephron_panel_egfr.research import experiments
+from nephron_panel_egfr.research.experiments import NO_SHIFT, contaminated, errors, rmse
 
 CYSTATIN_AND_PSEUDOURIDINE = [1, 4]
 

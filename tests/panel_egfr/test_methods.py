@@ -11,8 +11,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.panel_peer import PerPatient
-from nephron_panel_egfr import experiments
 from nephron_panel_egfr.panel import Sample
+from nephron_panel_egfr.research import experiments
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ import pytest
 
 from benchmarks.panel_peer import invent_panel
 from nephron import InvalidRequestError, conformance
+from nephron.engine.version import Model
 from nephron.gfr import MEASURED_GFR
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron.validation.recalibrating import recalibrate
 from nephron.validation.training import train
-from nephron.version import Model
 from nephron_panel_egfr import population, real_people, recipe
 from nephron_panel_egfr.trainer import inputs
 from nephron_registry.workflow import Workflow

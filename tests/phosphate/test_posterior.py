@@ -6,11 +6,11 @@ import pytest
 from scipy.stats import truncnorm
 
 from nephron import Range
-from nephron.columns import Labels
-from nephron.description import describe
+from nephron.contract.columns import Labels
+from nephron.engine.version import Model
+from nephron.protocol.description import describe
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
-from nephron.version import Model
 from nephron_phosphate import nuts, prediction, study
 from nephron_phosphate.estimator import summarise
 from nephron_phosphate.kinetics import MultiplePass, SinglePass

@@ -8,13 +8,13 @@ from scipy import stats
 from scipy.integrate import solve_ivp
 
 from nephron import Field, InvalidRequestError, conformance
+from nephron.engine.version import Model
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.simulation import simulate
 from nephron.validation.cohort import Cohort
 from nephron.validation.comparators import Comparator
 from nephron.validation.evaluation import evaluate
 from nephron.validation.training import train
-from nephron.version import Model
 from nephron_pk_rrf.quantities import DIALYTIC_CLEARANCE
 from nephron_pk_rrf.recipe import MODELS, simulated
 from nephron_pk_rrf.trainer import inputs

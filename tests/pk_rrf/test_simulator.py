@@ -4,8 +4,8 @@ import pytest
 from scipy.integrate import simpson
 
 from nephron import InvalidRequestError, Refusal
+from nephron.engine.scorer import Scorer
 from nephron.rows import plain, row_of
-from nephron.scoring import Scorer
 from nephron.simulation import simulate
 from nephron.tables.headers import name_of
 from nephron_pk_rrf.kinetics import STEPS

@@ -16,7 +16,7 @@ from benchmarks.progres_peer import (
 )
 from nephron import InvalidRequestError, Version
 from nephron.rows import plain, row_of
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.statistics.risk import referral
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train

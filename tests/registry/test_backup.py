@@ -6,11 +6,13 @@ from collections import Counter
 import pytest
 
 from nephron import InvalidRequestError, UnavailableError
-from nephron_cli.mlflow_server import _bar_if_lost
-from nephron_registry import Catalog, promotion, restoring
+from nephron_mlflow.server import _bar_if_lost
+from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.backup import back_up
-from nephron_registry.fingerprints import Fingerprints, Fitted
+from nephron_registry.promotion import champions
+from nephron_registry.storage import restoring
+from nephron_registry.storage.backup import back_up
+from nephron_registry.storage.fingerprints import Fingerprints, Fitted
 from tests.support import crown, mlflow_of, open_registry, toy
 
 
@@ -71,7 +73,7 @@ def test_a_backup_restores_to_another_folder(backup, tmp_path):
     assert registry.fetch(registry.entries()[1]) == toy(3)
     assert Fingerprints(registry).of(toy(3).digest) == {"a": 2}
     assert mlflow.pyfunc.load_model(mlflow_of(registry).get_model_version("m", "3").source)
-    assert promotion.roll_back(registry, "m", "a test").version == "1"
+    assert champions.roll_back(registry, "m", "a test").version == "1"
     assert registry.register("m", toy(5)) == "5"  # as a deleted number is not given out again
 
 
@@ -144,7 +146,7 @@ def test_a_server_with_files_and_no_database_waits_for_a_restore(backup, tmp_pat
 
 def test_a_restore_names_a_champion_that_it_changes(backup, tmp_path):
     restore(registry := open_registry(tmp_path), backup[0])
-    promotion.roll_back(registry, "m", "after the backup")
+    champions.roll_back(registry, "m", "after the backup")
     assert restoring.restore(registry.store, backup[0], True, print).changes == [
         "the champion of m was m@1, and is now the backup's: m@3"
     ]
@@ -165,7 +167,7 @@ def test_a_copied_home_writes_no_file_to_the_old_one(tmp_path):
     copy = open_registry(shutil.copytree(tmp_path / "old", tmp_path / "copy"))
     with pytest.raises(UnavailableError, match="has been moved"):
         copy.register("m", toy(3))
-    assert promotion.roll_back(copy, "m", "which needs no new file").version == "1"
+    assert champions.roll_back(copy, "m", "which needs no new file").version == "1"
     back_up(copy.store, tmp_path / "backup.zip")
     restore(copy, tmp_path / "backup.zip", replace=True)
     shutil.rmtree(tmp_path / "old")

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nephron_registry import history
-from nephron_registry.backup import back_up
 from nephron_registry.history import Event, clocks_disagree, live_during
-from nephron_registry.promotion import roll_back
-from nephron_registry.restoring import restore
-from nephron_registry.store import VERSIONS
+from nephron_registry.promotion.champions import roll_back
+from nephron_registry.storage.backup import back_up
+from nephron_registry.storage.restoring import restore
+from nephron_registry.storage.store import VERSIONS
 from tests.support import crown, mlflow_of, open_registry, toy
 
 

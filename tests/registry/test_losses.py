@@ -7,9 +7,10 @@ import httpx
 import pytest
 
 from nephron import Evidence, InvalidRequestError, NotFoundError
-from nephron.ports import free_port
-from nephron_registry import Catalog, promotion
+from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
+from nephron_registry.promotion import champions
+from nephron_serving.ports import free_port
 from tests.support import (
     BIN,
     WOMAN,
@@ -66,7 +67,7 @@ def test_a_lost_champion_is_loud_until_it_is_mended_as_told(site, cause, name, c
     assert site.history(name)[-1].version == ""
 
     site.register(name, toy(2))
-    promotion.roll_back(site, name, "a slip")
+    champions.roll_back(site, name, "a slip")
     assert (catalog.refresh().resolve(name).version, catalog.routes.losses) == (toy(2), {})
 
 
@@ -76,14 +77,14 @@ def test_a_retired_model_raises_no_alarm_and_can_come_back(site, name):
     if name == "lost":
         mlflow_of(site).delete_model_version(name, "2")
         assert name in catalog.refresh().losses
-    promotion.retire(site, name, "no longer used")
+    champions.retire(site, name, "no longer used")
     assert not catalog.refresh().losses
     with pytest.raises(NotFoundError, match="has no champion"):
         catalog.routes.resolve(name)
     with pytest.raises(InvalidRequestError, match="no champion to retire"):
-        promotion.retire(site, name, "again")
+        champions.retire(site, name, "again")
     assert site.history(name)[-1].action == "retired"
-    assert promotion.roll_back(site, name, "needed").version == {"live": "2", "lost": "1"}[name]
+    assert champions.roll_back(site, name, "needed").version == {"live": "2", "lost": "1"}[name]
 
 
 def test_a_deleted_model_gives_no_bundled_champion_and_no_number_twice(tmp_path, bundle):

@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nephron import UnavailableError, UnusableVersionError
-from nephron_registry import Catalog, memo
+from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.memo import Memo
-from nephron_registry.promotion import promote, roll_back
+from nephron_registry.promotion.champions import promote, roll_back
+from nephron_registry.storage import query_cache
+from nephron_registry.storage.query_cache import Memo
 from tests.support import crown, environment, mlflow_of, open_registry, toy
 
 
@@ -98,7 +99,7 @@ def test_a_memo_that_is_damaged_or_another_releases_is_not_read(site, monkeypatc
     path = site.settings.home / "mlflow.memo"
     path.write_text(path.read_text().replace('"number": "2"', '"number": "7"'))
     assert champion(site).label == "m@2"
-    monkeypatch.setattr(memo, "_release", lambda: "another")
+    monkeypatch.setattr(query_cache, "_release", lambda: "another")
     assert not Memo(path.with_suffix(".db")).answers
 
 

@@ -13,11 +13,11 @@ from nephron import (
     UnusableVersionError,
     Version,
 )
-from nephron.ports import free_port
 from nephron_equations.recipe import published
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.history import Event
+from nephron_serving.ports import free_port
 from tests.support import ROOT, bundled, crown, environment, mlflow_of, open_registry, toy
 
 

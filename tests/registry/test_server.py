@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from nephron import InvalidRequestError, UnavailableError
-from nephron_registry import failures
+from nephron_registry.storage import failures
 from tests.support import Running, crown, open_registry, toy
 
 API = "/ajax-api/2.0/mlflow"

@@ -10,10 +10,11 @@ from contextlib import ExitStack, closing
 import pytest
 
 from nephron import UnavailableError
-from nephron_registry import Catalog, lease
+from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.backup import back_up
-from nephron_registry.restoring import restore
+from nephron_registry.storage import lease
+from nephron_registry.storage.backup import back_up
+from nephron_registry.storage.restoring import restore
 from tests.support import Running, crown, environment, mlflow_of, open_registry, toy
 
 SECONDS = 2  # for which a claim lasts here

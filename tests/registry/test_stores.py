@@ -20,14 +20,15 @@ import pytest
 from sqlalchemy import create_engine, event
 
 from nephron import InvalidRequestError, NephronError, UnavailableError, Version
-from nephron.ports import free_port
-from nephron_registry import Catalog, promotion
+from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.backup import back_up
-from nephron_registry.evaluations import record_training
 from nephron_registry.history import Event
-from nephron_registry.restoring import restore
+from nephron_registry.promotion import champions
+from nephron_registry.promotion.evaluations import record_training
+from nephron_registry.storage.backup import back_up
+from nephron_registry.storage.restoring import restore
 from nephron_registry.workflow import Workflow
+from nephron_serving.ports import free_port
 from tests.cohorts import gfr_cohort
 from tests.deploy.stack import NOBODY, postgres_programs
 from tests.support import Running, bundled, crown, eventually, mlflow_of, open_registry, toy
@@ -102,7 +103,7 @@ def test_long_and_odd_text_is_registered_evaluated_and_promoted(on_postgres, mon
 
     overrides = [f"objection-{n}: {chr(34) * 350}" for n in range(11)]
     registry.crown("m", Event("promoted", "1", version.digest, reason := "\\" * 1000, overrides))
-    promotion.retire(registry, "m", "\0\x1b\udcff" * 333 + " " * 9000)
+    champions.retire(registry, "m", "\0\x1b\udcff" * 333 + " " * 9000)
     promoted, retired = registry.history("m")
     assert (promoted.reason, retired.reason) == (reason, "\N{REPLACEMENT CHARACTER}" * 999)
     assert [text.partition(":")[0] for text in promoted.overrides] == [
@@ -211,7 +212,7 @@ def test_a_poll_reads_no_other_teams_models(tmp_path):
 
 
 def test_a_programs_own_databases_are_left_alone(tmp_path):
-    import nephron_registry.connecting  # noqa: F401
+    import nephron_registry.storage.connecting  # noqa: F401
 
     engine = create_engine(f"sqlite:///{tmp_path}/own.db")
     with engine.connect() as connection:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from nephron.curves import plot
 from nephron.simulation import simulate
 from nephron.simulation.local import LocalSimulations
+from nephron_cli.output.curves import plot
 
 
 @pytest.fixture

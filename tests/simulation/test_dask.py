@@ -9,12 +9,12 @@ from click.testing import CliRunner
 from toy_plugin import CRASHING_WEIGHT
 
 from nephron import UnusableVersionError
-from nephron.cluster import Cluster
-from nephron.ports import free_port
+from nephron.runtime.cluster import Cluster
 from nephron.simulation import simulate
 from nephron.simulation.runs import _chunk_of
 from nephron.v1.simulation_pb2 import SimulateRequest
 from nephron_cli.main import main
+from nephron_serving.ports import free_port
 from tests.support import BIN, Running, environment, eventually
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

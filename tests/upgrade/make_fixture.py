@@ -27,16 +27,16 @@ os.environ["LOGNAME"] = "alice"
 sys.path.insert(0, str(Path.cwd()))  # that checkout's tests
 
 from nephron import NephronError, Version
-from nephron.golden import invent_patients
+from nephron.engine.golden import invent_patients
 from nephron.rows import plain, row_of
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
-from nephron_gateway.audit_search import search
+from nephron_gateway.admission.audit_search import search
 from nephron_registry import Catalog, workflow
-from nephron_registry.backup import back_up
-from nephron_registry.evaluations import recorded
-from nephron_registry.fingerprints import Fingerprints
 from nephron_registry.history import Event
+from nephron_registry.promotion.evaluations import recorded
+from nephron_registry.storage.backup import back_up
+from nephron_registry.storage.fingerprints import Fingerprints
 from tests.cohorts import gfr_frame, risk_frame
 from tests.labfeed import support as labfeed
 from tests.support import MAN_WITH_CKD, ROOT, WOMAN, Running, bundled, eventually

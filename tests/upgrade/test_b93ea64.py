@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from nephron import Refusal
+from nephron.engine.golden import agrees
 from nephron.gfr import MEASURED_GFR
-from nephron.golden import agrees
 from nephron.rows import plain, row_of
 from nephron.validation.cohort import Cohort
-from nephron_gateway.audit_search import search
+from nephron_gateway.admission.audit_search import search
 from nephron_registry import Catalog
-from nephron_registry.evaluations import recorded
-from nephron_registry.fingerprints import Fingerprints
 from nephron_registry.history import Event
-from nephron_registry.promotion import roll_back
-from nephron_registry.restoring import restore
+from nephron_registry.promotion.champions import roll_back
+from nephron_registry.promotion.evaluations import recorded
+from nephron_registry.storage.fingerprints import Fingerprints
+from nephron_registry.storage.restoring import restore
 from tests.labfeed.support import Destination, listening, message, status
 from tests.support import MAN_WITH_CKD, mlflow_of, open_registry, score
 
@@ -126,7 +126,7 @@ def test_the_audit_log_is_read_and_searched(old_site, expected):
 
 def test_a_listener_carries_on_from_its_old_store(old_site, expected, local, monkeypatch):
     """CKD-EPI 2021 for a man of 50 is 74 at a creatinine of 1.2."""
-    monkeypatch.setattr("nephron.logs.configure_logging", lambda *_: None)
+    monkeypatch.setattr("nephron.runtime.logs.configure_logging", lambda *_: None)
     home = old_site.settings.home
     assert status(home)["reasons"] == expected["labfeed"]
     with Destination() as destination, listening(home, local.address, destination.port) as feed:

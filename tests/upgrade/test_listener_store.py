@@ -15,7 +15,7 @@ LATER = {"sent": "20260301130000"}
 
 @pytest.fixture
 def bench(old_files, local, monkeypatch):
-    monkeypatch.setattr("nephron.logs.configure_logging", lambda *_: None)
+    monkeypatch.setattr("nephron.runtime.logs.configure_logging", lambda *_: None)
     with closing(Bench(old_files / "home", local.client, monkeypatch)) as bench:
         yield bench
 

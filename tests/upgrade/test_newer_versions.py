@@ -5,11 +5,11 @@ import subprocess
 from dataclasses import replace
 
 from nephron import Evidence
-from nephron.ports import free_port
-from nephron_cli.display import show_upgrades
+from nephron_cli.output.display import show_upgrades
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry import upgrades as upgrades_module
+from nephron_registry.routing import upgrades as upgrades_module
+from nephron_serving.ports import free_port
 from tests.support import BIN, Running, crown, environment, eventually, open_registry, toy
 
 NEWS = "kfre-4@champion is version 1, and kfre-4@2 is newer. It adds region=uk"

@@ -6,11 +6,11 @@ import pytest
 from statsmodels.duration.survfunc import CumIncidenceRight
 
 from nephron import FollowUp, InvalidRequestError, Labels, Target
+from nephron.engine.version import Model
 from nephron.statistics import risk
 from nephron.validation.cohort import Cohort
 from nephron.validation.evaluation import evaluate
 from nephron.validation.recalibrating import recalibrate
-from nephron.version import Model
 from tests.cohorts import FOLLOWUP, followed_frame, leicester, salford
 from tests.support import MAN_WITH_CKD, bundled, score, shared_data
 

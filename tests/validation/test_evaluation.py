@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from nephron import InvalidRequestError, Target
+from nephron.engine.version import Model
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.cohort import Cohort
 from nephron.validation.comparators import Comparator
@@ -11,7 +12,6 @@ from nephron.validation.evaluation import evaluate
 from nephron.validation.overlap import Marks
 from nephron.validation.recalibrating import recalibrate
 from nephron.validation.report import part_of, render_report
-from nephron.version import Model
 from tests.cohorts import MGFR, gfr_frame, risk_frame
 from tests.support import MAN_WITH_CKD, WOMAN, bundled, score
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron_registry.workflow import Workflow
 
 

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 from nephron import InvalidRequestError, UnusableVersionError
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_registry import history as history_module
 from nephron_registry.history import live_during
-from nephron_registry.promotion import retire
+from nephron_registry.promotion.champions import retire
 from nephron_registry.workflow import Workflow
 from tests.cohorts import MGFR, gfr_cohort, gfr_frame, risk_frame
 from tests.support import BIN, WOMAN, environment, eventually, mlflow_of, toy

@@ -19,8 +19,8 @@ from nephron import (
     Version,
     conformance,
 )
+from nephron.contract.plugin import installed_plugins
 from nephron.outcomes import Measurement
-from nephron.plugin import installed_plugins
 from nephron.quantities import CREATININE, HEMOGLOBIN, probability
 from nephron.validation.cohort import Cohort
 from tests.lab.messages import obx, oru

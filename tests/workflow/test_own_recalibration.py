@@ -15,10 +15,10 @@ from nephron import (
     UnusableVersionError,
     flag,
 )
+from nephron.contract.plugin import installed_plugins
 from nephron.gfr import MEASURED_GFR
-from nephron.plugin import installed_plugins
 from nephron.quantities import CREATININE, EGFR, SEX
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_registry.workflow import Workflow
 from tests.cohorts import MGFR, gfr_cohort, gfr_frame

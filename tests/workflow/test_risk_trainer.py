@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from nephron import Estimator, Field, InvalidRequestError, Plugin, Spec, Target, Trainer, flag
-from nephron.plugin import installed_plugins
+from nephron.contract.plugin import installed_plugins
 from nephron.quantities import EGFR, probability
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron.validation.training import train
 from nephron_registry.workflow import Workflow

@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from nephron import Version
-from nephron.ports import free_port
 from nephron_cli.main import main
+from nephron_serving.ports import free_port
 from tests.support import Running, bundled, crown, eventually
 
 

@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from nephron import InvalidRequestError, NotFoundError, UnusableVersionError
 from nephron.rows import row_of, stack
-from nephron.settings import Settings
+from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
-from nephron_gateway.shadow import Shadows
+from nephron_gateway.core.shadow import Shadows
 from nephron_registry import Catalog
 from nephron_registry.workflow import Workflow
 from tests.cohorts import UREA_CLEARANCE, dialysis_frame

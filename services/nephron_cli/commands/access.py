@@ -17,7 +17,7 @@ from nephron_cli.commands.arguments import load_settings
 @click.option("--host", "hosts", multiple=True, metavar="NAME", help="A name of the server.")
 def secrets(folder: Path, hosts: tuple[str, ...]) -> None:
     """Write a site's secrets and trial certificates. No file is replaced."""
-    from nephron.site_secrets import write_secrets
+    from nephron.runtime.secrets import write_secrets
 
     before = set(folder.glob("*"))
     write_secrets(folder, hosts, load_settings().home)
@@ -50,7 +50,7 @@ def _clients_file(given: Path | None) -> Path:
 @_file
 def add(name: str, models: tuple[str, ...], file: Path | None, **entry: Any) -> None:
     """Add a client, and print its token. Only the token's hash is kept."""
-    from nephron_gateway.clients import add_client
+    from nephron_gateway.admission.clients import add_client
 
     if not (models or entry["simulate"]):
         raise click.UsageError("give it a scope: --model NAME, --model '*' or --simulate")
@@ -63,7 +63,7 @@ def add(name: str, models: tuple[str, ...], file: Path | None, **entry: Any) -> 
 @_file
 def revoke(name: str, file: Path | None) -> None:
     """Shut a client out, from its open streams too."""
-    from nephron_gateway.clients import REREAD_SECONDS, revoke_client
+    from nephron_gateway.admission.clients import REREAD_SECONDS, revoke_client
 
     revoke_client(_clients_file(file), name)
     time.sleep(REREAD_SECONDS)  # so that it has taken effect when the command ends
@@ -74,8 +74,8 @@ def revoke(name: str, file: Path | None) -> None:
 @_file
 def list_clients(file: Path | None) -> None:
     """Show each client's scopes. This also checks the file."""
-    from nephron_cli.display import console, grid
-    from nephron_gateway.clients import read_clients
+    from nephron_cli.output.display import console, grid
+    from nephron_gateway.admission.clients import read_clients
 
     rows = [
         (
@@ -111,7 +111,7 @@ def _moment(_: click.Context, option: click.Parameter, text: str | None) -> date
 )
 def audit(since: datetime | None, until: datetime | None, **wanted: Any) -> None:
     """Search the audit log. Prints a line of JSON for each record; exit status 1 if none."""
-    from nephron_gateway.audit_search import search
+    from nephron_gateway.admission.audit_search import search
 
     wanted["inputs"] = wanted["inputs"] and wanted["inputs"].read()
     status = 1

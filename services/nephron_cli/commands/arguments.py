@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from nephron.settings import Settings
+    from nephron.runtime.settings import Settings
     from nephron_registry import Registry
 
 Command = Callable[..., Any]
@@ -17,8 +17,8 @@ server = click.option("--server", metavar="HOST:PORT", help="Ask a running gatew
 
 
 def load_settings(**flags: Any) -> "Settings":
-    from nephron.logs import configure_logging
-    from nephron.settings import Settings
+    from nephron.runtime.logs import configure_logging
+    from nephron.runtime.settings import Settings
 
     settings = Settings.load(**flags)
     configure_logging(settings.log_level, settings.log_format)

@@ -116,7 +116,7 @@ def evaluate(report: Path | None, form: str, **given: Any) -> None:
 @click.argument("reference", metavar="MODEL")
 def evaluations(reference: str) -> None:
     """List a version's recorded evaluations, and whether each counts towards promotion."""
-    from nephron_cli.display import console, grid
+    from nephron_cli.output.display import console, grid
 
     found = open_workflow().evaluations(reference)
     rows = [(each.day, each.origin, each.headline, each.standing) for each in found]
@@ -132,7 +132,7 @@ def evaluations(reference: str) -> None:
 @_seed
 def compare(external: Path | None, **given: Any) -> None:
     """Fit all of a trainer's variants and tabulate them. Registers nothing."""
-    from nephron_cli.display import show_sections
+    from nephron_cli.output.display import show_sections
 
     cohort = _take_cohort(given)
     tested = replace(cohort, source=external) if external else None
@@ -155,7 +155,7 @@ def register(folder: Path, **given: Any) -> None:
 def _show_developed(developed: "Developed", report: Path | None) -> None:
     from nephron.statistics.tables import Section, by_row
     from nephron.validation.summary import counted
-    from nephron_cli.display import show_sections
+    from nephron_cli.output.display import show_sections
 
     click.echo("\n".join([f"registered {developed.label}", developed.provenance, *developed.notes]))
     if developed.left_out:
@@ -172,7 +172,7 @@ def _show_developed(developed: "Developed", report: Path | None) -> None:
 
 def _show_evaluated(evaluated: "Evaluated") -> None:
     from nephron.validation.summary import sections
-    from nephron_cli.display import console, show_sections
+    from nephron_cli.output.display import console, show_sections
 
     for evaluation in evaluated.evaluations:
         console().rule(f"{evaluation.label} against {evaluation.outcome}", align="left")
@@ -188,7 +188,7 @@ def _show_evaluated(evaluated: "Evaluated") -> None:
 
 
 def _write_report(page: str, report: Path | None, quietly: bool = False) -> None:
-    from nephron.atomic import whole_file
+    from nephron.runtime.atomic import whole_file
 
     if report and page:
         with whole_file(report.resolve()) as draft:

@@ -10,7 +10,7 @@ import click
 @click.command("install-stan")
 def install_stan() -> None:
     """Install CmdStan from conda-forge (1 GB), and compile the plugins' Stan programs."""
-    from nephron import stan
+    from nephron.runtime import stan
 
     click.echo(f"CmdStan is in {stan.install()}")
     # Now, as a first request's deadline would pass while its program compiled.

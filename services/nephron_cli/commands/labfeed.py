@@ -17,7 +17,7 @@ def labfeed() -> None:
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
 def status(form: str) -> None:
     """Count every message and result. Exit status 1 if something needs an operator."""
-    from nephron_cli.display import console, grid
+    from nephron_cli.output.display import console, grid
     from nephron_labfeed import accounts
     from nephron_labfeed.store import visited_store
 

@@ -9,7 +9,7 @@ import click
 from nephron_cli.commands import arguments
 
 if TYPE_CHECKING:
-    from nephron_registry.backup import Contents
+    from nephron_registry.storage.backup import Contents
 
 
 @click.command()
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def status(server: str | None) -> None:
     """Show each part's health, and which versions are live. Exits with 1 if any is unwell."""
     settings = arguments.load_settings(server=server)
-    from nephron_cli.status import show_status
+    from nephron_cli.launcher.status import show_status
 
     sys.exit(0 if show_status(settings) else 1)
 
@@ -28,8 +28,8 @@ def backup(file: Path) -> None:
     """Write the registry to a new zip file. Services may keep running."""
     arguments.check_output(file, None)
     settings = arguments.load_settings()
-    from nephron_registry.backup import back_up
-    from nephron_registry.store import Store
+    from nephron_registry.storage.backup import back_up
+    from nephron_registry.storage.store import Store
 
     _report(back_up(Store(settings), file), f"are in {file}", bool(settings.site_secret))
 
@@ -40,8 +40,8 @@ def backup(file: Path) -> None:
 def restore(file: Path, replace: bool) -> None:
     """Build the registry from a backup, here or on any MLflow server."""
     settings = arguments.load_settings()
-    from nephron_registry.restoring import restore
-    from nephron_registry.store import Store
+    from nephron_registry.storage.restoring import restore
+    from nephron_registry.storage.store import Store
 
     store = Store(settings)
     contents = restore(store, file, replace, lambda old: click.echo(f"what was there is in {old}"))

@@ -22,7 +22,7 @@ def plugin() -> None:
 @click.argument("name")
 def new(name: str) -> None:
     """Make an installable plugin, with a test, in a new folder NAME."""
-    from nephron.plugin import installed_plugins
+    from nephron.contract.plugin import installed_plugins
 
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 64:
         raise click.UsageError("NAME is lower-case letters and digits, joined by hyphens")

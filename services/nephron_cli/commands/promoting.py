@@ -23,11 +23,12 @@ from nephron_cli.commands import arguments
 def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str) -> None:
     """Make a version the champion, if it passes the gate. Services follow within seconds."""
     registry = arguments.open_registry()
-    from nephron_registry import Catalog, promotion
+    from nephron_registry import Catalog
+    from nephron_registry.promotion import champions
 
     model = Catalog(registry, "command").routes_to(reference).resolve(reference)
     if alias == "champion":
-        for overridden in promotion.promote(registry, model, reason, overrides).overrides:
+        for overridden in champions.promote(registry, model, reason, overrides).overrides:
             click.echo(f"overridden, {overridden}")
     else:
         registry.set_alias(model.name, alias, model.number)
@@ -41,7 +42,7 @@ def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str)
 def rollback(model: str, reason: str) -> None:
     """Return a model to its previous champion."""
     registry = arguments.open_registry()
-    from nephron_registry.promotion import roll_back
+    from nephron_registry.promotion.champions import roll_back
 
     click.echo(f"{model}@{roll_back(registry, model, reason).version} is the champion")
 
@@ -52,9 +53,9 @@ def rollback(model: str, reason: str) -> None:
 def retire(model: str, reason: str) -> None:
     """Leave a model with no champion, on purpose. `rollback` undoes it."""
     registry = arguments.open_registry()
-    from nephron_registry import promotion
+    from nephron_registry.promotion import champions
 
-    promotion.retire(registry, model, reason)
+    champions.retire(registry, model, reason)
     click.echo(f"{model} is retired, and has no champion")
 
 
@@ -67,7 +68,7 @@ def history(model: str, at: str | None) -> None:
     """Show who made each version the champion, when and why."""
     period = _period(at) if at else None
     events = arguments.open_registry().history(model)
-    from nephron_cli.display import console, grid
+    from nephron_cli.output.display import console, grid
     from nephron_registry.history import clocks_disagree, live_during
 
     rows = [
@@ -112,7 +113,7 @@ def shadow(model: str | None, server: str | None, stop: bool) -> None:
         registry.set_alias(model, "challenger", None)
         return
     from nephron import Client
-    from nephron_cli.display import console, grid
+    from nephron_cli.output.display import console, grid
 
     settings = arguments.load_settings(server=server)
     with Client.from_settings(settings) as client:

@@ -18,7 +18,7 @@ def _announce(address: str) -> None:
 @click.command()
 def demo() -> None:
     """Start everything, score invented patients over gRPC, and stop."""
-    from nephron_cli.demo import run_demo
+    from nephron_cli.launcher.demo import run_demo
 
     run_demo()
 
@@ -28,7 +28,6 @@ def demo() -> None:
 @_port
 def up(services: bool, port: int | None) -> None:
     """Serve every model over gRPC until stopped."""
-    from nephron_cli import launcher
 
     run = launcher.run_services if services else launcher.run_embedded
     run(load_settings(port=port), _announce)
@@ -90,7 +89,7 @@ def labfeed(port: int, config: str | None, server: str | None) -> None:
 def registry(port: int, read_only: bool, beside_commands: bool) -> None:
     """The MLflow server, on the database that tracking_uri names."""
     settings = load_settings()
-    from nephron_cli.mlflow_server import serve
+    from nephron_mlflow.server import serve
 
     serve(settings, port, _announce, read_only=read_only, beside_commands=beside_commands)
 
@@ -103,9 +102,9 @@ def ui(port: int, no_browser: bool, writable: bool) -> None:
     """Open MLflow's pages on the registry: versions, evidence, reports and history."""
     from pydantic import SecretStr
 
-    from nephron.site_secrets import secret_in
-    from nephron_cli.launcher import run_ui
-    from nephron_registry.store import PASSWORD_FILE, USER, Store
+    from nephron.runtime.secrets import secret_in
+    from nephron_cli.launcher.launch import run_ui
+    from nephron_registry.storage.store import PASSWORD_FILE, USER, Store
 
     settings = load_settings()
     if Store(settings).on_server:

@@ -1,0 +1,1 @@
+"""What a plugin declares and receives. Plugins import these names from `nephron`."""

@@ -1,0 +1,218 @@
+"""What a model takes and gives, as data. Validation and every description derive from it."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from nephron.contract.columns import Floats, Mask
+from nephron.contract.units import unit_key
+
+
+@dataclass(frozen=True)
+class Range:
+    at_least: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and highest floats inside, which are never infinite."""
+        low = -sys.float_info.max if self.at_least is None else self.at_least
+        high = sys.float_info.max if self.at_most is None else self.at_most
+        return low, high if self.below is None else min(high, math.nextafter(self.below, low))
+
+    def excludes(self, values: Floats) -> Mask:
+        """Which values lie outside. A missing one does not."""
+        return (values < self.ends[0]) | (values > self.ends[1])
+
+    def describe(self, unit: str) -> str:
+        ends = {"at least": self.at_least, "at most": self.at_most, "below": self.below}
+        text = " and ".join(f"{word} {end:g}" for word, end in ends.items() if end is not None)
+        if self.at_least is not None and self.at_most is not None:
+            text = f"{self.at_least:g} to {self.at_most:g}"
+        return text + {"1": "", "a": " years"}.get(unit, f" {unit}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lab:
+    """How a quantity is read from lab messages and written to them, where defaults do not serve."""
+
+    # For an input: a specimen is scored for its sake, so it never comes from another time.
+    marker: bool = False
+    # For an input with no LOINC code of its own: the codes of the results that fill it.
+    read_from: Sequence[str] = ()
+    # For an output: it is written with this many decimals, even if it has no target.
+    decimals: int | None = None
+    # For an output: its name in a result, in place of its description.
+    label: str = ""
+    # For an output: a written value below this is flagged as low.
+    low_below: float | None = None
+    # For an output: another one, such as its unrounded form, that is then not written.
+    replaces: str = ""
+    # The name of the quantity that it was declared on, which `Quantity` fills in.
+    _owner: str = field(default="", repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A kind of number. Plugins and ranges see it in `unit`, which is UCUM ("1" for none)."""
+
+    name: str
+    description: str
+    unit: str
+    plausible: Range
+    # Other UCUM units, each with the factor that takes it to `unit`.
+    conversions: Mapping[str, float] = field(default_factory=dict)
+    loinc: Sequence[str] = ()
+    # For a unit with another zero: what is added after its factor.
+    offsets: Mapping[str, float] = field(default_factory=dict)
+    unit_implied: bool = False
+    whole: bool = False
+    _: KW_ONLY
+    # What it is measured in: "any" if that does not matter, as for a weight. If it is not
+    # stated, it is blood, unless `loinc` has a code that Nephron knows to be for urine.
+    specimen: Literal["", "blood", "urine", "any"] = ""
+    lab: Lab = Lab()
+
+    def __post_init__(self) -> None:
+        if self.specimen not in ("", "blood", "urine", "any"):
+            raise ValueError(f"the specimen of {self.name} must be blood, urine or any")
+        # A renamed copy drops `lab`, or last year's eGFR would be filled with today's.
+        lab = self.lab if self.lab._owner in ("", self.name) else Lab()
+        object.__setattr__(self, "lab", replace(lab, _owner=self.name))
+
+    @property
+    def units(self) -> list[str]:
+        return [self.unit, *self.conversions]
+
+    def factor(self, unit: str) -> float | None:
+        return self._factors.get(unit) or self._factors.get(unit and unit_key(unit))
+
+    @cached_property
+    def _factors(self) -> dict[str, float]:
+        exact = {self.unit: 1.0, **self.conversions}
+        return {unit_key(unit): factor for unit, factor in exact.items()} | exact
+
+
+@dataclass(frozen=True)
+class Category:
+    """One of a few words, in any case. `synonyms` maps other spellings to them."""
+
+    name: str
+    description: str
+    values: Sequence[str]
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    noted: bool = False  # as an output, it is written in a note on a FHIR result
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each accepted spelling, case-folded, with its place in `values`."""
+        spellings = {**self.synonyms, **{value: value for value in self.values}}
+        return {text.casefold(): self.values.index(value) for text, value in spellings.items()}
+
+
+def flag(name: str, description: str) -> Category:
+    """A yes-or-no category. An absent flag equals neither "yes" nor "no"."""
+    synonyms = dict.fromkeys(("y", "true", "1", "1.0"), "yes")
+    synonyms |= dict.fromkeys(("n", "false", "0", "0.0"), "no")
+    return Category(name, description, ("no", "yes"), synonyms)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Free text, such as a diagnosis code."""
+
+    name: str
+    description: str
+    noted: bool = False  # as for a Category
+
+
+@dataclass(frozen=True)
+class Series:
+    """A small table per patient, such as timed samples."""
+
+    name: str
+    description: str
+    fields: Sequence["Field"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an output estimates: an outcome's name and, for a risk, the years that it is within.
+
+    Nephron has `mgfr`, `urea_clearance`, `krt` and `death`, and a plugin can add its own.
+    """
+
+    name: str
+    years: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.years:g}" if self.years else self.name
+
+
+@dataclass(frozen=True)
+class Field:
+    """One input, output or option of a model."""
+
+    kind: Quantity | Category | Text | Series
+    required: bool = True
+    # Where this version can be trusted, and what to do for a patient outside it.
+    supported: Range | None = None
+    otherwise: str = ""
+    # Names a required input; this one is read only for patients who lack that one.
+    instead_of: str = ""
+    # Names an option; unless it is given, and is not "no", this field is left out.
+    when: str = ""
+    # For a category: it picks among calibrations, so that figures pooled over it mislead.
+    stratifies: bool = False
+    # For an output: what it can be evaluated and recalibrated against.
+    target: Target | None = None
+    # For an output: it only says how inputs were used, and so outlives a recalibration.
+    about_inputs: bool = False
+    # For a risk: the outputs with the lowest and highest that missing values could make it.
+    bounds: tuple[str, str] | None = None
+
+    @cached_property
+    def name(self) -> str:
+        return self.kind.name
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and highest values of a quantity that are both plausible and supported."""
+        assert isinstance(self.kind, Quantity)
+        lows, highs = zip(self.kind.plausible.ends, (self.supported or Range()).ends, strict=True)
+        return max(lows), min(highs)
+
+
+@dataclass(frozen=True)
+class Spec:
+    title: str
+    population: str
+    citation: str
+    inputs: Sequence[Field]
+    outputs: Sequence[Field]
+    # An invented patient that the model scores, written as in a request.
+    example: Mapping[str, Any]
+    options: Sequence[Field] = ()
+    notes: Sequence[str] = ()
+    # Inputs of related models, accepted and not used. Any other name is an error.
+    ignored: Sequence[str] = ()
+    # Whether a patient takes a millisecond or more. Such a model is cached, and runs on a thread.
+    slow: bool = False
+
+    @property
+    def targets(self) -> list[Target]:
+        """What its outputs estimate, in their order."""
+        return [output.target for output in self.outputs if output.target]
+
+    def output_for(self, target: Target) -> Field | None:
+        """The output with this target, or else that for the same event at the nearest horizon."""
+        gaps = {
+            position: abs(output.target.years - target.years)
+            for position, output in enumerate(self.outputs)
+            if output.target and output.target.name == target.name
+        }
+        return self.outputs[min(gaps, key=gaps.__getitem__)] if gaps else None

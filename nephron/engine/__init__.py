@@ -1,0 +1,1 @@
+"""Validates patients, runs a version on them, and checks what it returns."""

@@ -1,0 +1,115 @@
+"""What the reports, panels and orders around a FHIR Observation say of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from nephron.lab import codes
+from nephron.lab.fhir import resources as fhir
+from nephron.lab.fhir.bundles import Versions
+
+
+@dataclass(frozen=True)
+class Context:
+    groups: list[fhir.Event]  # the reports and panels that hold the Observation
+    samples: list[tuple[fhir.Entry, fhir.Sample]]
+    material: list[str]  # the codes and words that give the specimen's type
+    names: list[str]  # of what was ordered and reported
+
+
+class Groups:
+    """Which DiagnosticReports and panels hold each Observation, at any depth."""
+
+    def __init__(self, index: fhir.Index, versions: Versions) -> None:
+        self._index, self._versions = index, versions
+        self._holders: dict[int, list[fhir.Entry]] = defaultdict(list)
+        self._sources: dict[int, list[str]] = defaultdict(list)  # types that members give
+
+    def add(self, group: fhir.Entry) -> None:
+        """Records the members of a report or panel. Raises ValidationError if it cannot."""
+        links = fhir.Members.model_validate(group.resource)
+        if self._versions.is_gone(group):
+            return
+        for link in links.result + links.has_member:
+            for member in self._index.find("Observation", link, group):
+                self._holders[member.identity].append(group)
+                with suppress(ValidationError):  # it is counted when the member itself is read
+                    self._sources[group.identity] += self._source(member)
+
+    def around(self, entry: fhir.Entry, observation: fhir.Observation) -> Context:
+        """Raises ValidationError if any of it is unreadable, as that may change the result."""
+        groups = [(own, _event(own)) for own in self._above(entry)]
+        events = [(entry, observation), *groups]
+        samples = self._samples(events[:1]) or _fitting(observation, self._samples(groups))
+        sites = [own.body_site for _, own in events if isinstance(own, fhir.Observation)]
+        sites += [sample.collection.body_site for _, sample in samples]
+        material = [word for _, sample in samples for word in sample.type.words()]
+        material += filter(codes.names_other_fluid, (n for site in sites for n in site.names()))
+        material += [word for own, _ in groups for word in self._sources[own.identity]]
+        for part in observation.component:
+            material += codes.stated_material(part.code.words(), part.answer())
+        shown = [observation.specimen.display]
+        material += [] if samples else filter(codes.names_other_fluid, shown)
+        names = [*shown, " ".join(observation.code.words())]
+        names += [name for _, group in groups for name in group.code.names()]
+        names += [] if samples else [link.display for _, g in groups for link in g.specimens()]
+        names += [name for own, event in events for name in self._orders(own, event)]
+        return Context([group for _, group in groups], samples, material, names)
+
+    def _above(self, entry: fhir.Entry) -> list[fhir.Entry]:
+        inside = (own for own in map(fhir.Entry, entry.holders) if own.kind == "DiagnosticReport")
+        found, waiting = {entry.identity: entry}, [*inside, *self._holders[entry.identity]]
+        while waiting:
+            if (group := waiting.pop(0)).identity not in found:
+                found[group.identity] = group
+                waiting += self._holders[group.identity]
+        return [*found.values()][1:]
+
+    def _samples(
+        self, events: list[tuple[fhir.Entry, fhir.Event]]
+    ) -> list[tuple[fhir.Entry, fhir.Sample]]:
+        """The Specimens of the nearest that has any."""
+        for entry, event in events:
+            links = event.specimens()
+            if found := [
+                own for link in links for own in self._index.find("Specimen", link, entry)
+            ]:
+                return [(own, fhir.Sample.model_validate(own.resource)) for own in found]
+        return []
+
+    def _orders(self, entry: fhir.Entry, event: fhir.Event) -> Iterator[str]:
+        for link in event.based_on:
+            yield link.display
+            for order in self._index.find("ServiceRequest", link, entry):
+                yield from fhir.Event.model_validate(order.resource).code.names()
+
+    def _source(self, member: fhir.Entry) -> list[str]:
+        """The specimen type that a member gives as its value."""
+        resource = member.resource
+        if "valueQuantity" in resource or self._versions.is_gone(member):
+            return []
+        own = fhir.Observation.model_validate(resource)
+        is_void = own.status in ("entered-in-error", "cancelled")
+        return [] if is_void else codes.stated_material(own.code.words(), own.answer())
+
+
+def _event(group: fhir.Entry) -> fhir.Event:
+    kind = fhir.Observation if group.kind == "Observation" else fhir.Report
+    return kind.model_validate(group.resource)
+
+
+def _fitting(
+    observation: fhir.Observation, samples: list[tuple[fhir.Entry, fhir.Sample]]
+) -> list[tuple[fhir.Entry, fhir.Sample]]:
+    """Those of a report's specimens that are of the fluid the test names, or else all of them."""
+    words = observation.code.words()
+    for loinc, names in (
+        (codes.URINE_LOINC, codes.names_urine),
+        (codes.BLOOD_LOINC, codes.names_blood),
+    ):
+        if not loinc.isdisjoint(words) or any(map(names, words)):
+            return [own for own in samples if any(map(names, own[1].type.words()))] or samples
+    return samples

@@ -1,0 +1,1 @@
+"""Reads and writes HL7 v2 messages."""

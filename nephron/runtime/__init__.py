@@ -1,0 +1,1 @@
+"""What any Nephron process may need: settings, logs, secrets, files, threads and Stan."""

@@ -1,0 +1,169 @@
+"""Settings, from flags, NEPHRON_* variables, secret files and nephron.toml, in that order."""
+
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SecretsSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from nephron.errors import InvalidRequestError, cause_of
+from nephron.runtime import misspellings
+
+_DEFAULT_HOME = "~/.nephron"
+_ONLY_VARIABLES = ("secrets_dir", "stan_dir")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="NEPHRON_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
+
+    home: Path = Path(_DEFAULT_HOME)
+    host: str = "127.0.0.1"
+    port: int = Field(50051, ge=0, le=65535)
+    server: str = ""
+    tracking_uri: str = ""
+    tracking_user: str = ""
+    tracking_password: SecretStr | None = None
+    redis_url: str = ""
+    redis_password: SecretStr | None = None
+    cache_seconds: int = Field(3600, ge=0)
+    cache_secret: SecretStr | None = Field(None, min_length=32)
+    site_secret: SecretStr | None = Field(None, min_length=32)
+    shadow_share: float = Field(0.1, ge=0, le=1)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    metrics_host: str = "127.0.0.1"
+    estimators: dict[str, str | list[str]] = {}
+    estimator_timeout: float = Field(30, gt=0)
+    simulation: str = ""
+    simulation_threads: int = Field(0, ge=0, le=256)
+    scheduler: str = ""
+    poll_seconds: float = Field(2, gt=0)
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
+    drain_seconds: float = Field(3, ge=0)
+    connection_seconds: float = Field(300, ge=1, le=2_000_000)
+    max_calls: int = Field(256, ge=1)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
+    client_ca: Path | None = None
+    backend_tls: bool = True
+    clients_file: Path | None = None
+    token: SecretStr | None = None
+    service_secret: SecretStr | None = Field(None, min_length=32)
+    audit_dir: Path | None = None
+    audit_secret: SecretStr | None = Field(None, min_length=32)
+    labfeed_file: Path | None = None
+
+    @classmethod
+    def load(cls, **flags: Any) -> "Settings":
+        try:
+            settings = cls(**{name: value for name, value in flags.items() if value is not None})
+        except (ValidationError, SettingsError) as error:
+            raise InvalidRequestError("bad_setting", f"setting {cause_of(error)}") from None
+        return settings
+
+    def state(self, name: str) -> Path:
+        """A path in the home folder, which is made private on first use."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.home / name
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    @property
+    def replicas(self) -> dict[str, list[str]]:
+        """Each remote plugin's URLs. A variable lists several with commas between them."""
+        return {
+            plugin: urls.replace(",", " ").split() if isinstance(urls, str) else urls
+            for plugin, urls in self.estimators.items()
+        }
+
+    @field_validator("home")
+    @classmethod
+    def _resolved(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @field_validator(
+        "tls_cert", "tls_key", "tls_ca", "client_ca", "clients_file", "audit_dir", "labfeed_file"
+    )
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        # Links are followed at each use, as Kubernetes updates a mounted file by moving one.
+        return path and path.expanduser().absolute()
+
+    @field_validator("host", "metrics_host")
+    @classmethod
+    def _bindable(cls, host: str) -> str:
+        return host if host == "localhost" else str(ipaddress.ip_address(host))
+
+    @field_validator("token", "service_secret")
+    @classmethod
+    def _fits_a_header(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and not all("!" <= character <= "~" for character in secret.get_secret_value()):
+            raise ValueError("it may hold only ASCII letters, digits and punctuation")
+        return secret
+
+    @model_validator(mode="before")
+    @classmethod
+    def _password_into_url(cls, given: dict[str, Any]) -> dict[str, Any]:
+        url, password = given.get("redis_url"), given.get("redis_password")
+        if isinstance(url, str) and isinstance(password, str) and password and "@" not in url:
+            return given | {"redis_url": url.replace("//", f"//:{quote(password, safe='')}@", 1)}
+        return given
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("tls_cert and tls_key go together")
+        if not all(self.replicas.values()):
+            raise ValueError("estimators needs a URL for each plugin that it names")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        home = Path(os.environ.get("NEPHRON_HOME") or _DEFAULT_HOME).expanduser()
+        files = (InitSettingsSource(settings_cls, _read_toml(folder)) for folder in (Path(), home))
+        secrets = os.environ.get("NEPHRON_SECRETS_DIR") or None
+        _check_names(secrets)
+        secret_files = SecretsSettingsSource(settings_cls, secrets, env_prefix="")
+        return init_settings, env_settings, secret_files, *files
+
+
+def _check_names(secrets: str | None) -> None:
+    """A slip in a name, or a folder that was not mounted, must not leave a service unprotected."""
+    known = list(Settings.model_fields)
+    slips = list(misspellings.in_variables(os.environ, [*known, *_ONLY_VARIABLES]))
+    if secrets and not Path(secrets).is_dir():
+        slips.append(f"NEPHRON_SECRETS_DIR: there is no folder {secrets}")
+    elif secrets:
+        slips += misspellings.in_secrets(Path(secrets), known)
+    if slips:
+        raise InvalidRequestError("bad_setting", "\n".join(slips))
+
+
+def _read_toml(folder: Path) -> dict[str, Any]:
+    path = folder / "nephron.toml"
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except ValueError as error:
+        raise InvalidRequestError("bad_setting", f"{path} cannot be read: {error}") from None

@@ -1,0 +1,1 @@
+"""Reads and writes tables as CSV, JSON, workbooks and Parquet."""

@@ -1,0 +1,105 @@
+"""Writes a table, part by part, as CSV, JSON, JSON Lines or Parquet."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+import polars as pl
+import pyarrow.parquet
+
+from nephron.errors import InvalidRequestError
+from nephron.tables.decimal_marks import doubtful_columns
+from nephron.tables.formats.csv_escaping import FormulaGuard
+from nephron.tables.headers import unique_headers
+from nephron.tables.mixed import NUMBER, TAG, holds_mixed, untagged
+
+_TAGGED_LITERAL = re.compile(f'(?<!\\\\)"{TAG}({NUMBER}|true|false)"')
+_ROW_GROUP_BYTES = 16 * 2**20
+
+
+def write_csv(
+    frames: Iterator[pl.DataFrame],
+    file: IO[bytes],
+    separator: str = ",",
+    decimal_comma: bool = False,
+    guard: FormulaGuard | None = None,
+    points_in_doubt: bool = False,
+) -> None:
+    """Commas between cells vouch for decimal points, so text in doubt gets semicolons."""
+    start = list(islice(frames, 2 * points_in_doubt))  # the first may be empty
+    if points_in_doubt and separator == "," and any(map(doubtful_columns, start)):
+        separator = ";"
+    for position, frame in enumerate(chain(start, frames)):
+        if points_in_doubt and separator == "," and (doubtful := doubtful_columns(frame)):
+            message = f"{doubtful[0]!r} holds text whose point could be decimal or separate "
+            message += "thousands; say which with --decimal, or write another format than CSV"
+            raise InvalidRequestError("ambiguous_number", message, doubtful[0])
+        frame = flatten(untagged(frame, decimal_comma))
+        if guard:
+            frame = guard.cells(frame)
+            if not position:
+                frame.columns = unique_headers(guard.column(pl.Series(frame.columns)).to_list())
+        frame.write_csv(
+            file, include_header=position == 0, separator=separator, decimal_comma=decimal_comma
+        )
+
+
+def flatten(frame: pl.DataFrame, keep_nested: bool = False) -> pl.DataFrame:
+    """Turns what a text file cannot hold into text. A series becomes JSON in its cell."""
+    frame = frame if keep_nested else untagged(frame)
+    return frame.with_columns(
+        pl.Series(cells.name, list(map(_as_text, cells.to_list())), pl.String)
+        for cells in frame
+        if cells.dtype in (pl.Binary, pl.Duration) or (cells.dtype.is_nested() and not keep_nested)
+    )
+
+
+def _as_text(cell: Any) -> str | None:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, default=_as_text)
+    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    """One array, with one row a line."""
+    file.write(b"[")
+    for position, frame in enumerate(frame for frame in frames if frame.height):
+        rows = _json_lines(frame).rstrip("\n").replace("\n", ",\n")
+        file.write(f"{',' if position else ''}\n{rows}".encode())
+    file.write(b"\n]\n")
+
+
+def write_json_lines(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    for frame in frames:
+        file.write(_json_lines(frame).encode())
+
+
+def _json_lines(frame: pl.DataFrame) -> str:
+    lines = flatten(frame, keep_nested=True).write_ndjson()
+    if any(map(holds_mixed, frame.dtypes)):
+        return _TAGGED_LITERAL.sub(r"\1", lines).replace(f'"{TAG}', '"')
+    return lines
+
+
+def write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    tables = (untagged(frame).to_arrow() for frame in _row_groups(frames))
+    first = next(tables)
+    # Measurements seldom repeat, and finding that out takes most of the writer's time.
+    repeating = [f.name for f in first.schema if not pyarrow.types.is_floating(f.type)]
+    with pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _row_groups(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The writer keeps every group's statistics until the end, so there should be few."""
+    group, size = [], 0.0
+    for frame in frames:
+        group.append(frame)
+        if (size := size + frame.estimated_size()) >= _ROW_GROUP_BYTES:
+            yield pl.concat(group)
+            group, size = [], 0
+    if group:
+        yield pl.concat(group)

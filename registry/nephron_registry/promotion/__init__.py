@@ -1,0 +1,1 @@
+"""Recorded evaluations, and the gate that a version must pass to become champion."""

@@ -1,0 +1,179 @@
+"""Evaluations in MLflow: figures, plots and the report for people, and a summary for the gate."""
+
+import json
+import math
+import re
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nephron.contract.spec import Target
+from nephron.engine.version import Evidence, Version
+from nephron.outcomes.outcome import Result
+from nephron.statistics import Figure, Figures
+from nephron_registry.promotion.gate import SUPERSEDED, Recorded, Rival
+from nephron_registry.storage import text
+from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
+
+if TYPE_CHECKING:
+    from nephron.validation.evaluation import Evaluation
+    from nephron.validation.report import Evaluated, Part
+
+FORMAT = 2
+_SUMMARY = "evaluation.json"
+_NOTE, _LATEST = "mlflow.note.content", "latest evaluation"
+_OLD_HEADLINE = re.compile(r"AUC \S+ \([^)]*\) on .* events")
+
+
+def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> str:
+    """Returns the version's own run, where its held-out evaluation belongs too."""
+    from mlflow.entities import Param
+
+    with store.mlflow() as client:
+        run = client.get_model_version(*label.split("@")).run_id or ""
+        known = client.get_run(run).data.params
+        params = {_key(k): text.fit(str(v), text.PARAM) for k, v in settings.items()}
+        client.log_batch(run, params=[Param(k, v) for k, v in params.items() if k not in known])
+    return run
+
+
+def record_evaluation(
+    store: Store, evaluated: "Evaluated", parts: Sequence["Part"], run: str = ""
+) -> None:
+    """In one run, a new one by default. `parts` has each evaluation's pictures."""
+    from mlflow.entities import Metric
+
+    model, summaries = evaluated.model, [_summary(evaluated, e) for e in evaluated.evaluations]
+    headline = text.fit("; ".join(summary.headline for summary in summaries), text.MODEL_TAG)
+    if not run:
+        with store.run(VERSIONS, f"{model.label}: evaluation", {_NOTE: headline}) as new:
+            run = new.info.run_id
+    stored = {"format": FORMAT, "evaluations": list(map(asdict, summaries))}
+    files = {"report.html": evaluated.report.encode(errors="replace")}
+    files[_SUMMARY] = json.dumps(stored).encode()
+    metrics = _metrics(summaries[0], "")
+    for summary, part in zip(summaries, parts, strict=True):
+        prefix = f"{_slug(str(summary.target))}." if len(summaries) > 1 else ""
+        metrics |= _metrics(summary, prefix)
+        files |= {f"plots/{prefix}{_slug(title)}.png": png for title, png in part.pictures.items()}
+    with store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "plots").mkdir()
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        store.put(run, folder)
+        now = int(time.time() * 1000)
+        client.log_batch(run, [Metric(name, value, now, 0) for name, value in metrics.items()])
+        client.set_tag(run, "nephron.data", evaluated.evaluation.data)
+        client.set_model_version_tag(model.name, model.number, _LATEST, headline)
+        client.set_tag(run, "nephron.evaluated", model.version.digest)  # last: now it counts
+
+
+def recorded(store: Store, version: Version) -> list[Recorded]:
+    """Every evaluation of the version, in any format, the withdrawn and superseded too."""
+    found = []
+    for run in store.runs(VERSIONS, "nephron.evaluated", version.digest):
+        stored = store.read_json(run, _SUMMARY)
+        if "format" not in stored:
+            day = date.fromtimestamp(run.info.start_time / 1000)
+            stored = _from_format_1(stored | {"day": day.isoformat()}, store, version)
+        withdrawn = run.info.lifecycle_stage == "deleted"
+        found += [replace(_read(each), withdrawn=withdrawn) for each in stored["evaluations"]]
+    return found
+
+
+def mark_superseded(store: Store) -> None:
+    """Says so in MLflow's pages, on each risk evaluation of format 1 and on its version."""
+    old = [run for run in store.runs(VERSIONS) if "kaplan_meier" in run.data.metrics]
+    with store.mlflow() as client:
+        for run in (run for run in old if SUPERSEDED not in run.data.tags.get(_NOTE, "")):
+            query = f"tags.`nephron.digest` = '{run.data.tags.get('nephron.evaluated')}'"
+            for version in client.search_model_versions(query):
+                if _OLD_HEADLINE.fullmatch(latest := version.tags.get(_LATEST, "")):
+                    marked = f"{SUPERSEDED}: {latest}"
+                    client.set_model_version_tag(version.name, version.version, _LATEST, marked)
+            if run.info.lifecycle_stage != "deleted":  # MLflow takes no tag on those
+                note = f"{run.data.tags.get(_NOTE, '')}\n\nThis evaluation is {SUPERSEDED}."
+                client.set_tag(run.info.run_id, _NOTE, note)
+
+
+def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
+    """With several targets, a headline says which it is for."""
+    several = len(evaluated.model.scorer.spec.targets) > 1
+
+    def titled(result: Result) -> dict[str, Any]:
+        own = {name: getattr(result, name) for name in Result.__annotations__}
+        return own | (
+            {"headline": f"for {evaluation.outcome}, {result.headline}"} if several else {}
+        )
+
+    return Recorded(
+        **titled(evaluation),
+        target=evaluation.target,
+        day=evaluated.day.isoformat(),
+        origin=text.fit(evaluated.origin),
+        simulated=evaluation.simulated,
+        unseen=evaluated.unseen,
+        refused=sum(evaluation.refused.values()),
+        rivals={
+            c.digest: Rival(sum(c.refused.values()), c.theirs, c.difference, c.published)
+            for c in evaluation.comparisons
+        },
+        strata={name: Result(**titled(result)) for name, result in evaluation.strata.items()},
+    )
+
+
+def _metrics(summary: Recorded, prefix: str) -> dict[str, float]:
+    found = {name: figure.value for name, figure in summary.figures.items()}
+    found |= {"patients": summary.patients, "refused": summary.refused}
+    return {_key(prefix + name): value for name, value in found.items() if math.isfinite(value)}
+
+
+def _key(name: str) -> str:
+    """The name as MLflow takes it for a metric or a parameter."""
+    return re.sub(r"[^\w. -]", "_", name)[: text.NAME]
+
+
+def _slug(title: str) -> str:
+    return re.sub(r"[^\w.]+", "-", title.lower())
+
+
+def _from_format_1(old: dict[str, Any], store: Store, version: Version) -> dict[str, Any]:
+    """Format 1 has one target, without its horizon. In the earliest, the figures tell which."""
+    name = old.get("target") or ("krt" if "auc" in old["figures"] else "mgfr")
+    hashed = bool(store.runs(FINGERPRINTS, "nephron.fitted", version.digest))
+    evidence = version.evidence
+    new = {
+        "target": {"name": name},
+        "non_events": old["patients"] - old["events"],
+        "origin": "",
+        "unseen": evidence is not Evidence.IMPORTED and (hashed or evidence is not Evidence.REFIT),
+        "rivals": {d: r | {"published": _is_published(store, d)} for d, r in old["rivals"].items()},
+        "strata": {},
+        "superseded": name == "krt",
+    }
+    return {"evaluations": [old | new]}
+
+
+def _is_published(store: Store, digest: str) -> bool:
+    runs = store.runs(VERSIONS, "nephron.digest", digest)
+    return any(run.data.tags.get("nephron.evidence") == Evidence.PUBLISHED for run in runs)
+
+
+def _read(stored: dict[str, Any]) -> Recorded:
+    def with_figures(part: dict[str, Any]) -> dict[str, Any]:
+        return part | {key: _figures(part[key]) for key in ("figures", "difference") if key in part}
+
+    parts: dict[str, Any] = {
+        "target": Target(**stored["target"]),
+        "rivals": {digest: Rival(**with_figures(r)) for digest, r in stored["rivals"].items()},
+        "strata": {name: Result(**with_figures(s)) for name, s in stored["strata"].items()},
+    }
+    return Recorded(**with_figures(stored) | parts)
+
+
+def _figures(stored: Mapping[str, Any]) -> Figures:
+    return {name: Figure(**figure) for name, figure in stored.items()}

@@ -1,0 +1,1 @@
+"""Which version answers to each name in a running service."""

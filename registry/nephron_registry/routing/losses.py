@@ -1,0 +1,50 @@
+"""Which models have lost their champion: history says that they have one, and MLflow has none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nephron_registry import history
+from nephron_registry.registry import Registry
+from nephron_registry.storage.listing import CHAMPION, Entry
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A champion that is gone, though nobody retired it."""
+
+    champion: Entry  # as it is listed, or as history has it if it was deleted
+    message: str  # the cause, and how to mend it
+
+
+def losses(registry: Registry, entries: Sequence[Entry]) -> dict[str, Loss]:
+    """By model. `entries` is the whole registry, as it was just listed."""
+    last = {n: history.last_champion(past) for n, past in history.events(registry.store).items()}
+    lost = {name for name, event in last.items() if event} - _with_champions(entries)
+    if lost:  # a first promotion may have come after the listing
+        lost -= _with_champions(entries := registry.entries())
+    return {name: _loss(name, event, entries) for name in sorted(lost) if (event := last[name])}
+
+
+def _with_champions(entries: Sequence[Entry]) -> set[str]:
+    return {entry.name for entry in entries if CHAMPION in entry.aliases}
+
+
+def _loss(name: str, event: history.Event, entries: Sequence[Entry]) -> Loss:
+    own = {entry.digest: entry for entry in entries if entry.name == name}
+    plugin = next((entry.plugin for entry in own.values()), "")
+    was, rollback = f"{name}@{event.version}", f"`nephron rollback {name}`"
+    champion = own.get(event.digest) or Entry(name, event.version, event.digest, plugin, [])
+    if event.digest not in own:
+        cause = f"{was} was deleted in MLflow"
+        cause += "" if own else ", or the model was deleted or renamed"
+        remedy = (
+            f"Register that version again and run {rollback}, promote another, "
+            "or `nephron restore` a backup"
+        )
+    elif champion.label == was:
+        cause, remedy = f"the alias was removed from {was} in MLflow", f"{rollback} puts it back"
+    else:
+        cause = f"{was} was deleted in MLflow"
+        remedy = f"{champion.label} is the same version, and {rollback} makes it the champion"
+    retire = f"If it was meant, run `nephron retire {name} --reason TEXT`"
+    return Loss(champion, f"{name} has lost its champion: {cause}. {remedy}. {retire}")

@@ -1,0 +1,114 @@
+"""One routing table: every way to name a version, and what it names."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from nephron.engine.version import Model
+from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
+from nephron.protocol.description import describe
+from nephron.v1 import model_pb2
+from nephron_registry.routing.losses import Loss
+from nephron_registry.routing.upgrades import Upgrade
+from nephron_registry.storage.listing import CHALLENGER, CHAMPION, Entry
+
+Loaded = Model | NephronError  # a version, or why it cannot be served
+
+
+@dataclass(frozen=True)
+class Routes:
+    entries: list[Entry] = field(default_factory=list)
+    by_reference: dict[str, Loaded] = field(default_factory=dict)
+    upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
+    losses: dict[str, Loss] = field(default_factory=dict)  # by model
+
+    @cached_property
+    def challengers(self) -> dict[Model, Model]:
+        """For each champion that has one."""
+        find = self.by_reference.get
+        pairs = ((find(e.name), find(e.label)) for e in self.entries if CHALLENGER in e.aliases)
+        return {
+            a: b for a, b in pairs if isinstance(a, Model) and isinstance(b, Model) and a is not b
+        }
+
+    @classmethod
+    def of(
+        cls,
+        entries: list[Entry],
+        loaded: dict[str, Loaded],
+        upgrades: dict[str, Upgrade] | None = None,
+        losses: dict[str, Loss] | None = None,
+    ) -> "Routes":
+        by_reference = {way: loaded[e.label] for e in entries for way in e.references}
+        return cls(entries, by_reference, upgrades or {}, losses or {})
+
+    def only(self, allows: Callable[[str], bool]) -> "Routes":
+        """A table of just the models whose names are allowed."""
+        entries = [entry for entry in self.entries if allows(entry.name)]
+        losses = {name: loss for name, loss in self.losses.items() if allows(name)}
+        return Routes.of(entries, self.by_reference, self.upgrades, losses)
+
+    def resolve(self, reference: str) -> Model:
+        found = self.by_reference.get(reference) or _not_found(reference, self.entries, self.losses)
+        if isinstance(found, Model):
+            return found
+        raise error_for(found.status, found.reason, found.message, "model")
+
+    def describe(self, reference: str) -> model_pb2.Model:
+        model = self.resolve(reference)
+        return self._describe(next(e for e in self.entries if e.label == model.label))
+
+    def describe_all(self) -> list[model_pb2.Model]:
+        """Every version, and then each lost champion that was deleted."""
+        deleted = [
+            model_pb2.Model(
+                name=name,
+                version=loss.champion.number,
+                digest=loss.champion.digest,
+                problem="deleted in MLflow",
+                lost_champion=loss.message,
+            )
+            for name, loss in self.losses.items()
+            if f"{name}@{loss.champion.digest}" not in self.by_reference
+        ]
+        return [*map(self._describe, self.entries), *deleted]
+
+    def _describe(self, entry: Entry) -> model_pb2.Model:
+        if isinstance(found := self.by_reference[entry.label], Model):
+            message = describe(found, entry.aliases)
+        else:
+            message = model_pb2.Model(
+                name=entry.name,
+                version=entry.number,
+                digest=entry.digest,
+                plugin=entry.plugin,
+                aliases=entry.aliases,
+                problem=found.message,
+            )
+        message.held_back = entry.held_back
+        if (loss := self.losses.get(entry.name)) and loss.champion.digest == entry.digest:
+            message.lost_champion = loss.message
+        upgrade = self.upgrades.get(entry.label)
+        if upgrade and isinstance(self.by_reference[f"{entry.name}@{upgrade.version}"], Model):
+            message.newer_version, message.newer_changes = upgrade.version, upgrade.changes
+        return message
+
+
+def _not_found(reference: str, entries: list[Entry], losses: dict[str, Loss]) -> NephronError:
+    name, at, way = reference[:200].partition("@")
+    if not name:
+        return InvalidRequestError("missing_model", "model is required")
+    if (loss := losses.get(name)) and way in ("", CHAMPION, loss.champion.number):
+        return NotFoundError("unknown_version" if at else "no_champion", loss.message)
+    if not (own := [entry for entry in entries if entry.name == name]):
+        close = difflib.get_close_matches(name.casefold(), {entry.name for entry in entries})
+        advice = f"did you mean {' or '.join(close)}?" if close else "see `nephron models`"
+        return NotFoundError("unknown_model", f"there is no model {name!r}; {advice}")
+    ways = [f"{name}@{way}" for entry in own for way in entry.aliases or [entry.number]]
+    if at:
+        return NotFoundError(
+            "unknown_version", f"there is no {reference[:200]!r}; there is {', '.join(ways)}"
+        )
+    advice = f"call {' or '.join(ways)}, or validate it on local patients and promote it"
+    return NotFoundError("no_champion", f"{name} has no champion; {advice}")

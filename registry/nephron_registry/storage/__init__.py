@@ -1,0 +1,1 @@
+"""How the registry's data are kept in MLflow, backed up and restored."""

@@ -1,0 +1,1 @@
+"""Starts, watches and reports on the services of one machine."""

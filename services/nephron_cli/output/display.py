@@ -1,0 +1,138 @@
+"""Models and results, for a person at a terminal."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+
+from nephron.protocol.description import allowed_values, target_of, when_needed
+from nephron.protocol.wire import read_row
+from nephron.rows import plain
+from nephron.v1 import model_pb2, simulation_pb2
+
+if TYPE_CHECKING:
+    from nephron.statistics.tables import Section
+
+FIELD_HEADERS = ("when", "values", "units", "LOINC", "meaning")
+_PIPE_WIDTH = 200
+
+
+def console(file: IO[str] | None = None) -> Console:
+    """Markup is off, as `[mg/dL]` and users' text are not styles."""
+    width = None if (file or sys.stdout).isatty() else _PIPE_WIDTH
+    return Console(file=file, markup=False, highlight=False, emoji=False, width=width)
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=any(headers))
+    for header in headers:
+        table.add_column(_shown(header), overflow="fold")  # a cut number would look whole
+    for row in rows:
+        table.add_row(*map(_shown, row))
+    return table
+
+
+def _shown(value: Any) -> str:
+    text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def show_models(models: Sequence[model_pb2.Model]) -> None:
+    rows = (
+        (m.name, m.version, ", ".join(m.aliases), m.evidence, m.problem or m.title) for m in models
+    )
+    console().print(grid(("model", "version", "aliases", "evidence", "title"), rows))
+    for model in (m for m in models if m.held_back):
+        console().print(f"{model.name}@{model.version} is held back: {model.held_back}")
+    show_losses(model.lost_champion for model in models)
+    show_upgrades(models)
+
+
+def show_losses(messages: Iterable[str]) -> None:
+    for message in filter(None, messages):
+        console().print(f"\n{_shown(message)}", style="bold", soft_wrap=True)
+
+
+def show_upgrades(models: Sequence[model_pb2.Model]) -> None:
+    """Says which aliases are on an earlier bundled version, and how to move them."""
+    moves = {"champion": '--reason "newer bundled version"', "research": "--alias research"}
+    for model in (m for m in models if m.newer_version):
+        newer = f"{model.name}@{model.newer_version}"
+        for alias in (alias for alias in moves if alias in model.aliases):
+            news = f"{model.name}@{alias} is version {model.version}, and {newer} is newer."
+            console().print(f"\n{news} {_shown(model.newer_changes)}".rstrip())
+            console().print(f"  nephron promote {newer} {moves[alias]}", soft_wrap=True)
+
+
+def show_sections(sections: Iterable["Section"]) -> None:
+    for section in sections:
+        console().print(f"\n{section.title}", style="bold")
+        console().print(grid(section.headers, section.rows))
+        if section.note:
+            console().print(section.note, style="dim")
+
+
+def show_model(model: model_pb2.Model) -> None:
+    out = console()
+    out.print(f"{model.name}@{model.version}: {model.title}\n", style="bold")
+    facts = {
+        "aliases": ", ".join(model.aliases) or "none",
+        "evidence": f"{model.evidence}. {model.provenance}",
+        "population": model.population,
+        "citation": model.citation,
+        "digest": model.digest,
+    }
+    _show_spec(model, facts)
+    example = plain(read_row(model.example))
+    if not any(field.required and field.HasField("series") for field in model.inputs):
+        pairs = (
+            f"{f.name}={shlex.quote(_shown(example[f.name]))}"
+            for f in model.inputs
+            if f.name in example and f.WhichOneof("kind") in ("quantity", "category")
+        )
+        name = model.name if "champion" in model.aliases else f"{model.name}@{model.version}"
+        out.print(f"\nnephron score {name} {' '.join(pairs)}", soft_wrap=True)
+
+
+def show_simulators(simulators: Sequence[simulation_pb2.Simulator]) -> None:
+    console().print(
+        grid(("simulator", "title"), ((s.model.name, s.model.title) for s in simulators))
+    )
+
+
+def show_simulator(simulator: simulation_pb2.Simulator) -> None:
+    out, model = console(), simulator.model
+    out.print(f"{model.name}: {model.title}\n", style="bold")
+    facts = {"population": model.population, "citation": model.citation, "digest": model.digest}
+    _show_spec(model, facts)
+    out.print(f"\nIts default population: nephron simulators {model.name} --population")
+
+
+def _show_spec(model: model_pb2.Model, facts: dict[str, str]) -> None:
+    out = console()
+    out.print(grid(("", ""), [*facts.items(), *(("note", note) for note in model.notes)]))
+    for heading, fields in (
+        ("input", model.inputs),
+        ("output", model.outputs),
+        ("option", model.options),
+    ):
+        if fields:
+            out.print()
+            out.print(grid((heading, *FIELD_HEADERS), field_rows(fields)))
+
+
+def field_rows(fields: Iterable[model_pb2.Field], indent: str = "") -> Iterable[Sequence[str]]:
+    for field in fields:
+        units, loinc = ", ".join(field.quantity.units), ", ".join(field.quantity.loinc)
+        yield (
+            indent + field.name,
+            when_needed(field),
+            allowed_values(field),
+            units,
+            loinc,
+            field.description + (f" (target: {target_of(field)})" if field.target.name else ""),
+        )
+        yield from field_rows(field.series.fields, "  ")

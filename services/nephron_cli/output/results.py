@@ -1,0 +1,190 @@
+"""Writes scored or simulated chunks: the table, its plot, progress, and the count of refusals."""
+
+import io
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import click
+import polars as pl
+from rich.console import Console
+from rich.progress import Progress
+
+from nephron import Refusal
+from nephron.runtime.atomic import no_wider_than, whole_stream
+from nephron.tables.formats.csv_escaping import FormulaGuard
+from nephron.tables.formats.writing import (
+    flatten,
+    write_csv,
+    write_json,
+    write_json_lines,
+    write_parquet,
+)
+from nephron.tables.scoring import Scored
+from nephron.v1.model_pb2 import Model
+from nephron_cli.commands.arguments import check_output
+from nephron_cli.output.display import console, grid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
+
+_SCREEN_ROWS = 50
+_SUFFIXES = {f".{form}": form for form in ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")}
+_SUFFIXES |= {".pq": "parquet", ".ndjson": "jsonl"}
+
+
+@dataclass(frozen=True)
+class Results:
+    model: Model
+    chunks: Iterator[Scored]
+    expected_rows: int
+    typed: bool = False  # whether this is one patient from the command line
+    separator: str = ","
+    decimal_comma: bool = False
+    writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
+    points_in_doubt: bool = False  # whether a text such as 1.234 may be over a thousand
+
+    @property
+    def doing(self) -> str:
+        return "scoring" if self.model.version else "simulating"
+
+
+Run = Callable[[dict[str, str]], Results]  # with these options
+
+
+class Output:
+    def __init__(
+        self,
+        path: Path | None,
+        form: str | None,
+        plot: Path | None,
+        sources: Sequence[Path],
+        verbatim: bool = False,
+    ) -> None:
+        if path and not form and path.suffix.lower() not in _SUFFIXES:
+            raise click.UsageError(f"name the output {', '.join(_SUFFIXES)}, or give --format")
+        if plot and plot.suffix.lower() != ".png":
+            raise click.UsageError("name the plot .png")
+        for source in (None, *sources):
+            check_output(path, source)
+            check_output(plot, source)
+        self._path, self._plot, self._verbatim = path, plot, verbatim
+        self._sources = sources
+        self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
+
+    def write(self, run: Run, options: dict[str, str]) -> int:
+        """Returns the exit status."""
+        results = run(options)
+        figure = _figure(run, results.model, options) if self._plot else None
+        few = sys.stdout.isatty() and results.expected_rows <= _SCREEN_ROWS
+        form = self._form or ("table" if results.typed or few else "csv")
+        guard = None if self._verbatim else FormulaGuard()
+        as_text = partial(write_csv, decimal_comma=results.decimal_comma, guard=guard)
+        writers: dict[str, Writer] = {
+            "csv": partial(
+                as_text, separator=results.separator, points_in_doubt=results.points_in_doubt
+            ),
+            "tsv": partial(as_text, separator="\t"),
+            "xlsx": partial(_write_xlsx, results.expected_rows),
+            "json": write_json,
+            "jsonl": write_json_lines,
+            "parquet": write_parquet,
+            "table": _write_table,
+            **results.writers,
+        }
+        if form not in writers:
+            raise click.UsageError(f"--format {form} needs a file of HL7 v2 or FHIR results")
+        tally: Counter[Refusal | None] = Counter()
+        with _exiting_on_sigterm(), _destination(self._path, self._sources) as destination:
+            writers[form](self._counted(results, tally), destination)
+            if self._plot and figure:
+                with _destination(self._plot, self._sources) as image:
+                    figure.savefig(image, format="png", dpi=120)
+        if self._plot and not figure:
+            click.echo(f"the first patients have no curve: {self._plot} is not written", err=True)
+        if guard and guard.guarded:
+            message = "cells that a spreadsheet would run as formulas now start with an apostrophe"
+            click.echo(f"{guard.guarded:,} {message}; --verbatim keeps them", err=True)
+        refused = tally.total() - tally.pop(None, 0)
+        if refused and not results.typed:
+            click.echo(f"{refused:,} refused:", err=True)
+            for refusal, count in tally.most_common():
+                click.echo(f"{count:>9,}  {refusal}", err=True)
+        return 1 if refused else 0
+
+    def _counted(self, results: Results, tally: Counter[Refusal | None]) -> Iterator[pl.DataFrame]:
+        errors = Console(stderr=True)
+        # Rows and a bar on one screen would overwrite each other.
+        shared = self._path is None and sys.stdout.isatty()
+        hidden = results.typed or shared or not errors.is_terminal
+        with Progress(console=errors, disable=hidden, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(results.doing, total=results.expected_rows)
+            for chunk in results.chunks:
+                tally[None] += int(chunk.refusals.accepted.sum())
+                tally.update({refusal: len(rows) for refusal, rows in chunk.refusals.groups()})
+                bar.advance(task, chunk.refusals.size)
+                yield chunk.table
+
+
+def _figure(run: Run, model: Model, options: dict[str, str]) -> "Figure | None":
+    """From a short run of its own, so that the table need not hold everyone's curves."""
+    from nephron_cli.output.curves import options_to_plot, plot
+
+    results = run(options | options_to_plot(model))
+    return plot(results.model, (chunk.results for chunk in results.chunks))
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """So that the draft of a file is removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _destination(output: Path | None, sources: Sequence[Path] = ()) -> Iterator[IO[bytes]]:
+    if output is None:
+        try:
+            yield sys.stdout.buffer
+        except OSError as error:
+            if "Broken pipe" in str(error):  # polars raises it with no number
+                raise BrokenPipeError from None
+            raise
+        sys.stdout.buffer.flush()
+    elif output.exists() and not output.is_file():  # a device or a pipe must not be replaced
+        with output.open("wb") as file:
+            yield file
+    else:
+        output = output.resolve()
+        with whole_stream(output, no_wider_than(sources, output.parent)) as file:
+            yield file
+
+
+def _write_xlsx(expected_rows: int, frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    from nephron.tables.formats.workbook_writing import write_xlsx
+
+    write_xlsx(frames, file, expected_rows)
+
+
+def _write_table(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    frame = flatten(pl.concat(frames))
+    text = io.TextIOWrapper(file, sys.stdout.encoding, "replace")
+    if frame.height == 1:
+        cells = (
+            (name, value) for name, value in frame.row(0, named=True).items() if value is not None
+        )
+        console(text).print(grid(("", ""), cells))
+    else:
+        console(text).print(grid(frame.columns, frame.iter_rows()))
+    text.detach()

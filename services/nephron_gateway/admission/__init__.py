@@ -1,0 +1,1 @@
+"""Who may call and how much, and the audit log of every call."""

@@ -1,0 +1,1 @@
+"""Answers a call, whichever transport carried it. Nothing here imports gRPC."""

@@ -1,0 +1,1 @@
+"""The gRPC adapter: hands each message to the core, and sends back its answer."""

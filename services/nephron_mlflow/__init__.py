@@ -1,0 +1,1 @@
+"""The registry's MLflow server, and its accounts."""

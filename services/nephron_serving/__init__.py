@@ -1,0 +1,1 @@
+"""What Nephron's servers share: gRPC, TLS, ports, threads and monitoring."""
