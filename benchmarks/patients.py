@@ -86,7 +86,7 @@ class Patients:
 
 def draw(model, size):
     spec, scorer = model.scorer.spec, model.scorer
-    example = scorer.admit(scorer.stack([row_of(spec.example)]), 1, {}).columns
+    example = scorer.validate(scorer.stack([row_of(spec.example)]), 1, {}).columns
     columns = take({name: example[name] for name in spec.example}, np.zeros(size, int))
     if "sex" in columns:  # other categories decide whom a model supports
         columns["sex"] = Column(texts=Labels(["F", "M"], RANDOM.integers(2, size=size)))

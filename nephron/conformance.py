@@ -99,11 +99,11 @@ def rows_are_independent(version: Version) -> None:
 def nothing_is_changed(version: Version) -> None:
     scorer = version.load()
     patients = _patients(scorer)
-    admitted = scorer.admit(stack(patients), len(patients), {})
-    before = unstack(admitted.columns, admitted.size)
-    first = scorer.run(admitted.columns, admitted.size, {}).outcomes()
-    _require(unstack(admitted.columns, admitted.size) == before, "it writes to its inputs")
-    second = scorer.run(admitted.columns, admitted.size, {}).outcomes()
+    valid = scorer.validate(stack(patients), len(patients), {})
+    before = unstack(valid.columns, valid.size)
+    first = scorer.run(valid.columns, valid.size, {}).outcomes()
+    _require(unstack(valid.columns, valid.size) == before, "it writes to its inputs")
+    second = scorer.run(valid.columns, valid.size, {}).outcomes()
     _require(_same(first, second), "a second call gives other answers")
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.faults.load import EQUATION, Load
-from tests.faults.site import Site, crown_corrupt, frozen, kill
+from tests.faults.site import Site, frozen, kill, set_corrupt_champion
 from tests.support import TOY, WOMAN, eventually, toy
 
 RATE, DEADLINE_SECONDS, MAX_P99_SECONDS = 200, 1, 0.1
@@ -47,7 +47,7 @@ def run(site: Site) -> None:
         kill(site.redis)
         time.sleep(5)
     with phase("A corrupt champion", address):
-        crown_corrupt(site.registry, "toy", toy(7))
+        set_corrupt_champion(site.registry, "toy", toy(7))
         eventually(lambda: "champion stays on toy@1" in site.gateway.log)
         time.sleep(1)
     with phase("One replica frozen", address), frozen(second):

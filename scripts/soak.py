@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from tests.faults.load import Load
-from tests.support import TOY, Running, crown, open_registry, toy
+from tests.support import TOY, Running, open_registry, set_champion, toy
 
 READINGS = 10
 MAX_GROWTH_MB = 10
@@ -31,7 +31,7 @@ def name_of(process: psutil.Process) -> str:
 def main(minutes: float, rate: float) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         sys.path.append(str(TOY))
-        crown(open_registry(home := Path(folder)), "toy", toy(2))
+        set_champion(open_registry(home := Path(folder)), "toy", toy(2))
         with Running(home, "up", "--services", "--port", 0, poll_seconds=2) as running:
             launcher = psutil.Process(running.process.pid)
             megabytes = {p: list[float]() for p in [launcher, *launcher.children(recursive=True)]}

@@ -5,7 +5,7 @@ import pytest
 import redis
 
 from nephron_serving.ports import free_port
-from tests.support import BIN, Running, crown, eventually, is_setting, open_registry, toy
+from tests.support import BIN, Running, eventually, is_setting, open_registry, set_champion, toy
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -24,7 +24,7 @@ def home(tmp_path_factory):
     registry = open_registry(home)
     registry.register_bundled()
     for name, version in {"toy": toy(2), "slow-toy": toy(2, slow=True)}.items():
-        crown(registry, name, version)
+        set_champion(registry, name, version)
     return home
 
 

@@ -70,10 +70,10 @@ def open_registry(home, **settings):
     return Registry(Settings(home=home, **settings))
 
 
-def crown(registry, name, version):
+def set_champion(registry, name, version):
     """Makes a champion without the gate, for tests of other things."""
     number = registry.register(name, version)
-    registry.crown(name, Event("promoted", number, version.digest, "a test"))
+    registry.set_champion(name, Event("promoted", number, version.digest, "a test"))
     return number
 
 

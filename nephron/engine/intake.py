@@ -64,7 +64,7 @@ def first_lacking(fields: Sequence[Any], given: Container[str]) -> str | None:
 
 
 @np.errstate(over="ignore")  # an infinite value is refused
-def admit(
+def validate(
     fields: Sequence[Field], columns: Columns, size: int
 ) -> tuple[dict[str, Column], Refusals]:
     """Clean columns, in the fields' own units, and who is refused. Refused rows hold rubbish."""
@@ -102,7 +102,7 @@ def _read(field: Field, column: Column | None, refusals: Refusals) -> tuple[Colu
         case Series() as series:
             if (table := column.table) is None:
                 return _nothing(field, refusals.size), np.ones(refusals.size, bool)
-            samples, faults = admit(series.fields, table.columns, int(table.lengths.sum()))
+            samples, faults = validate(series.fields, table.columns, int(table.lengths.sum()))
             refusals.absorb(faults, np.repeat(np.arange(refusals.size), table.lengths))
             return Column(table=Table(table.lengths, samples)), table.lengths == 0
     texts = _as_text(column)
@@ -116,7 +116,7 @@ def _nothing(field: Field, size: int) -> Column:
     if isinstance(kind := field.kind, Quantity):
         return Column(_repeated(np.float64(np.nan), size), unit=kind.unit)
     if isinstance(kind, Series):
-        return Column(table=Table(np.zeros(size, np.intp), admit(kind.fields, {}, 0)[0]))
+        return Column(table=Table(np.zeros(size, np.intp), validate(kind.fields, {}, 0)[0]))
     words = kind.values if isinstance(kind, Category) else []
     return Column(texts=Labels([*words, ""], _repeated(np.intp(len(words)), size), bool(words)))
 

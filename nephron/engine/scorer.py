@@ -10,7 +10,7 @@ from nephron.contract.columns import Column, Columns, Table, join, keep
 from nephron.contract.plugin import Estimator, Patients
 from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field, Quantity, Series
-from nephron.engine.intake import Shape, admit
+from nephron.engine.intake import Shape, validate
 from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal, UnusableVersionError
 from nephron.rows import Row, plain, stack, unstack
 
@@ -82,21 +82,21 @@ class Scorer:
     def read_options(self, given: Row) -> Row:
         return read_choices(self.spec.options, given, "option")
 
-    def admit(self, columns: Columns, size: int, options: Row) -> Batch:
-        return Batch.without_refused(*admit(in_use(self.spec.inputs, options), columns, size))
+    def validate(self, columns: Columns, size: int, options: Row) -> Batch:
+        return Batch.without_refused(*validate(in_use(self.spec.inputs, options), columns, size))
 
     def run(self, columns: Columns, size: int, options: Row) -> Batch:
-        """Scores patients who have been admitted."""
+        """Scores patients who have passed validation."""
         fields = in_use(self.spec.outputs, options)
         if not size:
-            return Batch(*admit(fields, {}, 0))
+            return Batch(*validate(fields, {}, 0))
         patients = Patients(columns, size, plain(options))
         try:
             # An overflow needs no warning: its result is refused below.
             with np.errstate(all="ignore"):
                 returned = self._score(patients)
             given = {field.name: Column.of(returned[field.name]) for field in fields}
-            outputs, faults = admit(fields, _in_own_units(fields, given, size), size)
+            outputs, faults = validate(fields, _in_own_units(fields, given, size), size)
         except UnusableVersionError:  # something is not installed, which the caller can mend
             raise
         except Exception:
@@ -107,8 +107,8 @@ class Scorer:
         return Batch.without_refused(outputs, patients.refusals)
 
     def score(self, columns: Columns, size: int, options: Row) -> Batch:
-        admitted = self.admit(columns, size, options)
-        return admitted.then(self.run(admitted.columns, admitted.size, options))
+        valid = self.validate(columns, size, options)
+        return valid.then(self.run(valid.columns, valid.size, options))
 
     def score_rows(self, rows: Sequence[Row], options: Row) -> list[Row | Refusal]:
         """The whole path, from rows and options as a caller gave them."""
@@ -127,7 +127,7 @@ def read_choices(fields: Sequence[Field], given: Row, word: str) -> Row:
         return given
     Shape(fields).check_row(given)
     optional = [replace(field, required=False) for field in fields]
-    (choices,) = Batch.without_refused(*admit(optional, stack([given]), 1)).outcomes()
+    (choices,) = Batch.without_refused(*validate(optional, stack([given]), 1)).outcomes()
     if isinstance(choices, Refusal):
         raise InvalidRequestError(choices.reason, f"{word} {choices.message}", choices.field)
     return choices

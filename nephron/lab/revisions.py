@@ -21,7 +21,7 @@ MOST_LINKED = 16  # an order number that more specimens share tells nothing
 MOST_VERSIONS = 200  # of one test in one specimen
 
 
-def fold(first: Specimen, *rest: Specimen) -> Specimen:
+def apply_revisions(first: Specimen, *rest: Specimen) -> Specimen:
     """All must have one key. A resend changes nothing."""
     if not rest:
         return first
@@ -69,7 +69,9 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
         versions[key].append((place, specimen))
         for result in specimen.results[:1]:
             arrivals.setdefault((result.issued, result.message), place)
-    folded = {key: fold(*(specimen for _, specimen in own)) for key, own in versions.items()}
+    folded = {
+        key: apply_revisions(*(specimen for _, specimen in own)) for key, own in versions.items()
+    }
     linked = defaultdict(list)
     for specimen in folded.values():
         for link in specimen.links:
@@ -79,7 +81,7 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
         own, (gone,) = versions[withdrawal.key], withdrawal.results
         place = max(own[0][0], arrivals.get((gone.issued, gone.message), 0))
         insort(own, (place, replace(own[0][1], results=(gone,))), key=itemgetter(0))
-        folded[withdrawal.key] = fold(*(specimen for _, specimen in own))
+        folded[withdrawal.key] = apply_revisions(*(specimen for _, specimen in own))
     return list(folded.values())
 
 

@@ -41,7 +41,7 @@ class Bar:
         needs = {"patients": self.patients, "events": self.events, "non-events": self.non_events}
         return " and ".join(f"{count} {things}" for things, count in needs.items() if count)
 
-    def is_large_enough(self, result: "Result") -> bool:
+    def is_large_enough(self, result: "Performance") -> bool:
         has_events = result.events >= self.events and result.non_events >= self.non_events
         return result.patients >= self.patients and has_events
 
@@ -77,7 +77,7 @@ class Estimates:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Performance:
     """How a model did on one group of patients."""
 
     headline: str
@@ -150,11 +150,13 @@ class Outcome(ABC, Generic[Observed]):
             n >= events for n in self.counts(observed).values()
         )
 
-    def result(self, estimates: Estimates, observed: Observed, who: str = "patients") -> Result:
+    def result(
+        self, estimates: Estimates, observed: Observed, who: str = "patients"
+    ) -> Performance:
         figures, size = self.figures(estimates, observed), len(observed)
         events, non_events = self.counts(observed).values() or (0, 0)
         headline = self.headline(figures, f"{size:,} {who}", events)
-        return Result(
+        return Performance(
             headline=headline, patients=size, events=events, non_events=non_events, figures=figures
         )
 

@@ -30,7 +30,7 @@ class SamplingError(NephronError):
 
 
 @dataclass(frozen=True)
-class Fit:
+class Sampled:
     """Draws by variable, all chains together, and the worst diagnostics among those variables."""
 
     draws: Mapping[str, NDArray[np.float64]]
@@ -91,7 +91,7 @@ def sample(
     seed: int,
     yielding: bool = False,
     **settings: Any,
-) -> Fit:
+) -> Sampled:
     """Runs NUTS; if `yielding`, at a low priority, as befits work inside a server.
 
     `settings` are those of cmdstanpy's `sample`, such as `timeout` and `inits`.
@@ -114,7 +114,7 @@ def sample(
             raise SamplingError("stan_timeout", "Stan did not finish in time") from None
         except (RuntimeError, subprocess.CalledProcessError):
             raise SamplingError("stan_failed", "Stan could not sample from these data") from None
-        return Fit(
+        return Sampled(
             draws,
             r_hat=float(np.max([float(row["R_hat"]) for row in rows])),
             ess=float(np.min([[float(row["ESS_bulk"]), float(row["ESS_tail"])] for row in rows])),

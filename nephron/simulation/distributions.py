@@ -14,43 +14,45 @@ Curve: TypeAlias = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Shape:
+class Distribution:
     cdf: Curve
     quantile: Curve
 
 
-def normal(mean: float, sd: float) -> Shape:
-    return Shape(lambda x: special.ndtr((x - mean) / sd), lambda p: mean + sd * special.ndtri(p))
+def normal(mean: float, sd: float) -> Distribution:
+    return Distribution(
+        lambda x: special.ndtr((x - mean) / sd), lambda p: mean + sd * special.ndtri(p)
+    )
 
 
-def lognormal(mean: float, sd: float) -> Shape:
+def lognormal(mean: float, sd: float) -> Distribution:
     """By the arithmetic mean and SD, as papers report them."""
     sigma = math.sqrt(math.log1p((sd / mean) ** 2))
     logs = normal(math.log(mean) - sigma**2 / 2, sigma)
-    return Shape(
+    return Distribution(
         lambda x: logs.cdf(math.log(x)) if x > 0 else 0.0, lambda p: np.exp(logs.quantile(p))
     )
 
 
-def gamma(shape: float, scale: float) -> Shape:
-    return Shape(
+def gamma(shape: float, scale: float) -> Distribution:
+    return Distribution(
         lambda x: special.gammainc(shape, max(x, 0) / scale),
         lambda p: scale * special.gammaincinv(shape, p),
     )
 
 
-def gamma_by_moments(mean: float, sd: float) -> Shape:
+def gamma_by_moments(mean: float, sd: float) -> Distribution:
     return gamma((mean / sd) ** 2, sd**2 / mean)
 
 
-def uniform(low: float, high: float) -> Shape:
-    return Shape(
+def uniform(low: float, high: float) -> Distribution:
+    return Distribution(
         lambda x: min(max((x - low) / (high - low), 0), 1), lambda p: low + p * (high - low)
     )
 
 
 # Each family, by the parameters that may define it.
-FAMILIES: Mapping[str, Mapping[tuple[str, str], Callable[[float, float], Shape]]] = {
+FAMILIES: Mapping[str, Mapping[tuple[str, str], Callable[[float, float], Distribution]]] = {
     "normal": {("mean", "sd"): normal},
     "lognormal": {("mean", "sd"): lognormal},
     "gamma": {("mean", "sd"): gamma_by_moments, ("shape", "scale"): gamma},
@@ -62,7 +64,7 @@ FAMILIES: Mapping[str, Mapping[tuple[str, str], Callable[[float, float], Shape]]
 class Continuous:
     """A shape truncated to `low` and `high`, with a share of patients at exactly zero."""
 
-    shape: Shape
+    shape: Distribution
     low: float
     high: float
     zero_share: float = 0

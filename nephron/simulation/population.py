@@ -10,7 +10,7 @@ import numpy as np
 
 from nephron.contract.columns import Column, Labels, Mask
 from nephron.contract.spec import Field, Quantity, Series
-from nephron.engine.intake import Shape, admit, first_lacking
+from nephron.engine.intake import Shape, first_lacking, validate
 from nephron.engine.scorer import read_choices
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
@@ -126,4 +126,4 @@ def _read_series(field: Field, samples: Any) -> Column:
     """A series is the same for every patient."""
     given = row_of({field.name: samples})
     read_choices([field], given, "in the population,")
-    return admit([field], stack([given]), 1)[0][field.name]
+    return validate([field], stack([given]), 1)[0][field.name]

@@ -19,7 +19,7 @@ from nephron.engine.ages import (
     is_future,
     is_placeholder,
 )
-from nephron.engine.intake import admit
+from nephron.engine.intake import validate
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import AGE, INDEX_DATE
@@ -119,7 +119,7 @@ class BirthDates:
     def check(self, patients: pl.DataFrame, given: Column, order: str) -> dict[Refusal, Mask]:
         """Refuses only where no reading of the dates fits. A placeholder says nothing, and nor do
         dates that give no living patient's age."""
-        stated = np.floor(admit([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
+        stated = np.floor(validate([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
         gaps = [np.full(len(patients), np.nan)]
         for birth, collection in product(*self._readings(patients)):
             alike = all(f["dmy"].equals(f[o]) for f in (birth, collection) for o in DATE_ORDERS)

@@ -26,7 +26,7 @@ def baseline(records: Records, inputs: Sequence[Field], rows: Mask) -> Section:
     for name, field in fields.items():
         if not (records.has(name) and isinstance(kind := field.kind, Quantity | Category)):
             continue
-        column = records.admit([replace(field, supported=None, instead_of="")]).spread()[name]
+        column = records.validate([replace(field, supported=None, instead_of="")]).spread()[name]
         values = column.take(np.flatnonzero(rows)).values
         if isinstance(kind, Quantity):
             title, missing = name + _UNITS.get(kind.unit, f", {kind.unit}"), np.isnan(values)

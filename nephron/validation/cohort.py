@@ -15,7 +15,7 @@ import polars as pl
 from nephron.contract.columns import Column, Indices, Labels, Mask
 from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field, Target, Text
-from nephron.engine.intake import Shape, admit
+from nephron.engine.intake import Shape, validate
 from nephron.engine.scorer import Batch, Scorer
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Outcome, find_outcome
@@ -97,7 +97,7 @@ class Records:
         self.size, self._differing, self._table = len(part), part.differing.columns, part.patients
         self.columns, self._faults = part.read()
         self._identities: dict[tuple[str, int], list[bytes]] = {}
-        for refusal, _ in admit([_SIMULATED], self.columns, self.size)[1].groups():
+        for refusal, _ in validate([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
         self.simulated = bool((self.values(_SIMULATED) == "yes").any())
         # A spreadsheet drops an identifier's leading zeros, and pandas may add ".0".
@@ -121,8 +121,8 @@ class Records:
         for chooser in (self.values(f) for f in inputs if f.stratifies):
             strata = strata * len(chooser.levels) + chooser.codes
         # Each column apart, so that a fault in one does not blank a row's others.
-        columns = {f.name: self.admit([f]).spread()[f.name] for f in outcome.columns}
-        records.unlabelled = self.admit(outcome.columns).refusals
+        columns = {f.name: self.validate([f]).spread()[f.name] for f in outcome.columns}
+        records.unlabelled = self.validate(outcome.columns).refusals
         records.observed = outcome.observe(columns, records.unlabelled, strata)
         if outcome.years:
             records._weigh_by_bands()
@@ -171,13 +171,13 @@ class Records:
     def has(self, name: str) -> bool:
         return name in self.columns
 
-    def admit(self, fields: Sequence[Field]) -> Batch:
-        admitted = Batch.without_refused(*admit(fields, self.columns, self.size))
-        return admitted.also(self._refused(fields))
+    def validate(self, fields: Sequence[Field]) -> Batch:
+        valid = Batch.without_refused(*validate(fields, self.columns, self.size))
+        return valid.also(self._refused(fields))
 
     def values(self, field: Field) -> Any:
         """Clean, and missing where refused."""
-        return self.admit([field]).spread()[field.name].values
+        return self.validate([field]).spread()[field.name].values
 
     def score(self, scorer: Scorer, assumed: Mapping[str, str] | None = None) -> Batch:
         """`assumed` has a word for every row, under the name of each column that is not there."""
@@ -203,7 +203,7 @@ class Records:
         used = [f for f in (*inputs, *self.outcome.identifying) if not f.when and f.name != without]
         used.sort(key=lambda f: f.name)
         if (key := (repr(used), digits)) not in self._identities:
-            self._identities[key] = written_rows(admit(used, self.columns, self.size)[0], digits)
+            self._identities[key] = written_rows(validate(used, self.columns, self.size)[0], digits)
         return self._identities[key]
 
     def count_patients(self, rows: Mask) -> int:

@@ -12,7 +12,7 @@ from nephron.contract.columns import Mask
 from nephron.contract.spec import Field, Target
 from nephron.engine.version import Evidence, Model
 from nephron.outcomes import Estimates, Outcome
-from nephron.outcomes.outcome import LEAST_TO_EVALUATE, Result
+from nephron.outcomes.outcome import LEAST_TO_EVALUATE, Performance
 from nephron.quantities import AGE, EGFR, SEX
 from nephron.statistics import Figures
 from nephron.statistics.tables import FigureTable, Section
@@ -55,7 +55,7 @@ class Subgroup:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Result):
+class Evaluation(Performance):
     """One version against one target. What is not in its repr is for plots, and never stored."""
 
     label: str
@@ -72,7 +72,7 @@ class Evaluation(Result):
     cohort_tables: list[FigureTable]
     comparisons: list[Comparison]
     tables: list[FigureTable]
-    strata: dict[str, Result]
+    strata: dict[str, Performance]
     subgroups: list[Subgroup]
     outcome: Outcome[Any] = field(repr=False)
     observed: Any = field(repr=False)  # of the patients that all of `models` scored
@@ -109,7 +109,7 @@ def evaluate(
     estimates = estimates_of(model, records, answers)
     published = [each for each in published if each.estimates(outcome.target)]
 
-    def measure(rows: Mask, who: str = "") -> Result:
+    def measure(rows: Mask, who: str = "") -> Performance:
         kind = "simulated patients" if records.simulated else "patients"
         return outcome.result(estimates[rows], observed[rows], kind + who)
 

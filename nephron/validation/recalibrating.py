@@ -73,8 +73,8 @@ def recalibrate(
     method, output = method_for(model, outcome.target), output_for(model, outcome.target)
     own, inputs = method.recalibrator, inputs_to_recalibrate(model, outcome.target, settings or {})
     chosen = read_settings(own.settings, settings or {})
-    admitted = records.admit(inputs)
-    clean = admitted.spread()
+    valid = records.validate(inputs)
+    clean = valid.spread()
 
     def fit_on(rows: Indices) -> Parameters:
         rows, outcomes = outcomes_to_fit(records, rows, own.takes_followup)
@@ -89,7 +89,7 @@ def recalibrate(
     parent = find_plugin(base.plugin).build(base.parameters)
     # A line is drawn through the parent's answers, so it has nothing for those that it refuses.
     scorer = model.scorer if isinstance(method, LineMethod) else _unbounded(parent)
-    before = admitted.then(scorer.run(admitted.columns, admitted.size, {}))
+    before = valid.then(scorer.run(valid.columns, valid.size, {}))
     original = estimates_of(model, records, before)
     if parent_fitted_on is not None:
         known = Refusal(FITTED_BEFORE, "", f"{model.label} was fitted on them")

@@ -26,7 +26,7 @@ _SIMULATED = (
 
 
 @dataclass(frozen=True)
-class Part:
+class ReportPart:
     """What the page says of one target."""
 
     title: str
@@ -84,16 +84,16 @@ class Evaluated:
         return json.dumps({"format": 1, "model": self.model.label} | finite, indent=1)
 
 
-def render_report(title: str, facts: Mapping[str, str], parts: Sequence[Part]) -> str:
+def render_report(title: str, facts: Mapping[str, str], parts: Sequence[ReportPart]) -> str:
     environment = jinja2.Environment(autoescape=True)
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
     template = environment.from_string(Path(__file__).with_name("report.html").read_text())
     return template.render(title=title, facts=facts, parts=parts) if parts else ""
 
 
-def part_of(evaluation: Evaluation, prevalences: Sequence[float] = ()) -> Part:
+def part_of(evaluation: Evaluation, prevalences: Sequence[float] = ()) -> ReportPart:
     plotted = f"The plots have the {len(evaluation.observed):,} patients whom all in them scored."
-    return Part(
+    return ReportPart(
         f"Against {evaluation.outcome}",
         evaluation.headline,
         [*([_SIMULATED] if evaluation.simulated else []), *evaluation.cautions],
@@ -103,7 +103,7 @@ def part_of(evaluation: Evaluation, prevalences: Sequence[float] = ()) -> Part:
     )
 
 
-def cross_validation(fit: Fit, records: Records) -> list[Part]:
+def cross_validation(fit: Fit, records: Records) -> list[ReportPart]:
     """A part for a recalibration, and none for any other fit."""
     if not fit.estimates:
         return []
@@ -111,7 +111,7 @@ def cross_validation(fit: Fit, records: Records) -> list[Part]:
     if not outcome.computable(observed):
         return []
     figures = {label: outcome.figures(each, observed) for label, each in estimates.items()}
-    part = Part(
+    part = ReportPart(
         f"Before and after recalibration, against {outcome}",
         f"On the {len(observed):,} fitted patients, each estimated by a fit that left them out",
         list(filter(None, [_SIMULATED if records.simulated else "", outcome.caution])),

@@ -46,7 +46,7 @@ def draw_sample(
     """
     if not 0 <= (holdout or 0) <= 0.9:
         raise InvalidRequestError("bad_setting", "holdout must be from 0 to 0.9", "holdout")
-    admitted = refusals.accepted
+    valid = refusals.accepted
     refusals.absorb(records.unlabelled, np.arange(records.size))
     usable, left_out = refusals.accepted, refusals.counts()
     check_faults(records, refusals)
@@ -57,7 +57,7 @@ def draw_sample(
         hashlib.sha256(f"{seed} ".encode() + (name.encode() or row)).digest() for name, row in named
     ]
     patients, codes = np.unique(np.array(keys, "S32"), return_inverse=True)
-    counted = np.bincount(codes[admitted], minlength=len(patients)) > 0
+    counted = np.bincount(codes[valid], minlength=len(patients)) > 0
     # Where each patient stands, from 0 to 1, in an order that the seed and their values decide.
     places = np.where(counted, (counted.cumsum() - 1) / max(counted.sum(), 1), np.nan)[codes]
     if holdout is None:
@@ -69,7 +69,7 @@ def draw_sample(
     if not records.outcome.years:
         check_varied({records.outcome.name: records.observed[usable]})
     digest = digest_of(compress(records.identities(inputs, digits=12), usable))
-    return Sample(fitted, admitted & (places < holdout), left_out, digest, holdout)
+    return Sample(fitted, valid & (places < holdout), left_out, digest, holdout)
 
 
 def check_faults(records: Records, refusals: Refusals) -> None:

@@ -51,13 +51,13 @@ def train(
     """`origin` says who the patients were. Those who lack any of `also` are left out too."""
     trainer, chosen = find_trainer(plugin, settings)
     inputs = list({field.name: field for field in (*also, *trainer.inputs(chosen))}.values())
-    admitted = records.admit(inputs)
-    screened = Patients(admitted.columns, admitted.size, chosen)
+    valid = records.validate(inputs)
+    screened = Patients(valid.columns, valid.size, chosen)
     trainer.screen(screened)
-    admitted = admitted.then(Batch.without_refused(admitted.columns, screened.refusals))
-    clean = admitted.spread()
+    valid = valid.then(Batch.without_refused(valid.columns, screened.refusals))
+    clean = valid.spread()
     least = (trainer.min_patients, trainer.min_events)
-    sample = draw_sample(records, inputs, admitted.refusals, seed, holdout, least)
+    sample = draw_sample(records, inputs, valid.refusals, seed, holdout, least)
 
     order = in_order(records, inputs, sample.fitted)
     order, outcomes = outcomes_to_fit(records, order, trainer.takes_followup)

@@ -22,7 +22,7 @@ from nephron.contract.columns import Floats
 from nephron.contract.patterns import listed
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_panel_egfr.markers import quantity
-from nephron_panel_egfr.panel import Panel, Sample
+from nephron_panel_egfr.panel import Panel, TrainingSet
 from nephron_panel_egfr.parameters import PanelParameters
 
 _DISCOUNTED = Text(
@@ -38,9 +38,11 @@ PLAUSIBLE_FOLD = 300  # either way from the typical value, for a lab's own marke
 _QUICK_MARKERS = 10
 
 
-def sample_of(patients: Patients, names: Sequence[str], age_and_sex: bool) -> Sample:
+def sample_of(patients: Patients, names: Sequence[str], age_and_sex: bool) -> TrainingSet:
     markers = np.log(np.column_stack([patients[name] for name in names]))
-    return Sample.of(markers, *((patients["age"], patients["sex"] == "F") if age_and_sex else ()))
+    return TrainingSet.of(
+        markers, *((patients["age"], patients["sex"] == "F") if age_and_sex else ())
+    )
 
 
 def demographics(ages: Sequence[float], used: bool) -> list[Field]:

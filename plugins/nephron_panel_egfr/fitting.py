@@ -8,14 +8,14 @@ from nephron import InvalidRequestError, Quantity
 from nephron.contract.columns import Floats
 from nephron.validation.sanity import check_varied
 from nephron.validation.support import dense_range
-from nephron_panel_egfr.panel import Panel, Sample
+from nephron_panel_egfr.panel import Panel, TrainingSet
 from nephron_panel_egfr.parameters import Marker, PanelParameters
 
 _LEAST_OWN_SHARE = 1e-3  # of a variable's variance, that the others leave unexplained
 
 
 def fit_panel(
-    markers: Sequence[Quantity], sample: Sample, gfr: Floats, method: str = "mixture"
+    markers: Sequence[Quantity], sample: TrainingSet, gfr: Floats, method: str = "mixture"
 ) -> PanelParameters:
     """`gfr` is the log of measured GFR."""
     logs = np.column_stack([gfr, sample.markers])

@@ -27,7 +27,7 @@ _CELLS_AT_ONCE, _LEAST_AT_ONCE = 80_000, 32  # to stay in the processor's cache
 _FIRST, _SECOND = np.triu_indices(MOST_DISCOUNTED)
 
 
-class Posterior(NamedTuple):
+class MixturePosterior(NamedTuple):
     mean: Floats  # of log GFR
     variance: Floats
     # What the hypotheses leave unexplained: chi-square, with one degree fewer than the markers.
@@ -99,7 +99,7 @@ class Mixture:
         self._averaged = np.array([np.ones(count), prior, explained])
         self._squared = np.array([np.ones(count), 1 / explained])
 
-    def __call__(self, x: Floats) -> Posterior:
+    def __call__(self, x: Floats) -> MixturePosterior:
         joint, step = self.joint, max(_LEAST_AT_ONCE, _CELLS_AT_ONCE // len(self._linear))
         sums = in_blocks(lambda block: self._sums(self._to_u @ x[block].T), len(x), step)
         score, mean, square, unusual, _, prior, explained, *misleading = sums / sums[4]
@@ -107,7 +107,7 @@ class Mixture:
         discord = joint.distances(x) - 2 * (score - prior) - unusual
         widening = (_TAILS + discord) / (_TAILS + joint.size - 1)
         variance = (joint.covariance[0, 0] - explained) * widening + square - mean**2
-        return Posterior(mean, variance, discord, np.transpose(misleading))
+        return MixturePosterior(mean, variance, discord, np.transpose(misleading))
 
     def _sums(self, u: Floats) -> Floats:
         """Over the hypotheses, weighted in proportion to their posterior probabilities."""

@@ -18,18 +18,18 @@ _DISCORD_BY_CHANCE = 1e-6
 _WIDEST = 2  # times the error of a patient whose markers agree
 
 
-class Sample(NamedTuple):
+class TrainingSet(NamedTuple):
     """Patients as arrays."""
 
     markers: Floats  # logs, NaN where missing
     terms: Floats  # what the rows of the mean multiply
 
     @classmethod
-    def of(cls, markers: Floats, *age_and_sex: Floats | Mask) -> "Sample":
+    def of(cls, markers: Floats, *age_and_sex: Floats | Mask) -> "TrainingSet":
         return cls(markers, np.column_stack([np.ones(len(markers)), *age_and_sex]))
 
 
-class Estimates(NamedTuple):
+class PanelEstimates(NamedTuple):
     """In log GFR, and NaN for a patient with too few markers."""
 
     gfr: Floats
@@ -50,21 +50,21 @@ class Panel:
         self.joint = Joint(np.array(fitted.covariance), np.array(fitted.limits), neighbours)
         self._mixture = lru_cache(_CACHED_BYTES // (12 * size**4))(self._mixture_of)
 
-    def estimate(self, sample: Sample, mixed: Estimates | None = None) -> Estimates:
+    def estimate(self, sample: TrainingSet, mixed: PanelEstimates | None = None) -> PanelEstimates:
         """`mixed` saves work where several methods were fitted on the same patients."""
         mixed = mixed or self.mix(sample)
         if self.fitted.method == "mixture":
             return mixed
         gfr, discounted = self._by_method(sample)
         # The posterior's expected squared error of this estimate.
-        return Estimates(gfr, np.hypot(mixed.sd, gfr - mixed.gfr), mixed.widest, discounted)
+        return PanelEstimates(gfr, np.hypot(mixed.sd, gfr - mixed.gfr), mixed.widest, discounted)
 
-    def gfr(self, sample: Sample) -> Floats:
+    def gfr(self, sample: TrainingSet) -> Floats:
         """The estimate alone, for which the paper's methods need no mixture."""
         is_mixture = self.fitted.method == "mixture"
         return self.mix(sample).gfr if is_mixture else self._by_method(sample)[0]
 
-    def mix(self, sample: Sample) -> Estimates:
+    def mix(self, sample: TrainingSet) -> PanelEstimates:
         """By the mixture, whatever the version's method."""
         gfr, sd, widest = np.full((3, len(sample.markers)), np.nan)
         discounted = np.zeros(sample.markers.shape, bool)
@@ -75,9 +75,9 @@ class Panel:
             unexplained = posterior.discord > chi_square(joint.size - 1, _DISCORD_BY_CHANCE)
             widest[rows] = np.where(unexplained, 0, _WIDEST * np.sqrt(joint.residual_variance))
             discounted[rows[:, None], present] = posterior.misleading > 0.5
-        return Estimates(gfr, sd, widest, discounted)
+        return PanelEstimates(gfr, sd, widest, discounted)
 
-    def _by_method(self, sample: Sample) -> tuple[Floats, Mask]:
+    def _by_method(self, sample: TrainingSet) -> tuple[Floats, Mask]:
         gfr, discounted = np.full(len(sample.markers), np.nan), np.zeros(sample.markers.shape, bool)
         detector, _, estimator = self.fitted.method.partition("+")
         for present, rows, centre, x in self._groups(sample):
@@ -90,7 +90,7 @@ class Panel:
                 gfr[rows] = centre + x @ joint.weights
         return gfr, discounted
 
-    def _groups(self, sample: Sample) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
+    def _groups(self, sample: TrainingSet) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
         """For each large enough set of markers: who has it, their mean log GFR, and their `x`."""
         for present, rows in by_pattern(~np.isnan(sample.markers)):
             if present.sum() >= self.fitted.least_markers:

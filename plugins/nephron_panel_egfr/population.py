@@ -51,7 +51,7 @@ _PATIENT_SD, _FAMILY_SD, _STUDY_SD = 0.15, 0.08, 0.06
 _STUDY_SHARE = 0.35  # a marker's offset in a study, as a share of its own error
 
 
-class Cohort(NamedTuple):
+class SimulatedCohort(NamedTuple):
     markers: Floats  # logs, in the order of KNOWN
     gfr: Floats  # logs
     study: Indices
@@ -65,7 +65,7 @@ class Cohort(NamedTuple):
 
 def draw(
     size: int, draws: np.random.Generator, studies: Sequence[int] = range(len(STUDIES))
-) -> Cohort:
+) -> SimulatedCohort:
     levels, slopes, own_sd, offsets = _markers()
     study = draws.choice(studies, size)
     centres, spreads = _log_gfr()
@@ -73,7 +73,7 @@ def draw(
     family = draws.normal(0, _FAMILY_SD, (size, 2))[:, [int(n in _PROTEINS) for n in KNOWN]]
     shared = draws.normal(gfr - np.log(HEALTHY_GFR), _PATIENT_SD)[:, None]
     apparent = shared + offsets[study] + family + draws.normal(0, own_sd, (size, len(KNOWN)))
-    return Cohort(levels + slopes * apparent, gfr, study)
+    return SimulatedCohort(levels + slopes * apparent, gfr, study)
 
 
 @cache

@@ -16,7 +16,7 @@ from nephron.contract.patterns import by_pattern
 from nephron.validation.sanity import check_varied
 from nephron_panel_egfr.fitting import supported_by
 from nephron_panel_egfr.markers import LEAST
-from nephron_panel_egfr.panel import Panel, Sample
+from nephron_panel_egfr.panel import Panel, TrainingSet
 from nephron_panel_egfr.parameters import PanelParameters
 
 LEAST_PATIENTS = 25
@@ -28,7 +28,7 @@ _NARROWEST = 0.5
 _WINSORISED_AT = 2.5  # SDs
 
 
-def transfer(parent: PanelParameters, sample: Sample, gfr: Floats) -> PanelParameters:
+def transfer(parent: PanelParameters, sample: TrainingSet, gfr: Floats) -> PanelParameters:
     """`gfr` is the log of measured GFR. A marker that the site hardly measures is dropped."""
     measured = (~np.isnan(sample.markers)).sum(axis=0) >= _LEAST_PER_MARKER
     if measured.sum() < LEAST:
@@ -37,7 +37,7 @@ def transfer(parent: PanelParameters, sample: Sample, gfr: Floats) -> PanelParam
     columns = compress(zip(parent.names, sample.markers.T, strict=True), measured)
     check_varied({name: values[~np.isnan(values)] for name, values in columns})
     dropped = ", ".join(compress(parent.names, ~measured))
-    panel, sample = Panel(parent), Sample(sample.markers[:, measured], sample.terms)
+    panel, sample = Panel(parent), TrainingSet(sample.markers[:, measured], sample.terms)
     joint, mean = panel.joint.of(measured), panel.mean[:, [True, *measured]]
     deviations = np.column_stack([gfr, sample.markers]) - sample.terms @ mean
     shift, covariance = _adapt(joint.covariance, deviations[:, 0], deviations[:, 1:])

@@ -31,8 +31,8 @@ _FIELDS = [
 def read(cohort: Cohort) -> tuple[Floats, dict[str, int]]:
     """A row for each patient, with the program's five columns; and who is left out, by cause."""
     records = cohort.read(MEASURED_CLEARANCE, _FIELDS)
-    admitted = records.admit(_FIELDS)
-    clean, refusals = admitted.spread(), admitted.refusals
+    valid = records.validate(_FIELDS)
+    clean, refusals = valid.spread(), valid.refusals
     refusals.absorb(records.unlabelled, np.arange(records.size))
     check_faults(records, refusals)
     table = np.column_stack([records.observed, *(clean[field.name].values for field in _FIELDS)])

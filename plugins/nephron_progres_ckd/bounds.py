@@ -6,7 +6,7 @@ import numpy as np
 
 from nephron.contract.columns import Floats, Indices, Mask
 from nephron.engine.calibration import expit
-from nephron_progres_ckd.network import Network
+from nephron_progres_ckd.network import NaiveBayes
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class Provisional:
         return Provisional(*({name: mask[rows] for name, mask in each.items()} for each in both))
 
 
-def all_supplied(network: Network, bins: dict[str, Indices]) -> Floats:
+def all_supplied(network: NaiveBayes, bins: dict[str, Indices]) -> Floats:
     """The lowest and highest risk once every missing variable is known."""
     evidence = _extreme_weights(network, bins, {}).sum(axis=1)
     return expit(network.intercept + np.exp(network.calibration.log_slope) * evidence)
 
 
-def any_supplied(network: Network, bins: dict[str, Indices], provisional: Provisional) -> Floats:
+def any_supplied(network: NaiveBayes, bins: dict[str, Indices], provisional: Provisional) -> Floats:
     """A risk below, and one above, those that supplying any subset of the missing values gives.
 
     Supplying everything is not the extreme, as a variable that stays missing shifts the
@@ -51,7 +51,7 @@ def any_supplied(network: Network, bins: dict[str, Indices], provisional: Provis
 
 
 def _extreme_weights(
-    network: Network, bins: dict[str, Indices], may_change: dict[str, Mask]
+    network: NaiveBayes, bins: dict[str, Indices], may_change: dict[str, Mask]
 ) -> Floats:
     """The lowest and the highest weight that each variable could have, for each patient."""
     extremes = np.empty((2, len(network.nodes), len(next(iter(bins.values())))))

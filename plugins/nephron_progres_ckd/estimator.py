@@ -25,7 +25,7 @@ from nephron.proteinuria import ACR_SOURCE
 from nephron.quantities import EGFR, SETTING, probability
 from nephron_progres_ckd import bounds, diabetes
 from nephron_progres_ckd.explanation import FINDINGS, NEXT_TESTS, Explanation
-from nephron_progres_ckd.network import Network, ProgresParameters
+from nephron_progres_ckd.network import NaiveBayes, ProgresParameters
 from nephron_progres_ckd.record import findings_of
 from nephron_progres_ckd.variables import INPUTS, KINDS
 
@@ -77,7 +77,7 @@ def build(parameters: Parameters) -> Estimator:
 
 
 def _refuse_outside(
-    patients: Patients, here: Mask, egfr: Floats, setting: str, network: Network
+    patients: Patients, here: Mask, egfr: Floats, setting: str, network: NaiveBayes
 ) -> None:
     covered = Range(at_least=network.egfr[0], below=network.egfr[1])
     where = "" if setting == "any" else f" in {setting}"
@@ -89,7 +89,7 @@ def _refuse_outside(
     )
 
 
-def _unused(network: Network, values: dict[str, Floats]) -> Mask:
+def _unused(network: NaiveBayes, values: dict[str, Floats]) -> Mask:
     """A row for each variable: whose value is known, and makes no difference."""
     unused = np.array([np.isfinite(values[name]) for name in NAMES])
     unused[list(map(NAMES.index, network.nodes))] = False

@@ -6,7 +6,7 @@ import numpy as np
 
 from nephron import Category, Field, Labels, Quantity, Range, Series, Table, Text
 from nephron.contract.columns import Floats, Indices
-from nephron_progres_ckd.network import Network
+from nephron_progres_ckd.network import NaiveBayes
 from nephron_progres_ckd.variables import KINDS
 
 _VARIABLE = Field(Text("variable", "The input's name"))
@@ -33,12 +33,14 @@ NEXT_TESTS = Series(
 class Explanation:
     """Filled in network by network, with a row for each patient and a column for each variable."""
 
-    def __init__(self, size: int, networks: Collection[Network]) -> None:
+    def __init__(self, size: int, networks: Collection[NaiveBayes]) -> None:
         self._names = [name for name in KINDS if any(name in n.nodes for n in networks)]
         self._impact, self._information = np.full((2, size, len(self._names)), np.nan)
         self._finding, self._words = np.zeros(self._impact.shape, np.intp), list[str]()
 
-    def add(self, network: Network, rows: Indices, bins: dict[str, Indices], risk: Floats) -> None:
+    def add(
+        self, network: NaiveBayes, rows: Indices, bins: dict[str, Indices], risk: Floats
+    ) -> None:
         for name, own in bins.items():
             column, words = self._names.index(name), _words(name, network.nodes[name].cuts)
             known = own < len(words)

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from nephron import Category
 from nephron.contract.columns import Floats
-from nephron_progres_ckd.network import Calibration, Node
+from nephron_progres_ckd.network import LogitCalibration, Node
 from nephron_progres_ckd.variables import CUTS, KINDS
 
 _SMOOTHING = 5  # patients of each class, spread as all patients are, so an empty bin says nothing
@@ -56,7 +56,7 @@ def _monotone(table: Floats, prior: float, rising: bool) -> Floats:
 
 def calibrate(
     values: dict[str, Floats], events: Floats, counts: Floats, draws: np.random.Generator
-) -> Calibration:
+) -> LogitCalibration:
     """On weights from tables that did not see the patient, with values hidden at random."""
     weights = _out_of_fold_weights(values, events, counts, draws)
     copies = int(np.clip(_HIDDEN_ROWS // len(events), 4, 40))
@@ -83,7 +83,7 @@ def calibrate(
     start = np.zeros(len(ridge))
     found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
     (intercept, log_slope), *others = found[:pairs].reshape(2, -1).T.tolist()
-    return Calibration(
+    return LogitCalibration(
         intercept=intercept,
         log_slope=log_slope,
         missing=dict(zip(values, others, strict=True)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from nephron import Category, Parameters
 from nephron.contract.strict import Strict
-from nephron_progres_ckd.network import Labelling, Network, Node, ProgresParameters
+from nephron_progres_ckd.network import Labelling, NaiveBayes, Node, ProgresParameters
 from nephron_progres_ckd.trainer import EGFR_BELOW
 from nephron_progres_ckd.variables import KINDS
 
@@ -56,7 +56,9 @@ def import_network(folder: Path, given: Parameters) -> Parameters:
     }
     if len(nodes) < len(recipe.nodes) or "egfr" not in nodes:
         raise ValueError("one node must be egfr, and no two may be the same variable")
-    network = Network(prior=outcome.values[event], egfr=(1, EGFR_BELOW[recipe.months]), nodes=nodes)
+    network = NaiveBayes(
+        prior=outcome.values[event], egfr=(1, EGFR_BELOW[recipe.months]), nodes=nodes
+    )
     notes = [
         *recipe.notes,
         "Its risks are the network's own, uncalibrated, and so likely too extreme.",

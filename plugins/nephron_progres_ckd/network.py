@@ -52,7 +52,7 @@ class Node(Strict):
         return np.append(np.log(self.table[0] / self.table[1]), 0)
 
 
-class Calibration(Strict):
+class LogitCalibration(Strict):
     """logit = the prior's + intercept + exp(log_slope) x the sum of the weights.
 
     Naive Bayes counts related findings twice, and how much depends on which are there. So each
@@ -66,11 +66,11 @@ class Calibration(Strict):
     powers: dict[str, PositiveFloat] = Field(default_factory=dict)
 
 
-class Network(Strict):
+class NaiveBayes(Strict):
     prior: float = Field(gt=0, lt=1)
     egfr: tuple[float, float]  # from, and below
     nodes: dict[str, Node]
-    calibration: Calibration = Calibration()
+    calibration: LogitCalibration = LogitCalibration()
 
     @model_validator(mode="after")
     def _has_known_nodes(self) -> Self:
@@ -128,7 +128,9 @@ class Network(Strict):
 class ProgresParameters(Strict):
     months: Literal[6, 24]
     summary: Literal["latest", "mean"]
-    networks: dict[Literal["any", "primary-care", "kidney-clinic"], Network] = Field(min_length=1)
+    networks: dict[Literal["any", "primary-care", "kidney-clinic"], NaiveBayes] = Field(
+        min_length=1
+    )
     notes: list[str] = Field(default_factory=list)
     # The defaults are what a version that was stored without these keys has always done.
     labelling: Labelling = "paper"

@@ -14,7 +14,7 @@ from nephron.proteinuria import acr_from_pcr
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.bounds import Provisional
 from nephron_progres_ckd.diagnoses import contradiction, diagnoses_of
-from nephron_progres_ckd.results import Results
+from nephron_progres_ckd.results import LabResults
 from nephron_progres_ckd.variables import ADULT, AT_LAST_VISIT, AVERAGED, KINDS, LASTING
 
 WINDOW_DAYS = 365
@@ -67,13 +67,13 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
     patients.refusals.add(owner[np.isnan(day)], _bad_date("record_date"))
     days_ago = np.floor(index_day[owner]) - np.floor(day)
 
-    def results(name: str) -> Results:
+    def results(name: str) -> LabResults:
         """A value given as a plain input is the newest result of the index date."""
         dated = _numbers(record, name)
         rows = (days_ago >= 0) & ((days_ago <= WINDOW_DAYS) | (name in LASTING)) & ~np.isnan(dated)
         today = np.flatnonzero(~np.isnan(given[name]))
         times = np.concatenate([day[rows], np.floor(index_day[today]) + 1 - 1e-6])
-        return Results(
+        return LabResults(
             np.concatenate([owner[rows], today]),
             np.fmax(times, 0),  # 0 for a date that was refused
             np.concatenate([dated[rows], given[name][today]]),
@@ -92,7 +92,7 @@ def _from_record(patients: Patients, given: dict[str, Floats], summary: str) -> 
     found["egfr_slope"] = np.where(np.isnan(slope), results("egfr").slope(), slope)
     # An age that is too old to be used still shows a child.
     old = (days_ago > WINDOW_DAYS) & ~np.isnan(record["age"])
-    since = Results(owner[old], day[old], (record["age"] + days_ago / 365.25)[old], size)
+    since = LabResults(owner[old], day[old], (record["age"] + days_ago / 365.25)[old], size)
     age = np.where(np.isnan(found["age"]), since.latest(), found["age"])
     patients.refusals.add_where(age < 18, ADULT, Reason.UNSUPPORTED)
     return found | diagnoses_of(patients, given, found, owner, days_ago >= 0)

@@ -10,7 +10,7 @@ MIN_SLOPE_DAYS = 90  # over a shorter time, a slope is mostly noise
 
 
 @dataclass(frozen=True)
-class Results:
+class LabResults:
     """Each method gives a value for every patient: NaN for one who has too few results."""
 
     owner: Indices
@@ -41,9 +41,9 @@ class Results:
         spread = np.where(span >= MIN_SLOPE_DAYS, self._mean(years**2), np.nan)
         return self._mean(years * self.value) / spread
 
-    def _newest(self) -> "Results":
+    def _newest(self) -> "LabResults":
         last = self.day == self.last_time()[self.owner]
-        return Results(self.owner[last], self.day[last], self.value[last], self.patients)
+        return LabResults(self.owner[last], self.day[last], self.value[last], self.patients)
 
     def _mean(self, values: Floats) -> Floats:
         counts = np.bincount(self.owner, minlength=self.patients)

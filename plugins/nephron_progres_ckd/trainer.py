@@ -21,7 +21,7 @@ from nephron.contract.columns import Floats
 from nephron.contract.plugin import Options
 from nephron.quantities import SETTING
 from nephron_progres_ckd import diabetes
-from nephron_progres_ckd.network import Labelling, Network, ProgresParameters
+from nephron_progres_ckd.network import Labelling, NaiveBayes, ProgresParameters
 from nephron_progres_ckd.record import findings_of
 from nephron_progres_ckd.variables import INPUTS, ONLY_AT_24_MONTHS
 
@@ -93,7 +93,7 @@ def _counts(setting: str, followup: FollowUp, labelling: Labelling) -> Floats:
 
 def _fit_network(
     setting: str, values: dict[str, Floats], events: Floats, counts: Floats, seed: int
-) -> Network:
+) -> NaiveBayes:
     from nephron_progres_ckd.fitting import calibrate, fit_node  # loads pgmpy
 
     usable = {name: column for name, column in values.items() if _is_usable(column, events)}
@@ -106,7 +106,7 @@ def _fit_network(
     for name in diabetes.counted_twice(usable):
         usable.pop(name, None)
     egfr = values["egfr"]
-    return Network(
+    return NaiveBayes(
         prior=np.average(events, weights=counts),
         egfr=(np.floor(egfr.min()), _STAGE_TOPS[egfr.max() < _STAGE_TOPS][0]),
         nodes={name: fit_node(name, column, events, counts) for name, column in usable.items()},

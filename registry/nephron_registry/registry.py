@@ -21,7 +21,14 @@ from nephron_registry import history
 from nephron_registry.history import Event
 from nephron_registry.storage import text
 from nephron_registry.storage.failures import FAILURES
-from nephron_registry.storage.listing import CHAMPION, GATE, RESEARCH, Entry, list_entries, seal
+from nephron_registry.storage.listing import (
+    CHAMPION,
+    GATE,
+    RESEARCH,
+    ListedVersion,
+    list_entries,
+    seal,
+)
 from nephron_registry.storage.store import FORMAT, VERSIONS, Store, all_pages
 
 log = logging.getLogger(__name__)
@@ -57,10 +64,10 @@ class Registry:
         self.settings = settings or Settings.load()
         self.store = Store(self.settings)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ListedVersion]:
         """Every Nephron version, by name and number. The same MLflow may hold other models."""
         listed = self.store.remembered("entries", lambda: [*map(asdict, list_entries(self.store))])
-        return [Entry(**entry) for entry in listed]
+        return [ListedVersion(**entry) for entry in listed]
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -77,7 +84,7 @@ class Registry:
                     self._tags()
                     history.events(self.store)
 
-    def fetch(self, entry: Entry) -> Version:
+    def fetch(self, entry: ListedVersion) -> Version:
         with self.store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
             run = client.get_model_version(entry.name, entry.number).run_id or ""
             version = Version.read(self.store.get(run, VERSION_FILE, folder))
@@ -118,7 +125,7 @@ class Registry:
             else:
                 client.delete_registered_model_alias(name, alias)
 
-    def crown(self, name: str, event: Event) -> None:
+    def set_champion(self, name: str, event: Event) -> None:
         """Makes a version champion, with no questions. The gate asks those first."""
         with self.changing(), self.store.mlflow() as client:
             client.set_model_version_tag(
@@ -196,7 +203,7 @@ class Registry:
                 if not taken and not any(tag.startswith(_SEEN) for tag in tags):
                     if alias == CHAMPION:
                         reason = f"shipped with plugin {version.plugin}"
-                        self.crown(name, Event("bundled", number, version.digest, reason))
+                        self.set_champion(name, Event("bundled", number, version.digest, reason))
                     else:
                         client.set_registered_model_alias(name, alias, number)
                 client.set_registered_model_tag(name, seen, number)
@@ -235,7 +242,9 @@ class Registry:
             for known in all_pages(client.search_model_versions, f"name = '{name}'"):
                 if known.tags.get("nephron.digest") == version.digest:
                     try:
-                        self.fetch(Entry(name, known.version, version.digest, version.plugin, []))
+                        self.fetch(
+                            ListedVersion(name, known.version, version.digest, version.plugin, [])
+                        )
                     except NephronError:  # its file is damaged or lost, and this is the same one
                         save_pyfunc(name, version, spec, Path(folder))
                         store.put(known.run_id or "", folder, "model")

@@ -25,7 +25,7 @@ class ManyPatients(_Request):
     patients: list[dict[str, Any]]
 
 
-class Outcome(BaseModel):
+class Answer(BaseModel):
     outputs: dict[str, Any] | None
     refusal: Refusal | None
 
@@ -37,12 +37,12 @@ class _Answer(BaseModel):
     units: dict[str, str]
 
 
-class OneAnswer(_Answer, Outcome):
+class OneAnswer(_Answer, Answer):
     pass
 
 
 class ManyAnswers(_Answer):
-    results: list[Outcome]
+    results: list[Answer]
 
 
 def outcome_json(outcome: Row | Refusal) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from nephron.runtime.settings import Settings
 from nephron_estimator.service import define_service
 from nephron_registry import Catalog
 from nephron_registry.routing.routes import Routes
-from nephron_registry.storage.listing import Entry
+from nephron_registry.storage.listing import ListedVersion
 
 TABLE = "models.json"
 
@@ -38,14 +38,14 @@ def pinned_service(folder: Path) -> Any:
 
 class _Pinned(Catalog):
     def __init__(self, folder: Path) -> None:
-        entries = [Entry(**entry) for entry in json.loads((folder / TABLE).read_bytes())]
+        entries = [ListedVersion(**entry) for entry in json.loads((folder / TABLE).read_bytes())]
         self.routes = Routes.of(entries, {e.label: _load(folder, e) for e in entries})
 
-    def refresh(self, before: list[Entry] | None = None) -> Routes:
+    def refresh(self, before: list[ListedVersion] | None = None) -> Routes:
         return self.routes
 
 
-def _load(folder: Path, entry: Entry) -> Model:
+def _load(folder: Path, entry: ListedVersion) -> Model:
     if (version := Version.read(file_of(folder, entry.digest))).digest != entry.digest:
         raise UnusableVersionError("corrupt_version", f"{entry.label} has another version's file")
     return Model(entry.name, entry.number, version, version.load())

@@ -30,8 +30,8 @@ from nephron.v1.gateway_pb2 import ListModelsResponse, ScoreBatchRequest
 from nephron_estimator import json_api, pages
 from nephron_registry import Catalog
 from nephron_serving import threads
-from nephron_serving.slow_models import Lanes
-from nephron_serving.tls import admit_gateway
+from nephron_serving.slow_models import SlowModelScheduler
+from nephron_serving.tls import authenticate_gateway
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def define_service(catalog: Catalog, settings: Settings) -> Any:
     # BentoML never cancels a request's timeout, so it holds minutes of them in memory. No setting
     # turns that off, and under `bentoml serve` it builds the application itself. Hence its pin.
     traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc,return-value]
-    lanes = Lanes(yielding=True)
+    lanes = SlowModelScheduler(yielding=True)
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
     @bentoml.service(
@@ -112,7 +112,7 @@ def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"] not in _PROBES:
             try:
-                admit_gateway(settings, Headers(scope=scope))
+                authenticate_gateway(settings, Headers(scope=scope))
             except NephronError as error:
                 return await _json_error(error)(scope, receive, send)
         return await app(scope, receive, send)
@@ -122,7 +122,7 @@ def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
 
 async def _score_json(
     catalog: Catalog,
-    lanes: Lanes,
+    lanes: SlowModelScheduler,
     reference: str,
     patients: list[dict[str, Any]],
     options: dict[str, Any],
@@ -138,7 +138,7 @@ async def _score_json(
     return model.identity | {"units": units}, results
 
 
-async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> Response:
+async def _score_binary(catalog: Catalog, lanes: SlowModelScheduler, body: bytes) -> Response:
     """Status 500 tells the gateway that the model itself failed, as it would have there."""
     try:
         request = wire.parse(ScoreBatchRequest, body)
@@ -154,11 +154,13 @@ async def _score_binary(catalog: Catalog, lanes: Lanes, body: bytes) -> Response
         return _binary(wire.write_error(error), 500)
 
 
-async def _score(lanes: Lanes, model: Model, columns: Columns, size: int, options: Row) -> Batch:
+async def _score(
+    lanes: SlowModelScheduler, model: Model, columns: Columns, size: int, options: Row
+) -> Batch:
     log.debug("scoring %d patients with %s", size, model.label)
     long = threads.is_long(columns, size)
-    admitted = await threads.run(lambda: model.scorer.admit(columns, size, options), long)
-    return admitted.then(await lanes.run(model, admitted.columns, admitted.size, options))
+    valid = await threads.run(lambda: model.scorer.validate(columns, size, options), long)
+    return valid.then(await lanes.run(model, valid.columns, valid.size, options))
 
 
 def _http_status(error: NephronError) -> int:

@@ -9,26 +9,30 @@ from prometheus_client.registry import Collector
 
 from nephron.engine.version import Model
 from nephron.runtime.settings import Settings
-from nephron_gateway.admission.control import Gate
+from nephron_gateway.admission.control import AdmissionControl
 from nephron_registry import Catalog
 from nephron_serving.monitoring import family
 
 
 class Monitor(Collector):
     def __init__(
-        self, settings: Settings, catalog: Catalog, gate: Gate, serving: Callable[[], bool]
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        admission: AdmissionControl,
+        serving: Callable[[], bool],
     ) -> None:
-        self._catalog, self._gate, self._serving = catalog, gate, serving
+        self._catalog, self._admission, self._serving = catalog, admission, serving
         self._expiry: dict[tuple[str, ...], float] = {}
         if settings.tls_cert:
             chain = x509.load_pem_x509_certificates(settings.tls_cert.read_bytes())
             self._expiry[()] = min(link.not_valid_after_utc for link in chain).timestamp()
 
     def ready(self) -> bool:
-        return self._serving() and self._gate.works()
+        return self._serving() and self._admission.works()
 
     def collect(self) -> Iterator[Metric]:
-        routes, gate = self._catalog.routes, self._gate
+        routes, admission = self._catalog.routes, self._admission
         live: dict[tuple[str, ...], float] = {}
         problems: dict[tuple[str, ...], float] = {}
         for entry in routes.entries:
@@ -46,6 +50,6 @@ class Monitor(Collector):
         yield family("registry_staleness_seconds", "Since it was last read", {(): staleness})
         yield family("ready", "Whether calls are taken", {(): self.ready()})
         yield family(
-            "calls_in_progress", "Calls in progress", {(): sum(gate.places.taken.values())}
+            "calls_in_progress", "Calls in progress", {(): sum(admission.places.taken.values())}
         )
-        yield family("audit_failures_total", "Records not written", {(): gate.audit.failures})
+        yield family("audit_failures_total", "Records not written", {(): admission.audit.failures})

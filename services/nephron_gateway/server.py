@@ -14,7 +14,7 @@ from nephron.errors import InvalidRequestError
 from nephron.protocol.loopback import is_loopback
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
-from nephron_gateway.admission.control import Gate
+from nephron_gateway.admission.control import AdmissionControl
 from nephron_gateway.core.answering import Answerer
 from nephron_gateway.core.cache import Cache
 from nephron_gateway.core.remote import Estimators
@@ -65,7 +65,7 @@ async def _serve(
     loop = asyncio.get_running_loop()
     address = settings.address(free_port(settings.host, settings.port))
     async with AsyncExitStack() as cleanup:
-        gate, estimators = Gate(settings), Estimators(settings)
+        admission, estimators = AdmissionControl(settings), Estimators(settings)
         cleanup.push_async_callback(estimators.close)
         cache = Cache(settings) if settings.redis_url and settings.cache_seconds else None
         if cache:
@@ -79,13 +79,13 @@ async def _serve(
 
         catalog = Catalog(Registry(settings), "gateway", prepare=prepare, keeps_history=True)
         shadows = Shadows(catalog, settings.shadow_share)
-        scoring = service.GatewayService(gate, catalog, Answerer(estimators, cache), shadows)
-        proxy = simulating.SimulationProxy(settings, gate, simulation, cache)
+        scoring = service.GatewayService(admission, catalog, Answerer(estimators, cache), shadows)
+        proxy = simulating.SimulationProxy(settings, admission, simulation, cache)
         services = {service.NAME: scoring.handlers(), simulating.NAME: proxy.handlers()}
-        server = rpc.Server(services, gate.reflect, settings.connection_seconds)
+        server = rpc.Server(services, admission.reflect, settings.connection_seconds)
         if port := settings.metrics_port:
-            monitor = Monitor(settings, catalog, gate, lambda: server.serving)
-            collectors = monitor, gate.metrics, shadows
+            monitor = Monitor(settings, catalog, admission, lambda: server.serving)
+            collectors = monitor, admission.metrics, shadows
             listening = monitored(settings.metrics_host, port, monitor.ready, *collectors)
             await cleanup.enter_async_context(listening)
         await asyncio.to_thread(catalog.start)
@@ -93,6 +93,6 @@ async def _serve(
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nephron-"))
         server.listen(own := f"unix:{folder}/backlog")
         server.listen(address, credentials)
-        cleanup.callback(asyncio.create_task(gate.backlog.watch(own)).cancel)
-        cleanup.callback(asyncio.create_task(follow_load(lambda: gate.metrics.calls)).cancel)
-        await server.run(lambda: on_ready(address), settings.drain_seconds, gate.lull)
+        cleanup.callback(asyncio.create_task(admission.backlog.watch(own)).cancel)
+        cleanup.callback(asyncio.create_task(follow_load(lambda: admission.metrics.calls)).cancel)
+        await server.run(lambda: on_ready(address), settings.drain_seconds, admission.drain)

@@ -3,7 +3,7 @@
 import sqlite3
 from typing import Any
 
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 
 STATES = {
     "received": ("stored", "resent", "turned_away"),
@@ -12,7 +12,7 @@ STATES = {
 }
 
 
-def counts(store: Store) -> dict[str, dict[str, dict[str, int]]]:
+def counts(store: MessageStore) -> dict[str, dict[str, dict[str, int]]]:
     """By kind, state and reason, since the store was made."""
     found: dict[str, Any] = {kind: {s: {} for s in states} for kind, states in STATES.items()}
     for kind, state, reason, count in store.read("SELECT * FROM counts WHERE count"):
@@ -20,25 +20,25 @@ def counts(store: Store) -> dict[str, dict[str, dict[str, int]]]:
     return found
 
 
-def longest_waits(store: Store) -> dict[str, float]:
+def longest_waits(store: MessageStore) -> dict[str, float]:
     """In seconds for which a listener has run."""
     query = "SELECT min(time) FROM {0} INDEXED BY {0}_waiting WHERE state = 'waiting'"
     oldest = {kind: store.read(query.format(kind))[0][0] for kind in ("messages", "results")}
     return {k: 0 if since is None else abs(store.now() - since) for k, since in oldest.items()}
 
 
-def kept(store: Store) -> dict[str, int]:
+def kept(store: MessageStore) -> dict[str, int]:
     """How many messages need an operator now, by reason."""
     query = "SELECT kept, count(*) FROM messages WHERE kept != '' GROUP BY kept"
     return {row[0]: row[1] for row in store.read(query)}
 
 
-def unusable_models(store: Store) -> list[dict[str, str]]:
+def unusable_models(store: MessageStore) -> list[dict[str, str]]:
     """The configured models that messages wait for, as the listener last found them."""
     return [dict(row) for row in store.read("SELECT * FROM unusable_models")]
 
 
-def trace(store: Store, control_id: str | None, state: str | None) -> list[sqlite3.Row]:
+def trace(store: MessageStore, control_id: str | None, state: str | None) -> list[sqlite3.Row]:
     """Messages with their results, chosen by the MSH-10 or the state of either."""
     return store.read(
         """SELECT m.id AS message, m.sender, m.control_id AS message_id,

@@ -57,7 +57,7 @@ class Peer:
         return cls(address, frozenset([*common, *(v for _, v in held.get("subjectAltName", ()))]))
 
 
-class Scored(Strict):
+class ModelConfig(Strict):
     model: str = Field(min_length=1)
     values: Values = Field(default={})
     options: Values = Field(default={})
@@ -73,7 +73,7 @@ class Sender(Strict):
     addresses: Networks = Field(default=[])
     certificate: str = ""
     site_map: File | None = None
-    models: list[Scored] = Field(min_length=1)
+    models: list[ModelConfig] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -13,7 +13,7 @@ from nephron_labfeed import outbox
 from nephron_labfeed.config import Destination, is_among
 from nephron_labfeed.envelope import read_acknowledgement
 from nephron_labfeed.mllp import read_block
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 from nephron_labfeed.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _MOST_ANSWERS = 10  # to one result, before the connection is given up
 
 
 class Delivery(Worker):
-    def __init__(self, store: Store, destination: Destination) -> None:
+    def __init__(self, store: MessageStore, destination: Destination) -> None:
         super().__init__("delivery")
         self._store, self._destination = store, destination
         self._tls = destination.tls_context()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 from nephron_labfeed.troubles import FORGOTTEN
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Arrival:
 
 
 class Inbox:
-    def __init__(self, store: Store, on_stored: Callable[[str], None]) -> None:
+    def __init__(self, store: MessageStore, on_stored: Callable[[str], None]) -> None:
         self._store, self._on_stored = store, on_stored
         self._queue = asyncio.Queue[tuple[Arrival | str, asyncio.Future[bool]]]()
         self.works, self.failures = True, 0
@@ -67,7 +67,7 @@ class Inbox:
                     _add(self._store, db, arrival)
 
 
-def retry(store: Store, control_id: str | None = None) -> int:
+def retry(store: MessageStore, control_id: str | None = None) -> int:
     """Has kept messages scored again: those with this MSH-10, or all that need an operator."""
     with store.writing() as db:
         db.execute(_RETRIED)
@@ -76,19 +76,19 @@ def retry(store: Store, control_id: str | None = None) -> int:
         return _rerun(store, db, "control_id = ?", control_id)
 
 
-def held(store: Store) -> int:
+def held(store: MessageStore) -> int:
     """How many messages are not kept, but are scored if the site map gains one of their codes."""
     query = """SELECT count(*) FROM messages
         WHERE body IS NOT NULL AND state != 'waiting' AND kept = '' AND unmapped != '[]'"""
     return int(store.read(query)[0][0])
 
 
-def retries(store: Store) -> int:
+def retries(store: MessageStore) -> int:
     """How often an operator or a sender has asked for another try."""
     return int(store.read("SELECT retries FROM store")[0][0])
 
 
-def retry_mended(store: Store, sender: str, codes: Iterable[str]) -> int:
+def retry_mended(store: MessageStore, sender: str, codes: Iterable[str]) -> int:
     """Has a sender's kept messages scored again, if its settings may now serve for them."""
     chosen = """sender = ? AND (kept != '' OR EXISTS (
         SELECT 1 FROM json_each(unmapped) WHERE value IN (SELECT value FROM json_each(?))))"""
@@ -96,7 +96,7 @@ def retry_mended(store: Store, sender: str, codes: Iterable[str]) -> int:
         return _rerun(store, db, chosen, sender, json.dumps([*codes]))
 
 
-def discard(store: Store, control_id: str | None, reason: str | None = None) -> int:
+def discard(store: MessageStore, control_id: str | None, reason: str | None = None) -> int:
     """Erases kept messages. A resend of one is then taken as new."""
     change = """UPDATE messages SET kept = '', body = NULL, fingerprint = NULL
         WHERE kept != '' AND state != 'waiting' AND (control_id = ? OR kept = ?)"""
@@ -104,14 +104,14 @@ def discard(store: Store, control_id: str | None, reason: str | None = None) -> 
         return db.execute(change, [control_id, reason]).rowcount
 
 
-def _rerun(store: Store, db: sqlite3.Connection, chosen: str, *values: str) -> int:
+def _rerun(store: MessageStore, db: sqlite3.Connection, chosen: str, *values: str) -> int:
     """Passes over those that need a result withdrawn by hand, as no second try can do it."""
     change = f"""UPDATE messages SET state = 'waiting', reason = '', kept = '', time = ?
         WHERE body IS NOT NULL AND state != 'waiting' AND kept != '{FORGOTTEN}' AND {chosen}"""
     return db.execute(change, [store.now(), *values]).rowcount
 
 
-def _add(store: Store, db: sqlite3.Connection, new: Arrival) -> None:
+def _add(store: MessageStore, db: sqlite3.Connection, new: Arrival) -> None:
     fingerprint = store.keyed(new.fingerprint)
     seen = """SELECT 1 FROM messages WHERE fingerprint = :own
         UNION ALL SELECT 1 FROM fingerprints WHERE fingerprint = :own"""

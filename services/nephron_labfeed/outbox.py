@@ -4,7 +4,7 @@ import logging
 import sqlite3
 from typing import NamedTuple
 
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def add(db: sqlite3.Connection, message: int, result: Outgoing, now: float) -> N
     db.execute(_SUPERSEDE, [result.specimen])
 
 
-def due(store: Store, most: int) -> list[sqlite3.Row]:
+def due(store: MessageStore, most: int) -> list[sqlite3.Row]:
     """The first waiting result of each lane and specimen. Those that have failed come last."""
     return store.read(
         """SELECT * FROM results WHERE state = 'waiting' AND due <= ? AND NOT EXISTS (
@@ -53,7 +53,7 @@ def due(store: Store, most: int) -> list[sqlite3.Row]:
     )
 
 
-def settle(store: Store, answers: list[tuple[sqlite3.Row, str]]) -> None:
+def settle(store: MessageStore, answers: list[tuple[sqlite3.Row, str]]) -> None:
     """An answer is the destination's MSA-1, or why there was none."""
     # If a power cut undoes this, the results are only sent again.
     with store.writing(synced=False) as db:
@@ -82,7 +82,7 @@ def _settle(db: sqlite3.Connection, result: sqlite3.Row, answer: str, now: float
         db.execute(_SUPERSEDE, [result["specimen"]])
 
 
-def retry(store: Store, control_id: str | None = None) -> int:
+def retry(store: MessageStore, control_id: str | None = None) -> int:
     """Has rejected results sent again, and ends the pause of those that wait."""
     change = """UPDATE results SET state = 'waiting', rejections = 0, deferrals = 0, due = 0
         WHERE (state = 'rejected' OR state = 'waiting' AND due > 0)
@@ -91,12 +91,12 @@ def retry(store: Store, control_id: str | None = None) -> int:
         return db.execute(change, [control_id]).rowcount
 
 
-def end_pauses(store: Store) -> None:
+def end_pauses(store: MessageStore) -> None:
     with store.writing() as db:
         db.execute("UPDATE results SET due = 0 WHERE state = 'waiting' AND due > 0")
 
 
-def discard(store: Store, control_id: str) -> int:
+def discard(store: MessageStore, control_id: str) -> int:
     change = """UPDATE results SET state = 'discarded', body = NULL
         WHERE state = 'rejected' AND control_id = ?"""
     with store.writing() as db:

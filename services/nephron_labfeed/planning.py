@@ -15,14 +15,14 @@ from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.unmatched import in_doubt, unmatched
 from nephron.v1 import model_pb2
-from nephron_labfeed.config import Scored
+from nephron_labfeed.config import ModelConfig
 from nephron_labfeed.erasure import is_addressed, is_erased
 from nephron_labfeed.record import ERASED, WITHDRAWN, Record, Reported
-from nephron_labfeed.records import Records
+from nephron_labfeed.records import SpecimenRecords
 from nephron_labfeed.troubles import FORGOTTEN, PASSING, UNMATCHED, trouble_of
 
-Models = list[tuple[Scored, model_pb2.Model]]
-Choice = tuple[Scored, model_pb2.Model, Selection]
+Models = list[tuple[ModelConfig, model_pb2.Model]]
+Choice = tuple[ModelConfig, model_pb2.Model, Selection]
 
 _STANDING = State.READY, State.REFUSED
 _CANNOT_REDO = {
@@ -36,7 +36,7 @@ _CANNOT_REDO = {
 class Job:
     record: Record
     patient: str  # as it was then: a later message may have changed the record's
-    scored: Scored
+    scored: ModelConfig
     model: model_pb2.Model
     selection: Selection
     replaces: bool
@@ -66,7 +66,11 @@ class Plan:
 
 
 def plan(
-    body: bytes, records: Records, models: Models, site: SiteMap, unusable: Collection[str] = ()
+    body: bytes,
+    records: SpecimenRecords,
+    models: Models,
+    site: SiteMap,
+    unusable: Collection[str] = (),
 ) -> Plan:
     """Folds a message into the records. Planning it a second time repeats no result."""
     return _Planner(records, models, site, unusable).plan(body)
@@ -74,7 +78,7 @@ def plan(
 
 @dataclass
 class _Planner:
-    records: Records
+    records: SpecimenRecords
     models: Models
     site: SiteMap
     unusable: Collection[str]
@@ -152,10 +156,10 @@ class _Planner:
         for name in sorted(reported.keys() - {scored.name for scored, _ in self.models}):
             if self.revised.intersection([record.key, *reported[name].rests_on]):
                 why = "model_unusable" if name in self.unusable else "model_removed"
-                yield Scored(model=name), model_pb2.Model(), _withdrawal(why)
+                yield ModelConfig(model=name), model_pb2.Model(), _withdrawal(why)
 
     def _select(
-        self, record: Record, related: list[Record], scored: Scored, model: model_pb2.Model
+        self, record: Record, related: list[Record], scored: ModelConfig, model: model_pb2.Model
     ) -> Selection:
         others = [other.specimen for other in related if other is not record]
         selection = select(model, record.specimen, self.site, scored.values, others)
@@ -175,7 +179,7 @@ class _Planner:
         self,
         record: Record,
         related: list[Record],
-        scored: Scored,
+        scored: ModelConfig,
         model: model_pb2.Model,
         selection: Selection,
     ) -> None:

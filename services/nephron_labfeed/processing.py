@@ -16,11 +16,11 @@ from nephron.errors import BusyError, NephronError, Refusal, UnusableVersionErro
 from nephron.lab.findings import findings
 from nephron.lab.selection import State
 from nephron_labfeed import inbox, outbox
-from nephron_labfeed.config import Config, Scored
+from nephron_labfeed.config import Config, ModelConfig
 from nephron_labfeed.planning import Job, Models, Plan, plan
-from nephron_labfeed.records import Records
+from nephron_labfeed.records import SpecimenRecords
 from nephron_labfeed.reporting import outcome, report
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 from nephron_labfeed.troubles import FAILED, FORGOTTEN
 from nephron_labfeed.worker import Worker
 
@@ -39,7 +39,12 @@ Answer = Result | Refusal | None
 
 class Scoring(Worker):
     def __init__(
-        self, store: Store, client: Client, config: Config, name: str, on_scored: Callable[[], None]
+        self,
+        store: MessageStore,
+        client: Client,
+        config: Config,
+        name: str,
+        on_scored: Callable[[], None],
     ) -> None:
         super().__init__(f"scoring for {name}")
         self._store, self._client, self._on_scored = store, client, on_scored
@@ -165,7 +170,7 @@ class Scoring(Worker):
                 db.execute(change, [FAILED, messages[0]["id"]])
 
     def _score(self, messages: list[sqlite3.Row], models: Models) -> None:
-        records, site = Records(self._store, self._sender_name), self._sender.site
+        records, site = SpecimenRecords(self._store, self._sender_name), self._sender.site
         plans = [(m, plan(m["body"], records, models, site, self._unusable)) for m in messages]
         jobs = [(message, job) for message, planned in plans for job in planned.jobs]
         answers = list(self._calls.map(lambda pair: self._ask(*pair), jobs))
@@ -225,7 +230,7 @@ class Scoring(Worker):
             log.warning("senders.%s: %s", self._sender_name, advice)
 
     @contextmanager
-    def _naming(self, scored: Scored) -> Iterator[None]:
+    def _naming(self, scored: ModelConfig) -> Iterator[None]:
         try:
             yield
         except NephronError as error:

@@ -10,11 +10,17 @@ from typing import NamedTuple
 from nephron.lab.hl7.reading import Order
 from nephron.lab.hl7.segments import Segment
 from nephron.lab.hl7.writing import Writer
-from nephron.lab.revisions import MOST_LINKED, fold, left_behind, patients_differ, with_placers
+from nephron.lab.revisions import (
+    MOST_LINKED,
+    apply_revisions,
+    left_behind,
+    patients_differ,
+    with_placers,
+)
 from nephron.lab.specimens import PRODUCTION, Specimen
 from nephron_labfeed.erasure import is_erased, restore
 from nephron_labfeed.record import Fields, Record
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 
 _writer = Writer()
 
@@ -24,10 +30,10 @@ class Change(NamedTuple):
     before: Specimen | None
 
 
-class Records:
+class SpecimenRecords:
     """One sender's, with the changes that are yet to be saved."""
 
-    def __init__(self, store: Store, sender: str) -> None:
+    def __init__(self, store: MessageStore, sender: str) -> None:
         self._store, self._sender = store, sender
         self._held: dict[str, Record] = {}
         self._linked: dict[str, dict[str, Record]] = defaultdict(dict)
@@ -44,7 +50,7 @@ class Records:
         before = None
         if record := self._held.get(key):
             self._restore(record, specimen, order)
-            before, record.specimen = record.specimen, fold(record.specimen, specimen)
+            before, record.specimen = record.specimen, apply_revisions(record.specimen, specimen)
         else:
             record = self._held[key] = Record(key=key, patient_key=patient_key, specimen=specimen)
         for link in _links(record.specimen):
@@ -67,7 +73,7 @@ class Records:
                     # It takes the place, in the order of arrival, of the revision that implies it.
                     is_last = (gone.issued, gone.message) == (own.issued, own.message)
                     parts = [other.specimen, withdrawal]
-                    other.specimen = fold(*(parts if is_last else reversed(parts)))
+                    other.specimen = apply_revisions(*(parts if is_last else reversed(parts)))
         return changes
 
     def of_order(self, specimen: Specimen, order: Order) -> list[Record]:

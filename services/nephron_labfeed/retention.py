@@ -4,7 +4,7 @@ import time
 
 from nephron_labfeed.erasure import erase
 from nephron_labfeed.record import Record
-from nephron_labfeed.store import Store
+from nephron_labfeed.store import MessageStore
 
 _AT_ONCE = 200  # an acknowledgement waits for each transaction
 
@@ -12,7 +12,7 @@ _OLD_MESSAGES = """FROM messages WHERE time < ? AND state != 'waiting' AND kept 
     AND NOT EXISTS (SELECT 1 FROM results WHERE message = messages.id)"""
 
 
-def forget(store: Store, days: float) -> None:
+def forget(store: MessageStore, days: float) -> None:
     """Erases what is older, but nothing that waits for delivery or for an operator."""
     before = store.now() - days * 86400
     while _erase_specimens(store, before):
@@ -29,7 +29,7 @@ def forget(store: Store, days: float) -> None:
     store.read("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds what was erased
 
 
-def _erase_specimens(store: Store, before: float) -> bool:
+def _erase_specimens(store: MessageStore, before: float) -> bool:
     """Erases some, and says whether there may be more."""
     with store.writing() as db:
         query = "SELECT key, body FROM specimens WHERE time < ? AND NOT erased LIMIT ?"

@@ -20,7 +20,7 @@ from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.inbox import Inbox
 from nephron_labfeed.listener import Listener
 from nephron_labfeed.processing import Scoring
-from nephron_labfeed.store import Store, owned_store
+from nephron_labfeed.store import MessageStore, owned_store
 from nephron_serving.monitoring import family, monitored
 from nephron_serving.ports import listen
 
@@ -50,7 +50,7 @@ async def _until_signalled(
     await feed.run(server, on_ready)
 
 
-def resume(store: Store, config: Config) -> None:
+def resume(store: MessageStore, config: Config) -> None:
     """Tries again whatever was held up, as a restart often follows a repair."""
     outbox.end_pauses(store)
     with store.writing() as db:
@@ -64,7 +64,9 @@ def resume(store: Store, config: Config) -> None:
 
 
 class Feed(Collector):
-    def __init__(self, settings: Settings, config: Config, store: Store, client: Client) -> None:
+    def __init__(
+        self, settings: Settings, config: Config, store: MessageStore, client: Client
+    ) -> None:
         self._settings, self._config, self._store, self._client = settings, config, store, client
         self._delivery = Delivery(store, config.destination)
         self._scorers = {

@@ -20,7 +20,7 @@ FORMAT = 2
 _FOLDER, _FILE, _KEY = "labfeed", "store.db", "key"
 
 
-class Store:
+class MessageStore:
     """Opens the file, and brings it to today's format. Safe to share between threads."""
 
     def __init__(self, path: Path, ticks: Callable[[], float] = time.monotonic) -> None:
@@ -87,7 +87,9 @@ class Store:
 
 
 @contextmanager
-def owned_store(settings: Settings, ticks: Callable[[], float] = time.monotonic) -> Iterator[Store]:
+def owned_store(
+    settings: Settings, ticks: Callable[[], float] = time.monotonic
+) -> Iterator[MessageStore]:
     """Opens the store for the one listener that may use it."""
     folder = settings.state(_FOLDER)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -100,12 +102,12 @@ def owned_store(settings: Settings, ticks: Callable[[], float] = time.monotonic)
             raise UnavailableError("store_in_use", message) from None
         if not (folder / _FILE).exists():
             (folder / _FILE).touch(mode=0o600)
-        with closing(Store(folder / _FILE, ticks)) as store:
+        with closing(MessageStore(folder / _FILE, ticks)) as store:
             yield store
 
 
 @contextmanager
-def visited_store(settings: Settings) -> Iterator[Store]:
+def visited_store(settings: Settings) -> Iterator[MessageStore]:
     """Opens the store for an operator, whether or not the listener runs."""
     if not (path := settings.home / _FOLDER / _FILE).is_file():
         raise NotFoundError("no_store", f"no listener has run with the home {settings.home}")
@@ -118,7 +120,7 @@ def visited_store(settings: Settings) -> Iterator[Store]:
                 raise
             message = f"an older listener is using {path}; restart it with this Nephron first"
             raise UnavailableError(error.reason, message) from None
-    with closing(Store(path)) as store:
+    with closing(MessageStore(path)) as store:
         yield store
 
 

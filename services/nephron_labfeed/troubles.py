@@ -4,7 +4,7 @@ from nephron.engine.ages import FUTURE_COLLECTION
 from nephron.errors import Refusal
 from nephron.lab.selection import Selection
 from nephron.v1 import model_pb2
-from nephron_labfeed.config import Scored
+from nephron_labfeed.config import ModelConfig
 
 FAILED, FORGOTTEN, UNMATCHED = "failed", "forgotten", "unmatched_revision"
 PASSING = ("plugin_failed", "not_finished")  # the same inputs may be scored another time
@@ -14,7 +14,7 @@ _STANDARD_SEXES = ("A", "F", "M", "N", "O", "U", "X", "")  # HL7 table 0001
 
 
 def trouble_of(
-    refusal: Refusal | None, scored: Scored, model: model_pb2.Model, selection: Selection
+    refusal: Refusal | None, scored: ModelConfig, model: model_pb2.Model, selection: Selection
 ) -> str:
     """The refusal's reason, unless it only says that the model does not serve this specimen."""
     if not refusal:

@@ -39,12 +39,12 @@ _OPTIONS = {
 
 
 class Server:
-    """Adds health checks, which are open to all, and reflection, for those whom `admit` passes."""
+    """A gRPC server with health checks, open to all, and reflection, behind `authenticate`."""
 
     def __init__(
         self,
         services: Mapping[str, dict[str, Handler]],
-        admit: Callable[[Context], object],
+        authenticate: Callable[[Context], object],
         connection_seconds: float,
     ) -> None:
         """After `connection_seconds` a caller reconnects, and so may reach a newer replica."""
@@ -52,7 +52,7 @@ class Server:
         age = {"grpc.max_connection_age_ms": int(1000 * connection_seconds)}
         self._server = grpc.aio.server(options=list((_OPTIONS | age).items()))
         self._names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        described = {reflection.SERVICE_NAME: _reflection(self._names, admit)}
+        described = {reflection.SERVICE_NAME: _reflection(self._names, authenticate)}
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(*s) for s in {**services, **described}.items()]
         )
@@ -67,11 +67,11 @@ class Server:
         self,
         on_ready: Callable[[], None],
         drain_seconds: float,
-        lull: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+        drain: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         """Serves until a signal says to stop, and then lets calls in progress finish.
 
-        Stopping cancels the calls that gRPC has not yet handed over, so it is done in a `lull`.
+        Stopping cancels the calls that gRPC has not yet handed over, so it is done in a `drain`.
         """
         checks = health.aio.HealthServicer()
         for name in self._names:
@@ -87,7 +87,7 @@ class Server:
         await stop.wait()
         self.serving = False
         await checks.enter_graceful_shutdown()
-        async with lull():
+        async with drain():
             stopping = asyncio.create_task(self._server.stop(drain_seconds))
             await asyncio.wait([stopping], timeout=_GOAWAY_SECONDS)
         await stopping
@@ -129,16 +129,16 @@ def duplex(method: Callable[[AsyncIterator[bytes], Context], Awaitable[None]]) -
     return grpc.stream_stream_rpc_method_handler(handle)
 
 
-def _reflection(names: list[str], admit: Callable[[Context], object]) -> dict[str, Handler]:
+def _reflection(names: list[str], authenticate: Callable[[Context], object]) -> dict[str, Handler]:
     servicer: Any = reflection.aio.ReflectionServicer(names)
 
     async def reflect(messages: AsyncIterator[bytes], context: Context) -> None:
         async def requests() -> AsyncIterator[ServerReflectionRequest]:
             async for data in messages:
-                admit(context)
+                authenticate(context)
                 yield parse(ServerReflectionRequest, data)
 
-        admit(context)
+        authenticate(context)
         async for response in servicer.ServerReflectionInfo(requests(), context):
             await context.write(response.SerializeToString())
 

@@ -25,7 +25,7 @@ _WIDTH = 4
 _NICENESS = 5
 
 
-class Lanes:
+class SlowModelScheduler:
     """A lane for each plugin and engine, where requests take turns, a piece of each at a time.
 
     So a large batch holds up no single patient, and a caller who has gone costs one more piece.
@@ -39,7 +39,7 @@ class Lanes:
     async def run(
         self, model: Model, columns: Columns, size: int, options: Row, remote: Run | None = None
     ) -> Batch:
-        """Scores admitted patients: here, or through `remote`."""
+        """Scores valid patients: here, or through `remote`."""
         if not (size and model.scorer.spec.slow):
             if remote and size:
                 return await remote(columns, size)

@@ -33,7 +33,7 @@ def redis_trust(settings: Settings) -> dict[str, Any]:
     return {"ssl_ca_certs": str(settings.tls_ca)}
 
 
-def admit_gateway(settings: Settings, headers: Mapping[str, Any]) -> None:
+def authenticate_gateway(settings: Settings, headers: Mapping[str, Any]) -> None:
     """The other end of `backend_access`."""
     if secret := settings.service_secret:
         presented = bearer_token(headers.get("authorization", ""))

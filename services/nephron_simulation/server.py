@@ -36,11 +36,11 @@ class SimulationService:
             "GetSimulator": rpc.unary(self._get_simulator),
         }
 
-    def admit(self, context: rpc.Context) -> None:
-        tls.admit_gateway(self._settings, rpc.headers(context))
+    def authenticate(self, context: rpc.Context) -> None:
+        tls.authenticate_gateway(self._settings, rpc.headers(context))
 
     async def _simulate(self, data: bytes, context: rpc.Context) -> AsyncGenerator[bytes, None]:
-        self.admit(context)
+        self.authenticate(context)
         log.debug("a simulation begins")
         chunks = self._simulations.chunks(wire.parse(pb.SimulateRequest, data))
         if self._places.locked():
@@ -57,12 +57,12 @@ class SimulationService:
                 thread.shutdown(wait=False)
 
     async def _list_simulators(self, data: bytes, context: rpc.Context) -> bytes:
-        self.admit(context)
+        self.authenticate(context)
         simulators = await asyncio.to_thread(self._simulations.simulators)
         return pb.ListSimulatorsResponse(simulators=simulators).SerializeToString()
 
     async def _get_simulator(self, data: bytes, context: rpc.Context) -> bytes:
-        self.admit(context)
+        self.authenticate(context)
         name = wire.parse(pb.GetSimulatorRequest, data).simulator
         simulator = await asyncio.to_thread(self._simulations.describe_simulator, name)
         return pb.GetSimulatorResponse(simulator=simulator).SerializeToString()
@@ -77,7 +77,9 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
 
     async def run() -> None:
         service = SimulationService(settings)
-        server = rpc.Server({name: service.handlers()}, service.admit, settings.connection_seconds)
+        server = rpc.Server(
+            {name: service.handlers()}, service.authenticate, settings.connection_seconds
+        )
         server.listen(address, tls.server_credentials(*certificate) if certificate else None)
         await server.run(lambda: on_ready(address), settings.drain_seconds)
 

@@ -22,7 +22,7 @@ from nephron_estimator.server import serve as serve_estimator
 from nephron_gateway.admission import audit
 from nephron_gateway.admission.audit_search import records, search
 from nephron_gateway.admission.clients import add_client, hash_token, read_clients, revoke_client
-from nephron_gateway.admission.limits import Backlog, Places
+from nephron_gateway.admission.limits import Backlog, ConcurrencyLimiter
 from nephron_gateway.core.calls import Call, Served
 from nephron_gateway.server import serve as serve_gateway
 from nephron_serving import rpc, tls
@@ -218,7 +218,7 @@ def test_a_service_logs_no_request_id_but_the_gateways():
 
 
 def test_calls_in_progress_are_bounded_in_bytes_too():
-    places = Places(100)
+    places = ConcurrencyLimiter(100)
     for model in "abcdefgh":
         places.take(model, 32 * 2**20)
     with pytest.raises(BusyError):
@@ -228,7 +228,7 @@ def test_calls_in_progress_are_bounded_in_bytes_too():
 
 
 def test_a_model_whose_answers_come_late_has_fewer_places():
-    places = Places(100)
+    places = ConcurrencyLimiter(100)
     for _ in range(50):
         places.take("a", 0)
     places.free("a", 0, seconds=5)

@@ -42,7 +42,7 @@ from nephron_gateway.admission.audit import Hashes
 from nephron_gateway.admission.audit_search import records, search
 from nephron_gateway.admission.clients import REREAD_SECONDS, add_client, revoke_client
 from nephron_serving.ports import free_port
-from tests.support import MAN_WITH_CKD, SAMPLED, WOMAN, Running, crown, eventually, toy
+from tests.support import MAN_WITH_CKD, SAMPLED, WOMAN, Running, eventually, set_champion, toy
 
 HOST, MODEL, MAX_CALLS = "127.0.0.1", "ckd-epi-2021-cr", 8
 RPCS = {
@@ -62,7 +62,7 @@ def site(home, registry, redis_server, tmp_path_factory):
     site.token = add_client(site.clients, "all", models=["*"], simulate=True)
     add_client(site.clients, "by-name", models=[MODEL], certificate="trial-client")
     site.settings = Settings(audit_dir=site.audit, audit_secret=(keys / "audit_secret").read_text())
-    crown(registry, "shadowed-toy", toy(3))
+    set_champion(registry, "shadowed-toy", toy(3))
     registry.set_alias("shadowed-toy", "challenger", registry.register("shadowed-toy", toy(4)))
 
     site.metrics, estimator, simulation = (free_port(HOST) for _ in range(3))

@@ -7,7 +7,7 @@ import pytest
 from nephron import Field, InvalidRequestError, NephronError, Refusal
 from nephron import quantities as q
 from nephron.contract.columns import Column, Labels
-from nephron.engine.intake import admit
+from nephron.engine.intake import validate
 from nephron.engine.scorer import Batch
 from nephron.rows import plain, row_of, stack
 from tests.support import SAMPLED, WOMAN, bundled, score, toy
@@ -19,7 +19,7 @@ def read(kind, *cells):
 
 
 def read_column(kind, column):
-    outcomes = Batch.without_refused(*admit([Field(kind)], {kind.name: column}, len(column)))
+    outcomes = Batch.without_refused(*validate([Field(kind)], {kind.name: column}, len(column)))
     return [
         o.reason if isinstance(o, Refusal) else plain(o)[kind.name] for o in outcomes.outcomes()
     ]
@@ -188,6 +188,6 @@ def test_a_plugin_that_fails_gives_no_number_and_quotes_no_value():
 
 
 def test_a_misspelt_category_in_plugin_code_raises():
-    clean, _ = admit([Field(q.SEX)], stack([row_of({"sex": "F"})]), 1)
+    clean, _ = validate([Field(q.SEX)], stack([row_of({"sex": "F"})]), 1)
     with pytest.raises(KeyError):
         clean["sex"].values == "female"  # noqa: B015

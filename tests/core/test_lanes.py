@@ -12,10 +12,10 @@ from nephron.rows import row_of, stack
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreResponse
 from nephron_gateway.core.answering import Answerer
-from nephron_gateway.core.batching import Grouper
+from nephron_gateway.core.batching import MicroBatcher
 from nephron_gateway.core.cache import Cache
 from nephron_gateway.core.remote import Estimators
-from nephron_serving.slow_models import Lanes
+from nephron_serving.slow_models import SlowModelScheduler
 from tests.support import toy
 
 STUCK, UNFINISHED = 100, 99
@@ -24,7 +24,7 @@ STAN = row_of({"engine": "stan"})
 
 class Clinic:
     def __init__(self):
-        self.gate, self.seen, self.lanes = threading.Event(), [], Lanes()
+        self.gate, self.seen, self.lanes = threading.Event(), [], SlowModelScheduler()
         engine = Field(Category("engine", "", ["stan"]), required=False)
         spec = Spec("", "", "", [Field(AGE)], [Field(AGE)], {}, [engine], slow=True)
         self.slow, self.quick = (
@@ -90,7 +90,7 @@ def test_a_gateway_drops_an_abandoned_patient_and_caches_no_unfinished_one(redis
     async def run():
         settings = Settings(redis_url=redis_server.url)
         estimators, cache = Estimators(settings), Cache(settings)
-        grouper = Grouper(Answerer(estimators, cache).each)
+        grouper = MicroBatcher(Answerer(estimators, cache).each)
 
         def submit(age):
             return grouper.submit(clinic.slow, row_of({"age": age}), {})

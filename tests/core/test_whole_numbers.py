@@ -8,7 +8,7 @@ import pytest
 from nephron import Estimator, Field, InvalidRequestError, Quantity, Range, Refusal, Series, Spec
 from nephron.contract.columns import Column
 from nephron.engine.golden import record_cases, replay_cases
-from nephron.engine.intake import admit
+from nephron.engine.intake import validate
 from nephron.engine.scorer import Scorer
 from nephron.errors import UnusableVersionError
 from nephron.rows import plain, row_of
@@ -54,14 +54,14 @@ def test_an_input_is_whole_in_its_own_unit(days, expected):
 
 
 def test_a_column_of_numbers_loses_only_its_fractions():
-    _, refusals = admit([Field(DAYS)], {"days": Column(np.array([1, 2.5, 3]), unit="d")}, 3)
+    _, refusals = validate([Field(DAYS)], {"days": Column(np.array([1, 2.5, 3]), unit="d")}, 3)
     assert refusals.tolist() == [None, FRACTION, None]
 
 
 def test_converting_a_unit_makes_no_fraction():
     tenths = replace(DAYS, conversions={"dd": 0.1 + 2**-56})
     days = np.arange(91.0)
-    clean, refusals = admit([Field(tenths)], {"days": Column(days * 10, unit="dd")}, len(days))
+    clean, refusals = validate([Field(tenths)], {"days": Column(days * 10, unit="dd")}, len(days))
     assert not refusals
     assert clean["days"].values.tolist() == days.tolist()
 

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from nephron_serving.ports import free_port
-from tests.support import BIN, SAMPLED, crown, environment, eventually, toy
+from tests.support import BIN, SAMPLED, environment, eventually, set_champion, toy
 
 MARKER = "7357.9173"
 
@@ -20,12 +20,12 @@ MARKER = "7357.9173"
 def built(home, registry, tmp_path_factory):
     """The store's environment, with no registry and no plugin in it, the tag and the folder."""
     store = tmp_path_factory.mktemp("bentoml")
-    crown(registry, "packed", toy(2))
+    set_champion(registry, "packed", toy(2))
     command = [BIN / "nephron", "bento", "build", "toy", "--model", "packed"]
     env = environment(home) | {"BENTOML_HOME": str(store)}
     done = subprocess.run(command, env=env, capture_output=True, text=True, cwd=store)
     assert done.returncode == 0, done.stderr
-    crown(registry, "packed", toy(3))
+    set_champion(registry, "packed", toy(3))
     tag = done.stdout.strip()
     env = {"PATH": os.defpath, "HOME": str(store), "BENTOML_HOME": str(store)}
     return env | {"BENTOML_DO_NOT_TRACK": "True"}, tag, store / "bentos" / tag.replace(":", "/")

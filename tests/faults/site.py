@@ -9,7 +9,7 @@ import psutil
 
 from nephron_cli.launcher.processes import BENTOML_PROBE, MLFLOW_PROBE, REDIS_PROBE, Processes
 from nephron_serving.ports import free_port
-from tests.support import BIN, Running, crown, environment, open_registry, toy
+from tests.support import BIN, Running, environment, open_registry, set_champion, toy
 
 HOST = "127.0.0.1"
 
@@ -25,7 +25,7 @@ class Site(ExitStack):
         with ExitStack() as started:
             self.processes = started.enter_context(Processes(HOST, 1, self._silences))
             self.registry = open_registry(self.home)
-            crown(self.registry, "toy", toy(2))
+            set_champion(self.registry, "toy", toy(2))
             command = [BIN / "redis-server", "--bind", HOST, "--save", "", "--dir", self.home]
             self.redis = self._start("Redis", command, REDIS_PROBE)
             serve = [BIN / "nephron", "serve"]
@@ -64,7 +64,7 @@ def frozen(child):
         child.process.send_signal(signal.SIGCONT)
 
 
-def crown_corrupt(registry, name, version):
+def set_corrupt_champion(registry, name, version):
     """Makes a champion whose file was damaged before any service could copy it."""
     put = registry.store.put
 
@@ -75,7 +75,7 @@ def crown_corrupt(registry, name, version):
 
     # As from another machine, so that no intact copy lies in the services' home.
     with patch.object(registry.store, "put", damaging), patch.object(registry.store, "keep_copy"):
-        crown(registry, name, version)
+        set_champion(registry, name, version)
 
 
 def kill(child):

@@ -11,7 +11,7 @@ from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.promotion.champions import roll_back
 from tests.faults.site import disk_full
-from tests.support import SAMPLED, crown, environment, open_registry, score, toy
+from tests.support import SAMPLED, environment, open_registry, score, set_champion, toy
 
 WRITES = 16  # more than a registration and a promotion take
 
@@ -26,7 +26,7 @@ def registry(tmp_path, monkeypatch):
 def test_a_release_that_is_cut_off_leaves_the_old_champion_or_the_new(registry, fault, status):
     names = [f"m{write}" for write in range(WRITES)]
     for name in names:
-        crown(registry, name, toy(2))
+        set_champion(registry, name, toy(2))
     command = [sys.executable, Path(__file__).with_name("cut_off.py"), fault, *names]
     env = environment(registry.settings.home)
     endings = subprocess.run(command, env=env, capture_output=True, text=True).stdout.split()
@@ -47,7 +47,7 @@ def test_a_release_that_is_cut_off_leaves_the_old_champion_or_the_new(registry, 
 
 def test_a_service_on_a_full_disk_follows_a_rollback_and_keeps_no_stale_table(registry):
     for scale in (2, 3):
-        crown(registry, "m", toy(scale))
+        set_champion(registry, "m", toy(scale))
     (catalog := Catalog(registry, "test")).refresh()
     roll_back(registry, "m", "a test")
     with disk_full(os.getpid()):

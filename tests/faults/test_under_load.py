@@ -8,7 +8,7 @@ import pytest
 from nephron_cli.launcher.processes import REDIS_PROBE, Processes, fault_at
 from nephron_serving.ports import free_port
 from tests.faults.load import EQUATION, Load
-from tests.faults.site import HOST, Site, crown_corrupt, frozen, kill
+from tests.faults.site import HOST, Site, frozen, kill, set_corrupt_champion
 from tests.support import BIN, WOMAN, environment, eventually, toy
 
 
@@ -30,7 +30,7 @@ def test_a_frozen_or_killed_redis_costs_no_call(site):
 
 def test_a_corrupt_champion_is_never_served(site):
     with Load(site.gateway.address) as load:
-        crown_corrupt(site.registry, "toy", toy(7))
+        set_corrupt_champion(site.registry, "toy", toy(7))
         eventually(lambda: "champion stays on toy@1" in site.gateway.log)
         load.wait(20)
     assert load.kinds == {"right"}

@@ -13,7 +13,7 @@ from nephron.tables.formats.csv import BLOCK_BYTES, first_block
 from nephron.tables.headers import Layout
 from nephron.tables.parts import read_parts
 from nephron.v1.model_pb2 import Category, Field, Model
-from nephron.validation.report import Part, render_report
+from nephron.validation.report import ReportPart, render_report
 
 VALUES = ("age=50", "creatinine=1.2 mg/dL")
 LIVE = ["=1+1", "=A1", '="a"&B1', "+SUM(A1)", "-2+cmd|' /C x'!A0", "@SUM(A1)", "\t=1", "\r=1"]
@@ -112,7 +112,9 @@ def test_formulas_are_disarmed(score, form, separator):
 
 def test_a_report_escapes_text():
     text = '"><script>'
-    part = Part(text, text, [text], [Section(text, [text], [[text]], text)], {text: b""}, text)
+    part = ReportPart(
+        text, text, [text], [Section(text, [text], [[text]], text)], {text: b""}, text
+    )
     page = render_report(text, {text: text}, [part, part])
     assert (text in page, page.count("&lt;script&gt;")) == (False, 28)
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from nephron import Client, DeadlineError
-from tests.support import SAMPLED, WOMAN, Running, crown, eventually, toy
+from tests.support import SAMPLED, WOMAN, Running, eventually, set_champion, toy
 
 MODEL = "ckd-epi-2021-cr"
 
@@ -74,7 +74,7 @@ def test_a_moved_alias_is_a_miss(client, registry):
         return result.model, result["level"], result.cached
 
     def promote(scale):
-        number = crown(registry, "recached", toy(scale))
+        number = set_champion(registry, "recached", toy(scale))
         eventually(
             lambda: any(
                 (m.name, m.version) == ("recached", number) and m.aliases for m in client.models()

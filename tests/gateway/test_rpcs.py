@@ -12,7 +12,7 @@ from nephron import Client, DeadlineError, NephronError
 from nephron.engine.limits import MAX_BYTES, MAX_PATIENTS
 from nephron.v1 import gateway_pb2 as pb
 from nephron_equations.recipe import published
-from tests.support import SAMPLED, WOMAN, bundled, crown, eventually, toy
+from tests.support import SAMPLED, WOMAN, bundled, eventually, set_champion, toy
 
 MODEL = "ckd-epi-2021-cr"
 INPUTS = {
@@ -236,7 +236,7 @@ def test_an_alias_moves_under_load_and_each_answer_is_from_the_version_that_it_n
     gateway, registry, request
 ):
     name = f"moving-{request.node.callspec.id}"
-    crown(registry, name, toy(1))
+    set_champion(registry, name, toy(1))
     eventually(lambda: any(m.name == name and m.aliases for m in gateway.client.models()))
 
     def call_until_moved():
@@ -252,6 +252,6 @@ def test_an_alias_moves_under_load_and_each_answer_is_from_the_version_that_it_n
     assert gateway.client.score(name, **SAMPLED).model == f"{name}@1"
     with ThreadPoolExecutor(8) as callers:
         calls = [callers.submit(call_until_moved) for _ in range(8)]
-        crown(registry, name, toy(3))
+        set_champion(registry, name, toy(3))
     assert set().union(*(call.result() for call in calls)) == {(f"{name}@1", 5), (f"{name}@2", 15)}
     assert gateway.client.score(f"{name}@1", **SAMPLED)["level"] == 5

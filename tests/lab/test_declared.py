@@ -22,7 +22,7 @@ from nephron_labfeed.record import Reported
 from tests.lab.messages import described, obr, obx, oru, scored, specimens
 from tests.lab.test_fhir import written
 from tests.labfeed.support import Destination, listening, segments
-from tests.support import crown, eventually, toy
+from tests.support import eventually, set_champion, toy
 
 SODIUM = obx("40", "mmol/L", "2955-3^Sodium^LN")
 EGFR = obx("25", "mL/min/{1.73_m2}", "98979-8^eGFR^LN")
@@ -46,7 +46,7 @@ def model(**changes):
 
 @pytest.fixture(scope="module")
 def outlook(registry):
-    crown(registry, "outlook", toy(1, outlook=True))
+    set_champion(registry, "outlook", toy(1, outlook=True))
 
 
 def test_a_strangers_targets_are_written_as_fhir(outlook, score):

@@ -7,7 +7,7 @@ import pytest
 from nephron import Version
 from tests.labfeed.bench import DAY
 from tests.labfeed.support import message, metric, observation, operate, status
-from tests.support import bundled, crown, eventually
+from tests.support import bundled, eventually, set_champion
 
 LATER = {"sent": "20260301130000"}
 CKD_EPI = {"model": "ckd-epi-2021-cr"}
@@ -120,7 +120,9 @@ def test_a_model_with_no_champion_holds_up_no_other_and_catches_up(bench, regist
     assert bench.count("messages", "waiting") == {"feed-late": 1}
     assert [own["model"] for own in status(bench.home)["unusable_models"]] == ["feed-late"]
     parameters = bundled("mdrd").parameters | {"scale": 177}
-    crown(registry, "feed-late", Version.create("equations", parameters, "imported", "a test"))
+    set_champion(
+        registry, "feed-late", Version.create("equations", parameters, "imported", "a test")
+    )
     eventually(lambda: any(m.name == "feed-late" and m.aliases for m in local.client.models()))
     bench.wait(2)
     assert bench.send() == [("F", "34")]

@@ -13,7 +13,7 @@ from nephron_labfeed.retention import forget
 from nephron_labfeed.store import owned_store
 from nephron_serving.ports import free_port
 from tests.labfeed.support import Destination, listening, message, metric, operate, status
-from tests.support import bundled, crown, eventually
+from tests.support import bundled, eventually, set_champion
 
 CORRECTION = message("2", "1.2", "C", sent="20260301130000")
 ANOTHER = message("3", "1.2", patient="P2")
@@ -73,7 +73,7 @@ def test_a_resend_keeps_its_bytes_when_the_champion_moves(start, destination, re
     def serve(scale):
         parameters = bundled("mdrd").parameters | {"scale": scale}
         version = Version.create("equations", parameters, "imported", "a test")
-        crown(registry, "feed-mdrd", version)
+        set_champion(registry, "feed-mdrd", version)
         models = local.client.models
         eventually(lambda: any(m.digest == version.digest and m.aliases for m in models()))
 

@@ -60,7 +60,7 @@ def test_the_engine_matches_60000_stan_draws_on_every_case_misfits_included():
     references = pl.read_csv(shared_data("phosphate/expected.csv"))
     model = Model(MODEL, "1", version := bundled(MODEL), version.load())
     (part,) = read_parts(describe(model), [frame], Layout())
-    table = model.scorer.admit(part.read()[0], len(part), {}).columns["samples"].table
+    table = model.scorer.validate(part.read()[0], len(part), {}).columns["samples"].table
     assert len(table) == 6
     for patient, own in zip(part.patients["patient_id"], table.slices(), strict=True):
         lines = {

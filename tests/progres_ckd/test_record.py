@@ -38,8 +38,8 @@ DECLINE = [
 def findings(summary="latest", **inputs):
     scorer = bundled("progres-ckd-24").load()
     rows = [row_of({"setting": "primary-care", "index_date": "2027-01-01"} | inputs)] * 2
-    admitted = scorer.admit(stack(rows), 2, {})
-    values = findings_of(Patients(admitted.columns, 2, {}), summary).values
+    valid = scorer.validate(stack(rows), 2, {})
+    values = findings_of(Patients(valid.columns, 2, {}), summary).values
     return {name: column[1] for name, column in values.items() if not np.isnan(column[1])}
 
 

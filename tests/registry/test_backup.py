@@ -13,7 +13,7 @@ from nephron_registry.promotion import champions
 from nephron_registry.storage import restoring
 from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.fingerprints import Fingerprints, Fitted
-from tests.support import crown, mlflow_of, open_registry, toy
+from tests.support import mlflow_of, open_registry, set_champion, toy
 
 
 def restore(registry, path, replace=False):
@@ -41,7 +41,7 @@ def _nothing_bundled(monkeypatch):
 def backup(tmp_path_factory):
     """Of a registry with gaps in its numbers and one damaged file, whose home is then lost."""
     registry = open_registry(home := tmp_path_factory.mktemp("lost"))
-    for scale, release in enumerate([crown, type(registry).register] * 2, 1):
+    for scale, release in enumerate([set_champion, type(registry).register] * 2, 1):
         release(registry, "m", toy(scale))
     for number in "24":
         mlflow_of(registry).delete_model_version("m", number)
@@ -81,7 +81,7 @@ def test_a_registry_is_replaced_only_when_asked_and_is_never_seen_half_made(
     backup, tmp_path, monkeypatch
 ):
     path, history = backup
-    crown(registry := open_registry(tmp_path), "m", toy(9))
+    set_champion(registry := open_registry(tmp_path), "m", toy(9))
     (catalog := Catalog(registry, "test")).refresh()
     with pytest.raises(InvalidRequestError, match="has a registry already"):
         restore(registry, path)
@@ -120,7 +120,7 @@ def test_a_damaged_or_newer_backup_changes_nothing(backup, tmp_path):
 
 
 def test_a_service_keeps_its_champions_if_the_registry_is_emptied(tmp_path):
-    crown(registry := open_registry(tmp_path), "m", toy(9))
+    set_champion(registry := open_registry(tmp_path), "m", toy(9))
     (catalog := Catalog(registry, "test"))._bundled_registered = True
     catalog.refresh()
     mlflow_of(registry).delete_registered_model("m")
@@ -163,7 +163,7 @@ def test_a_number_that_a_service_has_seen_is_not_given_out_again(backup, tmp_pat
 
 def test_a_copied_home_writes_no_file_to_the_old_one(tmp_path):
     for scale in (1, 2):
-        crown(open_registry(tmp_path / "old"), "m", toy(scale))
+        set_champion(open_registry(tmp_path / "old"), "m", toy(scale))
     copy = open_registry(shutil.copytree(tmp_path / "old", tmp_path / "copy"))
     with pytest.raises(UnavailableError, match="has been moved"):
         copy.register("m", toy(3))

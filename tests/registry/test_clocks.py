@@ -11,7 +11,7 @@ from nephron_registry.promotion.champions import roll_back
 from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.restoring import restore
 from nephron_registry.storage.store import VERSIONS
-from tests.support import crown, mlflow_of, open_registry, toy
+from tests.support import mlflow_of, open_registry, set_champion, toy
 
 
 @pytest.mark.parametrize("minutes", [10, -10], ids=["fast", "slow"])
@@ -23,7 +23,7 @@ def test_a_wrong_clock_changes_no_order_even_after_a_restore(tmp_path, monkeypat
             patch.setattr(time, "time", lambda error=error: true_time() + error.total_seconds())
             registry.register("m", version)
             event = Event("promoted", number, version.digest, "new", when=datetime.now(UTC) + error)
-            registry.crown("m", event)
+            registry.set_champion("m", event)
     back_up(registry.store, tmp_path / "backup.zip")
     restored = open_registry(tmp_path / "restored")
     restore(restored.store, tmp_path / "backup.zip", False, print)
@@ -48,9 +48,9 @@ def test_runs_keep_their_order_past_nine_and_when_deleted(tmp_path, monkeypatch)
 
 
 def test_a_promotion_that_was_recorded_is_not_taken_for_a_later_move(tmp_path):
-    crown(registry := open_registry(tmp_path), "m", toy(1))
+    set_champion(registry := open_registry(tmp_path), "m", toy(1))
     (first,) = registry.history("m")
-    crown(registry, "m", toy(2))
+    set_champion(registry, "m", toy(2))
     mlflow_of(registry).set_registered_model_tag("m", "nephron.pending", first.to_json())
     mlflow_of(registry).set_registered_model_alias("m", "champion", "1")
     assert registry.history("m")[-1].action == history.MOVED

@@ -15,11 +15,11 @@ from tests.support import (
     BIN,
     WOMAN,
     Running,
-    crown,
     environment,
     eventually,
     mlflow_of,
     open_registry,
+    set_champion,
     toy,
 )
 
@@ -40,13 +40,13 @@ def bundle(monkeypatch):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    crown(registry := open_registry(tmp_path_factory.mktemp("site")), "other", toy(1))
+    set_champion(registry := open_registry(tmp_path_factory.mktemp("site")), "other", toy(1))
     return registry
 
 
 def two_champions(site, name):
     for scale in (1, 2):
-        crown(site, name, toy(scale))
+        set_champion(site, name, toy(scale))
     (catalog := Catalog(site, name, keeps_history=True)).refresh()
     return catalog
 
@@ -90,7 +90,7 @@ def test_a_retired_model_raises_no_alarm_and_can_come_back(site, name):
 def test_a_deleted_model_gives_no_bundled_champion_and_no_number_twice(tmp_path, bundle):
     bundle.append(("m", shipped := replace(toy(1), evidence=Evidence.REFIT)))
     (registry := open_registry(tmp_path)).register_bundled()
-    crown(registry, "m", toy(7))
+    set_champion(registry, "m", toy(7))
     mlflow_of(registry).delete_registered_model("m")
     routes = Catalog(registry, "restarted").refresh()
     assert [(e.label, e.digest, e.aliases) for e in routes.entries] == [("m@3", shipped.digest, [])]

@@ -12,14 +12,14 @@ from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.promotion.champions import promote, roll_back
 from nephron_registry.storage import query_cache
-from nephron_registry.storage.query_cache import Memo
-from tests.support import crown, environment, mlflow_of, open_registry, toy
+from nephron_registry.storage.query_cache import QueryCache
+from tests.support import environment, mlflow_of, open_registry, set_champion, toy
 
 
 def with_two_champions(home):
     registry = open_registry(home)
     for scale in (1, 2):
-        crown(registry, "m", toy(scale))
+        set_champion(registry, "m", toy(scale))
     return registry
 
 
@@ -89,10 +89,10 @@ def test_a_reader_of_a_replaced_database_does_not_spoil_the_memo(site):
 
 
 def test_an_answer_is_not_kept_if_the_database_changed_meanwhile(site):
-    asking = Memo(database := site.settings.home / "mlflow.db")
+    asking = QueryCache(database := site.settings.home / "mlflow.db")
     roll_back(site, "m", "a test")
     asking.keep("entries", [])
-    assert Memo(database).answers["entries"]
+    assert QueryCache(database).answers["entries"]
 
 
 def test_a_memo_that_is_damaged_or_another_releases_is_not_read(site, monkeypatch):
@@ -100,7 +100,7 @@ def test_a_memo_that_is_damaged_or_another_releases_is_not_read(site, monkeypatc
     path.write_text(path.read_text().replace('"number": "2"', '"number": "7"'))
     assert champion(site).label == "m@2"
     monkeypatch.setattr(query_cache, "_release", lambda: "another")
-    assert not Memo(path.with_suffix(".db")).answers
+    assert not QueryCache(path.with_suffix(".db")).answers
 
 
 @pytest.mark.parametrize("content", [b"", b"ruined" * 1000], ids=["emptied", "ruined"])

@@ -18,7 +18,7 @@ from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.history import Event
 from nephron_serving.ports import free_port
-from tests.support import ROOT, bundled, crown, environment, mlflow_of, open_registry, toy
+from tests.support import ROOT, bundled, environment, mlflow_of, open_registry, set_champion, toy
 
 
 def versions(registry, name):
@@ -108,13 +108,13 @@ def test_stock_mlflow_loads_a_version(registry):
 
 def test_an_alias_does_not_move_to_a_corrupt_version(tmp_path, bundle):
     registry = open_registry(tmp_path)
-    crown(registry, "m", toy(1))
+    set_champion(registry, "m", toy(1))
     catalog = Catalog(registry, "test")
     catalog.start()
     registry.register("m", toy(7))
     for path in tmp_path.glob("*/**/*.json"):
         path.write_text(path.read_text().replace('"scale": 7', '"scale": 8'))
-    registry.crown("m", Event("promoted", "2", toy(7).digest, "a test"))
+    registry.set_champion("m", Event("promoted", "2", toy(7).digest, "a test"))
 
     restarted = Catalog(registry, "test")
     restarted.start()

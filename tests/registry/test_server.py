@@ -5,7 +5,7 @@ import pytest
 
 from nephron import InvalidRequestError, UnavailableError
 from nephron_registry.storage import failures
-from tests.support import Running, crown, open_registry, toy
+from tests.support import Running, open_registry, set_champion, toy
 
 API = "/ajax-api/2.0/mlflow"
 ALIAS = {"name": "toy", "alias": "unwanted", "version": "1"}
@@ -70,7 +70,7 @@ def test_a_server_with_no_accounts_takes_changes_only_from_its_own_home(home, se
     for auth in (None, ("admin", "a guess, é")):
         with browser(server, auth=auth) as web:
             assert statuses(web) == {403}
-    assert crown(open_registry(home, tracking_uri=server.address), "by-owner", toy(1)) == "1"
+    assert set_champion(open_registry(home, tracking_uri=server.address), "by-owner", toy(1)) == "1"
     stranger = open_registry(tmp_path, tracking_uri=server.address)
     assert "by-owner@1" in [entry.label for entry in stranger.entries()]
     with pytest.raises(UnavailableError, match="the file tracking_password") as raised:

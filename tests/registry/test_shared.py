@@ -15,7 +15,7 @@ from nephron_registry import registry as registry_module
 from nephron_registry.storage import lease
 from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.restoring import restore
-from tests.support import Running, crown, environment, mlflow_of, open_registry, toy
+from tests.support import Running, environment, mlflow_of, open_registry, set_champion, toy
 
 SECONDS = 2  # for which a claim lasts here
 PASSWORD, READERS = "the administrator's", "r" * 32
@@ -139,7 +139,7 @@ def test_promotions_rollbacks_and_moves_at_once_are_each_recorded_once(site, wri
 
 
 def test_an_account_that_only_reads_is_not_held_up_by_a_writer(site, server, writers, tmp_path):
-    crown(site, "read", toy(1))
+    set_champion(site, "read", toy(1))
     account = {"tracking_user": "service", "tracking_password": READERS}
     reader = open_registry(tmp_path, tracking_uri=server, **account)
     writers[0].hold()
@@ -152,12 +152,12 @@ def test_an_account_that_only_reads_is_not_held_up_by_a_writer(site, server, wri
 
 def test_an_account_that_only_reads_sees_a_promotion_through(site, server, writers, tmp_path):
     for scale in (1, 2, 1):
-        crown(site, "midway", toy(scale))
+        set_champion(site, "midway", toy(scale))
     account = {"tracking_user": "service", "tracking_password": READERS}
     reader = open_registry(tmp_path, tracking_uri=server, **account)
     writers[0].hold()
     mlflow_of(site).set_registered_model_alias("midway", "champion", "2")
-    finish = "registry.crown('midway', Event('promoted', '2', toy(2).digest, 'slow'))"
+    finish = "registry.set_champion('midway', Event('promoted', '2', toy(2).digest, 'slow'))"
     writers[0].start(f"time.sleep(1), {finish}, held.__exit__(None, None, None)")
     try:
         assert reader.history("midway")[-1].reason == "slow"
@@ -168,7 +168,7 @@ def test_an_account_that_only_reads_sees_a_promotion_through(site, server, write
 @pytest.fixture
 def holder(tmp_path):
     """A process that holds the lock of the registry in the home `held`."""
-    crown(open_registry(tmp_path / "held"), "m", toy(1))
+    set_champion(open_registry(tmp_path / "held"), "m", toy(1))
     with Writer(tmp_path / "held") as writer:
         try:
             writer.hold()
@@ -205,8 +205,8 @@ def test_a_holder_that_was_suspended_changes_nothing_when_it_wakes(holder, other
         database.execute("BEGIN EXCLUSIVE")  # or it might stop with SQLite's own lock
         os.kill(holder.pid, signal.SIGSTOP)
         os.waitpid(holder.pid, os.WUNTRACED)
-    crown(other, "m", toy(2))
+    set_champion(other, "m", toy(2))
     os.kill(holder.pid, signal.SIGCONT)
-    stale = "registry.crown('m', Event('promoted', '1', toy(1).digest, 'a test'))"
+    stale = "registry.set_champion('m', Event('promoted', '1', toy(1).digest, 'a test'))"
     assert holder.do(stale) == "registry_busy"
     assert [event.version for event in other.history("m")] == ["1", "2"]

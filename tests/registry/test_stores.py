@@ -31,7 +31,7 @@ from nephron_registry.workflow import Workflow
 from nephron_serving.ports import free_port
 from tests.cohorts import gfr_cohort
 from tests.deploy.stack import NOBODY, postgres_programs
-from tests.support import Running, bundled, crown, eventually, mlflow_of, open_registry, toy
+from tests.support import Running, bundled, eventually, mlflow_of, open_registry, set_champion, toy
 
 LONG = "Fitted at the Hôpital\0 Nord. " * 400
 
@@ -79,7 +79,7 @@ def on_postgres(postgres, tmp_path):
 def test_commands_and_the_pages_share_a_postgresql_database(on_postgres):
     home, uri = on_postgres.settings.home, on_postgres.settings.tracking_uri
     with Running(home, "ui", "--port", 0, "--no-browser", tracking_uri=uri) as ui:
-        crown(on_postgres, "m", toy(1))
+        set_champion(on_postgres, "m", toy(1))
         page = f"{ui.printed('MLflow on')}/api/2.0/mlflow/registered-models/get?name=m"
         assert httpx.get(page, trust_env=False).json()["registered_model"]["aliases"]
     other = open_registry(home / "other", tracking_uri=uri.replace("postgresql", "postgres", 1))
@@ -102,7 +102,9 @@ def test_long_and_odd_text_is_registered_evaluated_and_promoted(on_postgres, mon
     assert workflow.evaluations("m@1")[0].origin.count("Nord") == 400
 
     overrides = [f"objection-{n}: {chr(34) * 350}" for n in range(11)]
-    registry.crown("m", Event("promoted", "1", version.digest, reason := "\\" * 1000, overrides))
+    registry.set_champion(
+        "m", Event("promoted", "1", version.digest, reason := "\\" * 1000, overrides)
+    )
     champions.retire(registry, "m", "\0\x1b\udcff" * 333 + " " * 9000)
     promoted, retired = registry.history("m")
     assert (promoted.reason, retired.reason) == (reason, "\N{REPLACEMENT CHARACTER}" * 999)
@@ -126,9 +128,9 @@ def edited(backup, change):
 
 def test_a_backup_from_sqlite_restores_whole_or_clears_nothing(on_postgres, tmp_path):
     version = Version.create("toy", {"scale": 1}, "imported", LONG)
-    crown(source := open_registry(tmp_path / "source"), "m", version)
+    set_champion(source := open_registry(tmp_path / "source"), "m", version)
     back_up(source.store, backup := tmp_path / "backup.zip")
-    crown(on_postgres, "m", toy(9))
+    set_champion(on_postgres, "m", toy(9))
     before = on_postgres.entries(), on_postgres.history("m")
 
     for spoil in (
@@ -192,7 +194,7 @@ def test_a_poll_reads_no_other_teams_models(tmp_path):
     def note(row, _):
         loaded.add(row.name)
 
-    crown(
+    set_champion(
         registry := open_registry(tmp_path, tracking_uri=f"sqlite:///{tmp_path}/m.db"), "m", toy(1)
     )
     with closing(sqlite3.connect(tmp_path / "m.db")) as database, database:

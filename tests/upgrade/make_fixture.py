@@ -83,7 +83,9 @@ def promote_with_a_fast_clock(registry):
         registry.register("fast-clock", version)
         registry.notice_moves(["fast-clock"])
         when = datetime.now(UTC) + timedelta(minutes=10 * (number == "2"))
-        registry.crown("fast-clock", Event("promoted", number, version.digest, "new", when=when))
+        registry.set_champion(
+            "fast-clock", Event("promoted", number, version.digest, "new", when=when)
+        )
 
 
 def register_a_stray_key(registry):

@@ -10,7 +10,7 @@ from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.routing import upgrades as upgrades_module
 from nephron_serving.ports import free_port
-from tests.support import BIN, Running, crown, environment, eventually, open_registry, toy
+from tests.support import BIN, Running, environment, eventually, open_registry, set_champion, toy
 
 NEWS = "kfre-4@champion is version 1, and kfre-4@2 is newer. It adds region=uk"
 
@@ -47,7 +47,7 @@ def test_only_an_alias_on_an_earlier_bundled_version_has_a_newer_one(tmp_path, m
     assert not ship(1)
     registry.register("a", toy(7))
     for name in "own", "thin-own":
-        crown(registry, name, toy(7))
+        set_champion(registry, name, toy(7))
     assert not ship(1)
     assert ship(2) == {"a@1": "3", "thin@1": "2"}
     assert "  nephron promote thin@2 --alias research\n" in capsys.readouterr().out

@@ -12,7 +12,7 @@ from nephron import InvalidRequestError, UnusableVersionError, Version
 from nephron.validation.cohort import Cohort
 from nephron_cli.main import main
 from tests.cohorts import FOLLOWUP, followed_frame, gfr_cohort, gfr_frame, leicester
-from tests.support import bundled, crown, mlflow_of
+from tests.support import bundled, mlflow_of, set_champion
 
 THEIRS = followed_frame(400, 99)  # the patients that a model was fitted on elsewhere
 
@@ -107,7 +107,9 @@ def test_a_horizon_that_nobody_reaches_is_skipped_and_named(workflow, register):
 
 
 def test_the_uk_baseline_beats_the_champion_on_leicester(workflow, register, name):
-    crown(workflow.registry, name, Version.create("equations", kfre(), "imported", "as published"))
+    set_champion(
+        workflow.registry, name, Version.create("equations", kfre(), "imported", "as published")
+    )
     label = register(kfre(risk_2y__other=0.9878, risk_5y__other=0.957))
     evaluated = workflow.evaluate(label, Cohort(leicester(), values={"region": "other"}))
     assert evaluated.evaluations[1].comparisons[0].difference["brier"].high < 0

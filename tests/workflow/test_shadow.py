@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from nephron import Version
 from nephron_cli.main import main
 from nephron_serving.ports import free_port
-from tests.support import Running, bundled, crown, eventually
+from tests.support import Running, bundled, eventually, set_champion
 
 
 def scaled(k):
@@ -16,7 +16,7 @@ def scaled(k):
 
 
 def test_a_challenger_is_compared_on_live_traffic_and_never_answers(registry, home, name):
-    crown(registry, name, scaled(100))
+    set_champion(registry, name, scaled(100))
     registry.set_alias(name, "challenger", registry.register(name, scaled(80)))
     port = free_port("127.0.0.1")
     with Running(
@@ -47,7 +47,7 @@ def test_a_challenger_is_compared_on_live_traffic_and_never_answers(registry, ho
 
 
 def test_only_a_sample_is_shadowed(gateway, registry, name):
-    crown(registry, name, scaled(100))
+    set_champion(registry, name, scaled(100))
     registry.set_alias(name, "challenger", registry.register(name, scaled(80)))
 
     def compared():

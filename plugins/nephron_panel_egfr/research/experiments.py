@@ -12,10 +12,10 @@ from nephron_panel_egfr import population
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.joint import marker_sets
 from nephron_panel_egfr.markers import KNOWN
-from nephron_panel_egfr.panel import Panel, Sample
+from nephron_panel_egfr.panel import Panel, TrainingSet
 from nephron_panel_egfr.paper_methods import NINE
 from nephron_panel_egfr.parameters import METHODS
-from nephron_panel_egfr.population import PAPER_SIZE, Cohort
+from nephron_panel_egfr.population import PAPER_SIZE, SimulatedCohort
 from nephron_panel_egfr.transfer import transfer
 
 Draws: TypeAlias = np.random.Generator
@@ -39,25 +39,27 @@ LOCAL_SIZES = (25, 50, 100, 200)
 NO_SHIFT = "no shift"
 
 
-def fit(cohort: Cohort, method: str = "mixture", kept: Sequence[int] = range(len(KNOWN))) -> Panel:
+def fit(
+    cohort: SimulatedCohort, method: str = "mixture", kept: Sequence[int] = range(len(KNOWN))
+) -> Panel:
     markers = [list(KNOWN.values())[position] for position in kept]
-    return Panel(fit_panel(markers, Sample.of(cohort.markers[:, kept]), cohort.gfr, method))
+    return Panel(fit_panel(markers, TrainingSet.of(cohort.markers[:, kept]), cohort.gfr, method))
 
 
-def fit_all(cohort: Cohort) -> dict[str, Panel]:
+def fit_all(cohort: SimulatedCohort) -> dict[str, Panel]:
     return {method: fit(cohort, method) for method in METHODS}
 
 
-def errors(panel: Panel, cohort: Cohort) -> Floats:
+def errors(panel: Panel, cohort: SimulatedCohort) -> Floats:
     """Of every patient: none is refused here."""
-    return panel.gfr(Sample.of(cohort.markers)) - cohort.gfr
+    return panel.gfr(TrainingSet.of(cohort.markers)) - cohort.gfr
 
 
 def rmse(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def contaminated(cohort: Cohort, markers: Any, sizes: Floats) -> Cohort:
+def contaminated(cohort: SimulatedCohort, markers: Any, sizes: Floats) -> SimulatedCohort:
     """`markers` are positions: the same for all, or a row for each patient."""
     logs = cohort.markers.copy()
     logs[np.arange(len(logs))[:, None], markers] += sizes * population.marker_sd()[markers]
@@ -65,12 +67,14 @@ def contaminated(cohort: Cohort, markers: Any, sizes: Floats) -> Cohort:
 
 
 def by_size(
-    panels: dict[str, Panel], fresh: Cohort, draws: Draws, sizes: Sequence[float] = SIZES
+    panels: dict[str, Panel], fresh: SimulatedCohort, draws: Draws, sizes: Sequence[float] = SIZES
 ) -> pl.DataFrame:
     """Every method, on patients who share the sets of one, two or three markers out evenly."""
 
-    def rows(count: int, shape: str, size: float, cohort: Cohort) -> Iterator[dict[str, Any]]:
-        sample = Sample.of(cohort.markers)
+    def rows(
+        count: int, shape: str, size: float, cohort: SimulatedCohort
+    ) -> Iterator[dict[str, Any]]:
+        sample = TrainingSet.of(cohort.markers)
         mixed = panels["mixture"].mix(sample)
         for method, panel in panels.items():
             estimates, (low, high) = panel.estimate(sample, mixed), panel.fitted.interval
@@ -89,7 +93,7 @@ def by_size(
     return pl.DataFrame(table)
 
 
-def by_marker(panels: dict[str, Panel], fresh: Cohort, draws: Draws) -> pl.DataFrame:
+def by_marker(panels: dict[str, Panel], fresh: SimulatedCohort, draws: Draws) -> pl.DataFrame:
     """The paper's Figs 3 and 4, at 2 SDs: each marker, its four pairs, and the strongest three."""
     names = list(KNOWN)
     partners = ("pseudouridine", "creatinine", "tryptophan")
@@ -110,7 +114,7 @@ def by_marker(panels: dict[str, Panel], fresh: Cohort, draws: Draws) -> pl.DataF
     return pl.DataFrame(table, ["markers", "shape", "method", "rmse"], orient="row")
 
 
-def subsets(panel: Panel, fresh: Cohort) -> pl.DataFrame:
+def subsets(panel: Panel, fresh: SimulatedCohort) -> pl.DataFrame:
     """Least squares on each of the 255 sets of markers."""
     names, mean, table = list(KNOWN), panel.mean[0], []
     for count in range(1, len(names) + 1):
@@ -137,7 +141,9 @@ def learning_curves(
                 few = population.draw(size, draws, local)
                 fits = {
                     "local": fit(few),
-                    "transfer": Panel(transfer(parent.fitted, Sample.of(few.markers), few.gfr)),
+                    "transfer": Panel(
+                        transfer(parent.fitted, TrainingSet.of(few.markers), few.gfr)
+                    ),
                 }
                 for name, panel in (fits | ({} if repeat else {"external": parent})).items():
                     table += [

@@ -41,7 +41,7 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
             raise _refusal(model, [f"{causes[name]} (--override {name})" for name in standing])
         overridden = [f"{name}: {cause[:_MAX_OBJECTION]}" for name, cause in causes.items()]
         event = Event("promoted", model.number, model.version.digest, reason.strip(), overridden)
-        registry.crown(model.name, event)
+        registry.set_champion(model.name, event)
         if any(e.label == model.label and CHALLENGER in e.aliases for e in entries):
             registry.set_alias(model.name, CHALLENGER, None)
     return event
@@ -58,7 +58,7 @@ def roll_back(registry: Registry, name: str, reason: str) -> Event:
             )
         registry.fetch(entry).load()
         event = Event("rolled back", entry.number, entry.digest, reason.strip())
-        registry.crown(name, event)
+        registry.set_champion(name, event)
     return event
 
 

@@ -15,7 +15,7 @@ from nephron.validation.cohort import Records
 from nephron.validation.comparators import Comparator, published_comparators
 from nephron.validation.evaluation import evaluate
 from nephron.validation.overlap import check_remainder
-from nephron.validation.report import Evaluated, Part, part_of, render_report
+from nephron.validation.report import Evaluated, ReportPart, part_of, render_report
 from nephron_registry.promotion.evaluations import record_evaluation
 from nephron_registry.registry import Registry
 from nephron_registry.storage.fingerprints import Fingerprints
@@ -93,12 +93,12 @@ class Evaluator:
         evaluated: Evaluated,
         prevalences: Sequence[float] = (),
         run: str = "",
-        more: Sequence[Part] = (),
+        more: Sequence[ReportPart] = (),
     ) -> Evaluated:
         """Stores it with its report, which has the parts `more` at its end."""
         parts = [part_of(evaluation, prevalences) for evaluation in evaluated.evaluations]
         skipped = [
-            Part(f"Against {what}", "Not evaluated", [why])
+            ReportPart(f"Against {what}", "Not evaluated", [why])
             for what, why in evaluated.skipped.items()
         ]
         title = f"Evaluation of {evaluated.model.label}"

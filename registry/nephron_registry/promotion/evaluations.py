@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from nephron.contract.spec import Target
 from nephron.engine.version import Evidence, Version
-from nephron.outcomes.outcome import Result
+from nephron.outcomes.outcome import Performance
 from nephron.statistics import Figure, Figures
 from nephron_registry.promotion.gate import SUPERSEDED, Recorded, Rival
 from nephron_registry.storage import text
@@ -21,7 +21,7 @@ from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
 
 if TYPE_CHECKING:
     from nephron.validation.evaluation import Evaluation
-    from nephron.validation.report import Evaluated, Part
+    from nephron.validation.report import Evaluated
 
 FORMAT = 2
 _SUMMARY = "evaluation.json"
@@ -42,7 +42,7 @@ def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> st
 
 
 def record_evaluation(
-    store: Store, evaluated: "Evaluated", parts: Sequence["Part"], run: str = ""
+    store: Store, evaluated: "Evaluated", parts: Sequence["ReportPart"], run: str = ""
 ) -> None:
     """In one run, a new one by default. `parts` has each evaluation's pictures."""
     from mlflow.entities import Metric
@@ -104,8 +104,8 @@ def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
     """With several targets, a headline says which it is for."""
     several = len(evaluated.model.scorer.spec.targets) > 1
 
-    def titled(result: Result) -> dict[str, Any]:
-        own = {name: getattr(result, name) for name in Result.__annotations__}
+    def titled(result: Performance) -> dict[str, Any]:
+        own = {name: getattr(result, name) for name in Performance.__annotations__}
         return own | (
             {"headline": f"for {evaluation.outcome}, {result.headline}"} if several else {}
         )
@@ -122,7 +122,7 @@ def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
             c.digest: Rival(sum(c.refused.values()), c.theirs, c.difference, c.published)
             for c in evaluation.comparisons
         },
-        strata={name: Result(**titled(result)) for name, result in evaluation.strata.items()},
+        strata={name: Performance(**titled(result)) for name, result in evaluation.strata.items()},
     )
 
 
@@ -170,7 +170,7 @@ def _read(stored: dict[str, Any]) -> Recorded:
     parts: dict[str, Any] = {
         "target": Target(**stored["target"]),
         "rivals": {digest: Rival(**with_figures(r)) for digest, r in stored["rivals"].items()},
-        "strata": {name: Result(**with_figures(s)) for name, s in stored["strata"].items()},
+        "strata": {name: Performance(**with_figures(s)) for name, s in stored["strata"].items()},
     }
     return Recorded(**with_figures(stored) | parts)
 

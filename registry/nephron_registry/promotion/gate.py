@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nephron.contract.spec import Range, Target
 from nephron.outcomes import Bar, find_outcome
-from nephron.outcomes.outcome import Result
+from nephron.outcomes.outcome import Performance
 from nephron.statistics import Figure, Figures
 from nephron.statistics.tables import shown, title_of
 
@@ -39,7 +39,7 @@ class Rival:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recorded(Result):
+class Recorded(Performance):
     """What the gate needs of an evaluation against one target."""
 
     target: Target
@@ -49,7 +49,7 @@ class Recorded(Result):
     unseen: bool  # whether the patients that the version was fitted on were known, and left out
     refused: int
     rivals: dict[str, Rival]  # by digest
-    strata: dict[str, Result]  # as under "region=uk"
+    strata: dict[str, Performance]  # as under "region=uk"
     withdrawn: bool = False  # its run was deleted in MLflow
     superseded: bool = False  # a risk, measured without those who died or were lost
 

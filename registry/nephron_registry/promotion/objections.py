@@ -14,12 +14,12 @@ from nephron_registry.promotion import differences, gate
 from nephron_registry.promotion.evaluations import recorded
 from nephron_registry.promotion.gate import Objections, Recorded
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import Entry
+from nephron_registry.storage.listing import ListedVersion
 
 FINAL = ""  # in place of an override's name, where there is none
 
 
-def objections(registry: Registry, model: Model, champion: Entry | None) -> Objections:
+def objections(registry: Registry, model: Model, champion: ListedVersion | None) -> Objections:
     old = None
     with suppress(UnusableVersionError):  # a champion that cannot be served has no callers
         old = registry.fetch(champion).load() if champion else None
@@ -31,7 +31,7 @@ def objections(registry: Registry, model: Model, champion: Entry | None) -> Obje
 
 
 def _from_evaluations(
-    registry: Registry, model: Model, champion: Entry | None, old: Scorer | None
+    registry: Registry, model: Model, champion: ListedVersion | None, old: Scorer | None
 ) -> Objections:
     targets, digest = model.scorer.spec.targets, champion.digest if champion else None
     stored = [each for each in recorded(registry.store, model.version) if not each.simulated]
@@ -67,7 +67,7 @@ def _from_evaluations(
         yield from _unevaluated(model.scorer, target, own, [*filter(None, [old]), *published])
 
 
-def _is_upgrade(registry: Registry, model: Model, champion: Entry) -> bool:
+def _is_upgrade(registry: Registry, model: Model, champion: ListedVersion) -> bool:
     """Whether a new site would start with this version, and the champion is a bundled one too."""
     name, version = model.name, model.version
     starts = version.evidence is Evidence.REFIT and name not in find_plugin(version.plugin).research

@@ -12,10 +12,10 @@ from nephron.errors import NephronError, UnavailableError, error_for
 from nephron_registry.registry import Registry
 from nephron_registry.routing.losses import Loss, losses
 from nephron_registry.routing.routes import Loaded, Routes
-from nephron_registry.routing.snapshot import Mirror
+from nephron_registry.routing.snapshot import Snapshot
 from nephron_registry.routing.upgrades import Upgrade, upgrades
 from nephron_registry.storage.failures import FAILURES
-from nephron_registry.storage.listing import CHAMPION, Entry
+from nephron_registry.storage.listing import CHAMPION, ListedVersion
 
 log = logging.getLogger(__name__)
 
@@ -34,26 +34,26 @@ class Catalog:
         self,
         registry: Registry,
         role: str,
-        wanted: Callable[[Entry], bool] = lambda _: True,
+        wanted: Callable[[ListedVersion], bool] = lambda _: True,
         prepare: Callable[[Model], None] = lambda _: None,
         keeps_history: bool = False,
     ) -> None:
         self.routes = Routes()
         self._registry, self._wanted, self._prepare = registry, wanted, prepare
-        self._mirror = Mirror(registry, role)
+        self._snapshot = Snapshot(registry, role)
         self._loaded: dict[tuple[str, str], Loaded] = {}
         self._refreshing = threading.Lock()
         self._bundled_registered = False
-        self._listed: list[Entry] | None = None
+        self._listed: list[ListedVersion] | None = None
         self._upgrades, self._losses = dict[str, Upgrade](), dict[str, Loss]()
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
         self._reported, self._failing = set[str](), set[str]()
         # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
-        self.refreshed_at = self._mirror.saved_at()
+        self.refreshed_at = self._snapshot.saved_at()
 
     def start(self) -> None:
         """Loads the registry, or the last good table if it is down, and then follows it."""
-        last_good = self._mirror.last_good()
+        last_good = self._snapshot.last_good()
         try:
             self.refresh(last_good)
         except FAILURES as error:
@@ -63,7 +63,7 @@ class Catalog:
             self._swap(last_good, last_good)
         threading.Thread(target=self._follow, name="catalog", daemon=True).start()
 
-    def refresh(self, before: list[Entry] | None = None) -> Routes:
+    def refresh(self, before: list[ListedVersion] | None = None) -> Routes:
         """A registry that can be read is followed, even if nothing can be written to it."""
         with self._refreshing:
             entries = self._registry.entries()
@@ -103,10 +103,10 @@ class Catalog:
         entry = named[-1]
         loaded = self._loaded[entry.label, entry.digest] = self._load(entry)
         with suppress(OSError):
-            self._mirror.save_versions()
+            self._snapshot.save_versions()
         return Routes.of([entry], {entry.label: loaded})
 
-    def _notice_losses(self, entries: list[Entry]) -> None:
+    def _notice_losses(self, entries: list[ListedVersion]) -> None:
         found = losses(self._registry, entries)
         found = {name: loss for name, loss in found.items() if self._wanted(loss.champion)}
         for name, loss in found.items():
@@ -114,7 +114,7 @@ class Catalog:
                 log.error("%s", loss.message)
         self._losses = found
 
-    def _notice_moves(self, entries: list[Entry]) -> None:
+    def _notice_moves(self, entries: list[ListedVersion]) -> None:
         """Someone must be looking when a champion is moved in MLflow, or history has no time."""
         champions = dict.fromkeys([*self._losses, *(entry.name for entry in entries)], "")
         champions |= {entry.name: entry.number for entry in entries if CHAMPION in entry.aliases}
@@ -130,7 +130,7 @@ class Catalog:
             except Exception:
                 log.exception("following the registry failed")
 
-    def _swap(self, entries: list[Entry], before: list[Entry]) -> None:
+    def _swap(self, entries: list[ListedVersion], before: list[ListedVersion]) -> None:
         self._loaded = {(entry.label, entry.digest): self._load(entry) for entry in entries}
         loaded = {label: found for (label, _), found in self._loaded.items()}
         news = {str(found) for found in loaded.values() if not isinstance(found, Model)}
@@ -158,14 +158,14 @@ class Catalog:
             log.warning("%s", problem)
         self._reported = news
         with self._tolerating("the last good table is not kept"):
-            self._mirror.save(served)
+            self._snapshot.save(served)
 
-    def _load(self, entry: Entry) -> Loaded:
+    def _load(self, entry: ListedVersion) -> Loaded:
         known = self._loaded.get((entry.label, entry.digest))
         if known and (isinstance(known, Model) or known.reason not in _MAY_PASS):
             return known
         try:
-            version = self._mirror.version(entry)
+            version = self._snapshot.version(entry)
             model = Model(entry.name, entry.number, version, version.load())
         except NephronError as error:
             status = UnavailableError.status if isinstance(error, FAILURES) else error.status

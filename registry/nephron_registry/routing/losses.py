@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from nephron_registry import history
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import CHAMPION, Entry
+from nephron_registry.storage.listing import CHAMPION, ListedVersion
 
 
 @dataclass(frozen=True)
 class Loss:
     """A champion that is gone, though nobody retired it."""
 
-    champion: Entry  # as it is listed, or as history has it if it was deleted
+    champion: ListedVersion  # as it is listed, or as history has it if it was deleted
     message: str  # the cause, and how to mend it
 
 
-def losses(registry: Registry, entries: Sequence[Entry]) -> dict[str, Loss]:
+def losses(registry: Registry, entries: Sequence[ListedVersion]) -> dict[str, Loss]:
     """By model. `entries` is the whole registry, as it was just listed."""
     last = {n: history.last_champion(past) for n, past in history.events(registry.store).items()}
     lost = {name for name, event in last.items() if event} - _with_champions(entries)
@@ -25,15 +25,15 @@ def losses(registry: Registry, entries: Sequence[Entry]) -> dict[str, Loss]:
     return {name: _loss(name, event, entries) for name in sorted(lost) if (event := last[name])}
 
 
-def _with_champions(entries: Sequence[Entry]) -> set[str]:
+def _with_champions(entries: Sequence[ListedVersion]) -> set[str]:
     return {entry.name for entry in entries if CHAMPION in entry.aliases}
 
 
-def _loss(name: str, event: history.Event, entries: Sequence[Entry]) -> Loss:
+def _loss(name: str, event: history.Event, entries: Sequence[ListedVersion]) -> Loss:
     own = {entry.digest: entry for entry in entries if entry.name == name}
     plugin = next((entry.plugin for entry in own.values()), "")
     was, rollback = f"{name}@{event.version}", f"`nephron rollback {name}`"
-    champion = own.get(event.digest) or Entry(name, event.version, event.digest, plugin, [])
+    champion = own.get(event.digest) or ListedVersion(name, event.version, event.digest, plugin, [])
     if event.digest not in own:
         cause = f"{was} was deleted in MLflow"
         cause += "" if own else ", or the model was deleted or renamed"

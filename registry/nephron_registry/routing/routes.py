@@ -11,14 +11,14 @@ from nephron.protocol.description import describe
 from nephron.v1 import model_pb2
 from nephron_registry.routing.losses import Loss
 from nephron_registry.routing.upgrades import Upgrade
-from nephron_registry.storage.listing import CHALLENGER, CHAMPION, Entry
+from nephron_registry.storage.listing import CHALLENGER, CHAMPION, ListedVersion
 
 Loaded = Model | NephronError  # a version, or why it cannot be served
 
 
 @dataclass(frozen=True)
 class Routes:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ListedVersion] = field(default_factory=list)
     by_reference: dict[str, Loaded] = field(default_factory=dict)
     upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
     losses: dict[str, Loss] = field(default_factory=dict)  # by model
@@ -35,7 +35,7 @@ class Routes:
     @classmethod
     def of(
         cls,
-        entries: list[Entry],
+        entries: list[ListedVersion],
         loaded: dict[str, Loaded],
         upgrades: dict[str, Upgrade] | None = None,
         losses: dict[str, Loss] | None = None,
@@ -74,7 +74,7 @@ class Routes:
         ]
         return [*map(self._describe, self.entries), *deleted]
 
-    def _describe(self, entry: Entry) -> model_pb2.Model:
+    def _describe(self, entry: ListedVersion) -> model_pb2.Model:
         if isinstance(found := self.by_reference[entry.label], Model):
             message = describe(found, entry.aliases)
         else:
@@ -95,7 +95,9 @@ class Routes:
         return message
 
 
-def _not_found(reference: str, entries: list[Entry], losses: dict[str, Loss]) -> NephronError:
+def _not_found(
+    reference: str, entries: list[ListedVersion], losses: dict[str, Loss]
+) -> NephronError:
     name, at, way = reference[:200].partition("@")
     if not name:
         return InvalidRequestError("missing_model", "model is required")

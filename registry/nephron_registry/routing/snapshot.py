@@ -9,29 +9,29 @@ from nephron.engine.version import Version
 from nephron.errors import UnusableVersionError
 from nephron.runtime.atomic import whole_file
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import Entry
+from nephron_registry.storage.listing import ListedVersion
 
 FORMAT = 1  # of the last good table
 
 
-def seen_by_services(registry: Registry) -> list[Entry]:
+def seen_by_services(registry: Registry) -> list[ListedVersion]:
     """The versions in every last good table of the home folder."""
     tables = registry.settings.home.glob("routes-*.json")
     roles = (table.stem.removeprefix("routes-") for table in tables)
-    return [entry for role in roles for entry in Mirror(registry, role).last_good()]
+    return [entry for role in roles for entry in Snapshot(registry, role).last_good()]
 
 
-class Mirror:
+class Snapshot:
     def __init__(self, registry: Registry, role: str) -> None:
         self._registry = registry
         self._table = registry.settings.state(f"routes-{role}.json")
         # Version numbers mean nothing in another registry.
         origin = hashlib.sha256(registry.store.uri.encode()).hexdigest()
         self._header = {"format": FORMAT, "registry": origin}
-        self._saved: list[Entry] | None = None
+        self._saved: list[ListedVersion] | None = None
         self._unsaved: dict[str, Version] = {}
 
-    def version(self, entry: Entry) -> Version:
+    def version(self, entry: ListedVersion) -> Version:
         path = self._registry.store.copy_of(entry.digest)
         with suppress(OSError, UnusableVersionError):  # a bad copy is fetched again
             if (version := Version.read(path)).digest == entry.digest:
@@ -44,7 +44,7 @@ class Mirror:
             self._registry.store.keep_copy(self._unsaved[digest])
             del self._unsaved[digest]
 
-    def save(self, entries: list[Entry]) -> None:
+    def save(self, entries: list[ListedVersion]) -> None:
         """Writes what is not on disk yet. After a failure, the next call tries again."""
         if self._saved is None:
             self._saved = self.last_good()
@@ -63,10 +63,10 @@ class Mirror:
     def saved_at(self) -> float:
         return self._table.stat().st_mtime if self.last_good() else 0
 
-    def last_good(self) -> list[Entry]:
+    def last_good(self) -> list[ListedVersion]:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             content = json.loads(self._table.read_bytes())
             entries = content.pop("entries")
             if content == self._header:
-                return [Entry(**entry) for entry in entries]
+                return [ListedVersion(**entry) for entry in entries]
         return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nephron.contract.plugin import find_plugin
 from nephron.engine.version import bundled_versions
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import CHAMPION, RESEARCH, Entry
+from nephron_registry.storage.listing import CHAMPION, RESEARCH, ListedVersion
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Upgrade:
     changes: str  # in its plugin's words; may be empty
 
 
-def upgrades(registry: Registry, entries: Sequence[Entry]) -> dict[str, Upgrade]:
+def upgrades(registry: Registry, entries: Sequence[ListedVersion]) -> dict[str, Upgrade]:
     """By the label of each bundled `champion` or `research` version that has a newer one.
 
     A model whose champion is the site's own has none, as the site has made its choice.

@@ -10,7 +10,7 @@ GATE = "nephron.gate"  # the tag on a version that has passed it
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedVersion:
     """One version, as the registry lists it."""
 
     name: str
@@ -36,7 +36,7 @@ def seal(name: str, number: str, digest: str) -> str:
     return f"passed as {name}@{number}, {digest}"
 
 
-def list_entries(store: Store) -> list[Entry]:
+def list_entries(store: Store) -> list[ListedVersion]:
     models, versions = store.listing()
     aliases = {model.name: dict(model.aliases) for model in models}
     entries, held = [], {}
@@ -59,5 +59,7 @@ def list_entries(store: Store) -> list[Entry]:
         own = sorted(alias for alias, target in aliases[name].items() if str(target) == number)
         own = [alias for alias in own if not alias.isdigit()]  # NAME@2 is always version 2
         digest, plugin = tags["nephron.digest"], tags.get("nephron.plugin", "")
-        entries.append(Entry(name, number, digest, plugin, own, held.get((name, number), "")))
+        entries.append(
+            ListedVersion(name, number, digest, plugin, own, held.get((name, number), ""))
+        )
     return entries

@@ -17,7 +17,7 @@ from nephron.runtime.atomic import whole_file
 FORMAT = 2
 
 
-class Memo:
+class QueryCache:
     """Of the database as it is when this is made. Answers are plain JSON, by question."""
 
     def __init__(self, database: Path) -> None:

@@ -27,7 +27,7 @@ from nephron_registry.storage.failures import (
     without_credentials,
 )
 from nephron_registry.storage.lease import CLAIM, WAIT_SECONDS, Lease
-from nephron_registry.storage.query_cache import Memo
+from nephron_registry.storage.query_cache import QueryCache
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -117,13 +117,13 @@ class Store:
         """`ask` only reads the database, and returns plain JSON."""
         if self.settings.tracking_uri:
             return ask()
-        memo = Memo(database := self.settings.state("mlflow.db"))
-        if question not in memo.answers and "_client" not in vars(self):
+        cache = QueryCache(database := self.settings.state("mlflow.db"))
+        if question not in cache.answers and "_client" not in vars(self):
             with suppress(OSError), self.lock:  # whoever is writing will leave the answer
-                memo = Memo(database)
-        if question in memo.answers:
-            return cast("T", memo.answers[question])
-        memo.keep(question, answer := ask())
+                cache = QueryCache(database)
+        if question in cache.answers:
+            return cast("T", cache.answers[question])
+        cache.keep(question, answer := ask())
         return answer
 
     @contextmanager

@@ -29,7 +29,7 @@ def demo() -> None:
 def up(services: bool, port: int | None) -> None:
     """Serve every model over gRPC until stopped."""
 
-    run = launcher.run_services if services else launcher.run_embedded
+    run = launch.run_services if services else launch.run_embedded
     run(load_settings(port=port), _announce)
 
 

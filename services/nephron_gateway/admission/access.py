@@ -17,7 +17,7 @@ from nephron.errors import (
 from nephron.runtime.settings import Settings
 from nephron_gateway.admission import clients
 from nephron_gateway.admission.clients import Grant
-from nephron_gateway.admission.limits import Allowance
+from nephron_gateway.admission.limits import TokenBucket
 from nephron_registry.routing.routes import Routes
 from nephron_serving import rpc
 from nephron_serving.tls import bearer_token
@@ -42,13 +42,13 @@ class Credential(NamedTuple):
 class Caller:
     name: str
     grant: Grant
-    _allowance: Allowance | None = field(init=False)
+    _allowance: TokenBucket | None = field(init=False)
     _all: Routes | None = None
     _own: Routes = field(default_factory=Routes)
 
     def __post_init__(self) -> None:
         rate = self.grant.rate
-        self._allowance = Allowance(rate, max(1, rate)) if rate else None
+        self._allowance = TokenBucket(rate, max(1, rate)) if rate else None
 
     def spend(self) -> None:
         if self._allowance and not self._allowance.take():

@@ -18,7 +18,7 @@ from nephron.runtime.logs import request_id
 from nephron.runtime.settings import Settings
 from nephron_gateway.admission.access import Access, Caller, Credential
 from nephron_gateway.admission.audit import AuditLog
-from nephron_gateway.admission.limits import Allowance, Backlog, Places
+from nephron_gateway.admission.limits import Backlog, ConcurrencyLimiter, TokenBucket
 from nephron_gateway.core.calls import Call
 from nephron_gateway.core.metrics import CallMetrics
 from nephron_serving import rpc
@@ -28,23 +28,23 @@ _RECORDED_A_SECOND, _RECORDED_AT_ONCE = 10, 1000
 _LULL_SECONDS, _LULL_TURNS = 0.1, 5
 
 
-class Gate:
+class AdmissionControl:
     def __init__(self, settings: Settings) -> None:
         self.access, self.audit = Access(settings), AuditLog(settings)
-        self.places, self.backlog = Places(settings.max_calls), Backlog()
+        self.places, self.backlog = ConcurrencyLimiter(settings.max_calls), Backlog()
         self.metrics = CallMetrics()
         self._held: int | None = None
         self._released = asyncio.Event()
-        self._turned_away: dict[type, Allowance] = {
-            kind: Allowance(_RECORDED_A_SECOND, _RECORDED_AT_ONCE)
+        self._turned_away: dict[type, TokenBucket] = {
+            kind: TokenBucket(_RECORDED_A_SECOND, _RECORDED_AT_ONCE)
             for kind in (BusyError, UnauthenticatedError, PermissionDeniedError)
         }
 
     def unary(
-        self, name: str, method: Callable[["Passage", bytes], Awaitable[bytes]]
+        self, name: str, method: Callable[["CallContext", bytes], Awaitable[bytes]]
     ) -> rpc.Handler:
         async def handle(data: bytes, context: rpc.Context) -> bytes:
-            with Passage(self, name, self.access.credential(context)) as call:
+            with CallContext(self, name, self.access.credential(context)) as call:
                 call.admit()
                 if self._held is not None:
                     self._held += 1
@@ -54,7 +54,7 @@ class Gate:
         return rpc.unary(handle)
 
     @asynccontextmanager
-    async def lull(self) -> AsyncIterator[None]:
+    async def drain(self) -> AsyncIterator[None]:
         """Takes calls and holds them until no more come, and answers them after the block."""
         self._held = 0
         for _ in range(_LULL_TURNS):
@@ -66,7 +66,7 @@ class Gate:
         self._released.set()
 
     def reflect(self, context: rpc.Context) -> None:
-        with Passage(self, "ServerReflectionInfo", self.access.credential(context)) as call:
+        with CallContext(self, "ServerReflectionInfo", self.access.credential(context)) as call:
             call.identify()
 
     def works(self) -> bool:
@@ -87,21 +87,21 @@ class Gate:
                 self.audit.write(call)
 
 
-class Passage(Call):
+class CallContext(Call):
     """A call on its way through. Leaving the `with` block records it, or fails it."""
 
     caller: Caller
     _place: tuple[str, int] | None = None
     _recorded = False
 
-    def __init__(self, gate: Gate, rpc: str, credential: Credential) -> None:
+    def __init__(self, admission: AdmissionControl, rpc: str, credential: Credential) -> None:
         super().__init__(rpc)
-        self._gate, self._credential = gate, credential
-        self.hashes = gate.audit.hashes
+        self._admission, self._credential = admission, credential
+        self.hashes = admission.audit.hashes
         request_id.set(self.id)
 
     def identify(self) -> Caller:
-        access, credential = self._gate.access, self._credential
+        access, credential = self._admission.access, self._credential
         try:
             self.caller = access.identify(credential)
         except UnauthenticatedError:
@@ -112,7 +112,7 @@ class Passage(Call):
 
     def admit(self) -> None:
         self.identify().spend()
-        self._gate.backlog.check()
+        self._admission.backlog.check()
 
     def name(self, own_id: str) -> None:
         """The caller's own id may be a specimen's number, so only its hash goes further."""
@@ -121,30 +121,30 @@ class Passage(Call):
             request_id.set(self.id)
 
     def take_place(self, queue: str, size: int) -> None:
-        self._gate.places.take(queue, size)
+        self._admission.places.take(queue, size)
         self._place = queue, size
 
     def record(self) -> None:
         """Before any of the answer is sent."""
         if not self._recorded:
-            self._gate.audit.write(self)
+            self._admission.audit.write(self)
             self._recorded = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        gate = self._gate
+        admission = self._admission
         seconds = time.perf_counter() - self.started
         if self._place:  # a stream or a simulation is not late for lasting long
-            gate.places.free(*self._place, seconds if self.served.version else 0)
+            admission.places.free(*self._place, seconds if self.served.version else 0)
         try:
             if error:
-                gate.record_failure(self, error)
+                admission.record_failure(self, error)
             else:
                 self.record()
         except UnavailableError as failure:
-            gate.record_failure(self, failure)
+            admission.record_failure(self, failure)
             raise
         finally:
-            gate.metrics.count(self, seconds)
+            admission.metrics.count(self, seconds)

@@ -18,7 +18,7 @@ _PATIENT, _WARY, _WARY_SECONDS = (1, 8), (0.1, 1), 5
 _TICK_SECONDS, _LONGEST_TICK_SECONDS = 0.05, 0.25
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket."""
 
     def __init__(self, per_second: float, most: float) -> None:
@@ -32,7 +32,7 @@ class Allowance:
         return left >= 1
 
 
-class Places:
+class ConcurrencyLimiter:
     """Bounds the calls in progress. Each model has its own, so a slow one starves no other.
 
     It has fewer while its answers come late, or its queue would outlast its callers' deadlines.

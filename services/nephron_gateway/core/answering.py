@@ -19,7 +19,7 @@ from nephron_gateway.core.cache import Cache
 from nephron_gateway.core.metrics import counted
 from nephron_gateway.core.remote import Estimators
 from nephron_serving import threads
-from nephron_serving.slow_models import Lanes
+from nephron_serving.slow_models import SlowModelScheduler
 
 _CACHED = ScoreResponse(cached=True).SerializeToString()
 # For a quick model, hashing and storing more patients than this costs about what a hit saves.
@@ -28,7 +28,7 @@ _MAX_CACHED_BATCH = 5_000
 
 class Answerer:
     def __init__(self, estimators: Estimators, cache: Cache | None) -> None:
-        self._estimators, self._cache, self._lanes = estimators, cache, Lanes()
+        self._estimators, self._cache, self._lanes = estimators, cache, SlowModelScheduler()
 
     async def each(
         self, model: Model, rows: list[Row], options: Row
@@ -38,10 +38,10 @@ class Answerer:
         Refusals and hits come first, so that they do not share the fate of a remote call.
         """
         identity = ScoreResponse(**model.identity).SerializeToString()
-        admitted = model.scorer.admit(stack(rows), len(rows), options)
-        refusals = admitted.refusals.tolist()
+        valid = model.scorer.validate(stack(rows), len(rows), options)
+        refusals = valid.refusals.tolist()
         yield [(i, identity + _serialise(refusal)) for i, refusal in enumerate(refusals) if refusal]
-        positions, columns = [i for i, r in enumerate(refusals) if not r], admitted.columns
+        positions, columns = [i for i, r in enumerate(refusals) if not r], valid.columns
 
         if cache := self._cache_for(model, min(1, len(positions))):
             clean = unstack(columns, len(positions))
@@ -69,21 +69,21 @@ class Answerer:
             return await self._estimators.ask(model, request)  # it has the same intake
 
         long = threads.is_long(columns, size)
-        admitted = await threads.run(lambda: model.scorer.admit(columns, size, options), long)
-        if not cache or not admitted.size:
-            scored = await self._run(model, admitted.columns, admitted.size, options)
-            return wire.batch_response(model, admitted.then(scored))
+        valid = await threads.run(lambda: model.scorer.validate(columns, size, options), long)
+        if not cache or not valid.size:
+            scored = await self._run(model, valid.columns, valid.size, options)
+            return wire.batch_response(model, valid.then(scored))
 
-        clean = wire.batch_request(model.label, admitted.columns, options)
+        clean = wire.batch_request(model.label, valid.columns, options)
         key = cache.key(model, b"batch " + clean.SerializeToString(deterministic=True))
         (hit,) = counted(await cache.get([key]))
         if hit is None:
-            scored = await self._run(model, admitted.columns, admitted.size, options)
+            scored = await self._run(model, valid.columns, valid.size, options)
             if _is_final(scored):
                 await cache.put({key: wire.batch_response(model, scored).SerializeToString()})
         else:
             scored = wire.read_answers(ScoreBatchResponse.FromString(hit))
-        response = wire.batch_response(model, admitted.then(scored))
+        response = wire.batch_response(model, valid.then(scored))
         response.cached = hit is not None
         return response
 

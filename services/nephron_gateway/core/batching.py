@@ -31,7 +31,7 @@ class _Group:
             self.filled.set_result(None)
 
 
-class Grouper:
+class MicroBatcher:
     """gRPC hands over calls one at a time, so under load a group waits briefly for company.
 
     How many it waits for grows while they come, and halves when they do not. A lone caller is

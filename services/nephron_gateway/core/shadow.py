@@ -122,7 +122,7 @@ def _estimates(model: Model, output: Field, columns: Columns, rows: Mask) -> Flo
     """NaN outside `rows`, and where the model refuses or fails."""
     skipped = Refusals(len(rows))
     skipped.add(np.flatnonzero(~rows), _NOT_SAMPLED)
-    admitted = model.scorer.admit(columns, len(rows), {}).also(skipped)
+    admitted = model.scorer.validate(columns, len(rows), {}).also(skipped)
     try:
         answers = admitted.then(model.scorer.run(admitted.columns, admitted.size, {}))
     except NephronError:

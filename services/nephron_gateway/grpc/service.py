@@ -9,9 +9,9 @@ from nephron.engine.version import Model
 from nephron.errors import NotFoundError
 from nephron.protocol import wire
 from nephron.v1 import gateway_pb2 as pb
-from nephron_gateway.admission.control import Gate, Passage
+from nephron_gateway.admission.control import AdmissionControl, CallContext
 from nephron_gateway.core.answering import Answerer
-from nephron_gateway.core.batching import Grouper
+from nephron_gateway.core.batching import MicroBatcher
 from nephron_gateway.core.calls import Served
 from nephron_gateway.core.shadow import Shadows
 from nephron_gateway.grpc.streams import ScoreStream, note_answer
@@ -22,9 +22,16 @@ NAME = pb.DESCRIPTOR.services_by_name["GatewayService"].full_name
 
 
 class GatewayService:
-    def __init__(self, gate: Gate, catalog: Catalog, answerer: Answerer, shadows: Shadows) -> None:
-        self._gate, self._catalog, self._answerer, self._shadows = gate, catalog, answerer, shadows
-        self._grouper = Grouper(answerer.each)
+    def __init__(
+        self, admission: AdmissionControl, catalog: Catalog, answerer: Answerer, shadows: Shadows
+    ) -> None:
+        self._admission, self._catalog, self._answerer, self._shadows = (
+            admission,
+            catalog,
+            answerer,
+            shadows,
+        )
+        self._batcher = MicroBatcher(answerer.each)
 
     def handlers(self) -> dict[str, rpc.Handler]:
         methods = {
@@ -34,10 +41,10 @@ class GatewayService:
             "GetModel": self._get_model,
             "ListShadows": self._list_shadows,
         }
-        unary = {name: self._gate.unary(name, method) for name, method in methods.items()}
+        unary = {name: self._admission.unary(name, method) for name, method in methods.items()}
         return unary | {"ScoreStream": rpc.duplex(self._score_stream)}
 
-    async def _score(self, call: Passage, data: bytes) -> bytes:
+    async def _score(self, call: CallContext, data: bytes) -> bytes:
         request = wire.parse(pb.ScoreRequest, data)
         own_id, model = request.request_id, self._begin(call, request)
         call.take_place(model.name, len(data))
@@ -48,20 +55,22 @@ class GatewayService:
         )
 
     async def _score_stream(self, messages: AsyncIterator[bytes], context: rpc.Context) -> None:
-        def submit(call: Passage, request: pb.ScoreRequest) -> "asyncio.Future[bytes]":
+        def submit(call: CallContext, request: pb.ScoreRequest) -> "asyncio.Future[bytes]":
             return self._submit(self._begin(call, request), request)
 
-        passage = partial(Passage, self._gate, "ScoreStream", self._gate.access.credential(context))
-        await ScoreStream(passage, submit, self._grouper.expect_company).run(messages, context)
+        passage = partial(
+            CallContext, self._admission, "ScoreStream", self._admission.access.credential(context)
+        )
+        await ScoreStream(passage, submit, self._batcher.expect_company).run(messages, context)
 
     def _submit(self, model: Model, request: pb.ScoreRequest) -> "asyncio.Future[bytes]":
         row = wire.read_row(request.inputs)
         model.scorer.shape.check_row(row)
         options = model.scorer.read_options(wire.read_row(request.options))
         self._shadows.offer_row(model, row)
-        return self._grouper.submit(model, row, options)
+        return self._batcher.submit(model, row, options)
 
-    async def _score_batch(self, call: Passage, data: bytes) -> bytes:
+    async def _score_batch(self, call: CallContext, data: bytes) -> bytes:
         request = wire.parse(pb.ScoreBatchRequest, data)
         own_id, model = request.request_id, self._begin(call, request)
         call.take_place(model.name, len(data))
@@ -75,7 +84,7 @@ class GatewayService:
         response.request_id = own_id
         return response.SerializeToString()
 
-    def _begin(self, call: Passage, request: pb.ScoreRequest | pb.ScoreBatchRequest) -> Model:
+    def _begin(self, call: CallContext, request: pb.ScoreRequest | pb.ScoreBatchRequest) -> Model:
         """Finds the model, and leaves only inputs and options in the request."""
         call.name(request.request_id)
         model = self._resolve(call, request.model)
@@ -83,7 +92,7 @@ class GatewayService:
         call.inputs = call.hashes.of_inputs(request)
         return model
 
-    def _resolve(self, call: Passage, reference: str) -> Model:
+    def _resolve(self, call: CallContext, reference: str) -> Model:
         routes = self._catalog.routes
         if isinstance(asked := routes.by_reference.get(reference), Model):
             call.served = Served(asked.name, asked.number, asked.version.digest)
@@ -93,15 +102,15 @@ class GatewayService:
             call.caller.check_model(reference)
             raise
 
-    async def _list_models(self, call: Passage, data: bytes) -> bytes:
+    async def _list_models(self, call: CallContext, data: bytes) -> bytes:
         models = call.caller.routes(self._catalog.routes).describe_all()
         return pb.ListModelsResponse(models=models).SerializeToString()
 
-    async def _get_model(self, call: Passage, data: bytes) -> bytes:
+    async def _get_model(self, call: CallContext, data: bytes) -> bytes:
         label = self._resolve(call, wire.parse(pb.GetModelRequest, data).model).label
         return pb.GetModelResponse(model=self._catalog.routes.describe(label)).SerializeToString()
 
-    async def _list_shadows(self, call: Passage, data: bytes) -> bytes:
+    async def _list_shadows(self, call: CallContext, data: bytes) -> bytes:
         allows = call.caller.grant.allows
         shadows = [s for s in self._shadows.tallies() if allows(s.champion.rpartition("@")[0])]
         return pb.ListShadowsResponse(shadows=shadows).SerializeToString()

@@ -17,7 +17,7 @@ from nephron.protocol.loopback import is_loopback
 from nephron.protocol.tls import channel_credentials
 from nephron.runtime.settings import Settings
 from nephron.v1 import simulation_pb2 as pb
-from nephron_gateway.admission.control import Gate, Passage
+from nephron_gateway.admission.control import AdmissionControl, CallContext
 from nephron_gateway.core.cache import Cache
 from nephron_gateway.core.calls import Served
 from nephron_gateway.core.metrics import counted
@@ -43,24 +43,35 @@ _OPTIONS = {
 
 class SimulationProxy:
     def __init__(
-        self, settings: Settings, gate: Gate, locate: Callable[[], str], cache: Cache | None
+        self,
+        settings: Settings,
+        admission: AdmissionControl,
+        locate: Callable[[], str],
+        cache: Cache | None,
     ) -> None:
         """`locate` gives the service's address, and may block while it starts."""
-        self._settings, self._gate, self._locate, self._cache = settings, gate, locate, cache
+        self._settings, self._admission, self._locate, self._cache = (
+            settings,
+            admission,
+            locate,
+            cache,
+        )
         self._credentials = channel_credentials(settings.tls_ca)
 
     def handlers(self) -> dict[str, rpc.Handler]:
         names = ("ListSimulators", "GetSimulator")
-        unary = {name: self._gate.unary(name, self._describe) for name in names}
+        unary = {name: self._admission.unary(name, self._describe) for name in names}
         return unary | {"Simulate": rpc.streaming(self._simulate)}
 
-    async def _describe(self, call: Passage, data: bytes) -> bytes:
+    async def _describe(self, call: CallContext, data: bytes) -> bytes:
         call.caller.check_simulation()
         call.take_place(NAME, len(data))
         return await self._ask(call.rpc, data)
 
     async def _simulate(self, data: bytes, context: rpc.Context) -> AsyncGenerator[bytes, None]:
-        with Passage(self._gate, "Simulate", self._gate.access.credential(context)) as call:
+        with CallContext(
+            self._admission, "Simulate", self._admission.access.credential(context)
+        ) as call:
             call.admit()
             call.caller.check_simulation()
             call.take_place(NAME, len(data))

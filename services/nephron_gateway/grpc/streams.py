@@ -8,11 +8,11 @@ from nephron.errors import UnauthenticatedError
 from nephron.protocol import wire
 from nephron.runtime.logs import request_id
 from nephron.v1 import gateway_pb2 as pb
-from nephron_gateway.admission.control import Passage
+from nephron_gateway.admission.control import CallContext
 from nephron_gateway.core.calls import Call
 from nephron_serving import rpc
 
-_Pending: TypeAlias = tuple[Passage, str, "asyncio.Future[bytes]"]
+_Pending: TypeAlias = tuple[CallContext, str, "asyncio.Future[bytes]"]
 
 _AHEAD = 1024  # messages read but not yet answered
 _LARGE_BYTES = 16 * 2**10  # nothing is read ahead of such a message
@@ -32,8 +32,8 @@ class ScoreStream:
 
     def __init__(
         self,
-        passage: Callable[[], Passage],
-        submit: Callable[[Passage, pb.ScoreRequest], "asyncio.Future[bytes]"],
+        passage: Callable[[], CallContext],
+        submit: Callable[[CallContext, pb.ScoreRequest], "asyncio.Future[bytes]"],
         expect_company: Callable[[], None],
     ) -> None:
         self._passage, self._submit, self._expect_company = passage, submit, expect_company
@@ -92,7 +92,9 @@ class ScoreStream:
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())
         return call, own_id, answer
 
-    async def _answer(self, call: Passage, own_id: str, answer: "asyncio.Future[bytes]") -> bytes:
+    async def _answer(
+        self, call: CallContext, own_id: str, answer: "asyncio.Future[bytes]"
+    ) -> bytes:
         message = pb.ScoreStreamResponse()
         try:
             with call:
