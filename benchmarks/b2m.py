@@ -17,7 +17,7 @@ from benchmarks.figures import QUICK, record
 from nephron.engine.scorer import Scorer
 from nephron.simulation.population import Population, read_population
 from nephron_pk_rrf.simulator import B2M_SIMULATOR, SPEC
-from tests.pk_rrf.lsoda import by_odeint, dialyse, rates
+from tests.plugins.pk_rrf.lsoda import by_odeint, dialyse, rates
 
 PATIENTS, PEER_PATIENTS, ROUNDS = 50_000, 40, 1 if QUICK else 5
 DAYS = [0, 2, 4]

@@ -15,7 +15,7 @@ from benchmarks.figures import QUICK, record
 from benchmarks.gateways import MODEL, PLACEMENTS, start_gateway, workspace
 from benchmarks.mllp import Listener, takes_messages
 from benchmarks.patients import bundled_models, draw
-from tests.labfeed.support import Destination
+from tests.services.labfeed.support import Destination
 
 MILLION = 1_000_000
 # One model of each kind has the larger budget. The others share its code.

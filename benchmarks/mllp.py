@@ -11,7 +11,7 @@ from benchmarks.gateways import BIN, HOST
 from nephron.contract.columns import Column, Labels
 from nephron.contract.spec import Category, Quantity, Series
 from nephron_serving.ports import free_port
-from tests.labfeed.support import Sender, message, observation
+from tests.services.labfeed.support import Sender, message, observation
 
 _YEAR = 2026  # of every collection, which is on the patient's birthday
 _AGE = 60  # where the patient has none, as every message has a birth date

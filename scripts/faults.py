@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.faults.load import EQUATION, Load
-from tests.faults.site import Site, frozen, kill, set_corrupt_champion
 from tests.support import TOY, WOMAN, eventually, toy
+from tests.system.faults.load import EQUATION, Load
+from tests.system.faults.site import Site, frozen, kill, set_corrupt_champion
 
 RATE, DEADLINE_SECONDS, MAX_P99_SECONDS = 200, 1, 0.1
 failures: list[str] = []

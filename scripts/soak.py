@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.faults.load import Load
 from tests.support import TOY, Running, open_registry, set_champion, toy
+from tests.system.faults.load import Load
 
 READINGS = 10
 MAX_GROWTH_MB = 10

@@ -21,7 +21,7 @@ from nephron_equations.kfre import PUBLISHED, build
 from nephron_labfeed.record import Reported
 from tests.lab.messages import described, obr, obx, oru, scored, specimens
 from tests.lab.test_fhir import written
-from tests.labfeed.support import Destination, listening, segments
+from tests.services.labfeed.support import Destination, listening, segments
 from tests.support import eventually, set_champion, toy
 
 SODIUM = obx("40", "mmol/L", "2955-3^Sodium^LN")

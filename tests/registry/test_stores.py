@@ -29,9 +29,9 @@ from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.restoring import restore
 from nephron_registry.workflow import Workflow
 from nephron_serving.ports import free_port
-from tests.cohorts import gfr_cohort
-from tests.deploy.stack import NOBODY, postgres_programs
 from tests.support import Running, bundled, eventually, mlflow_of, open_registry, set_champion, toy
+from tests.support.cohorts import gfr_cohort
+from tests.system.deploy.stack import NOBODY, postgres_programs
 
 LONG = "Fitted at the Hôpital\0 Nord. " * 400
 

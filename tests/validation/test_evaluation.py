@@ -12,8 +12,8 @@ from nephron.validation.evaluation import evaluate
 from nephron.validation.overlap import Marks
 from nephron.validation.recalibrating import recalibrate
 from nephron.validation.report import part_of, render_report
-from tests.cohorts import MGFR, gfr_frame, risk_frame
 from tests.support import MAN_WITH_CKD, WOMAN, bundled, score
+from tests.support.cohorts import MGFR, gfr_frame, risk_frame
 
 TWO_YEARS = Target("krt", 2)
 

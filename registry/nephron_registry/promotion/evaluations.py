@@ -21,7 +21,7 @@ from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
 
 if TYPE_CHECKING:
     from nephron.validation.evaluation import Evaluation
-    from nephron.validation.report import Evaluated
+    from nephron.validation.report import Evaluated, ReportPart
 
 FORMAT = 2
 _SUMMARY = "evaluation.json"

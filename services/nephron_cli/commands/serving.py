@@ -28,6 +28,7 @@ def demo() -> None:
 @_port
 def up(services: bool, port: int | None) -> None:
     """Serve every model over gRPC until stopped."""
+    from nephron_cli.launcher import launch
 
     run = launch.run_services if services else launch.run_embedded
     run(load_settings(port=port), _announce)
