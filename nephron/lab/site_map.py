@@ -1,13 +1,12 @@
 """A site's own codes, and what they stand for."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from nephron.contract.strict import Strict
-from nephron.errors import InvalidRequestError, cause_of
+from nephron.runtime.toml import read_toml
 
 IN_MAP = "in the site map (--map)"
 
@@ -43,8 +42,4 @@ class SiteMap(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
-        except (OSError, ValueError) as error:
-            message = f"the site map {path} must be TOML, saved as UTF-8: {cause_of(error)}"
-            raise InvalidRequestError("bad_map", message) from None
+        return read_toml(path, cls.model_validate, "bad_map")

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -19,6 +18,7 @@ from pydantic_settings import (
 
 from nephron.errors import InvalidRequestError, cause_of
 from nephron.runtime import misspellings
+from nephron.runtime.toml import read_toml
 
 _DEFAULT_HOME = "~/.nephron"
 _ONLY_VARIABLES = ("secrets_dir", "stan_dir")
@@ -142,7 +142,8 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         home = Path(os.environ.get("NEPHRON_HOME") or _DEFAULT_HOME).expanduser()
-        files = (InitSettingsSource(settings_cls, _read_toml(folder)) for folder in (Path(), home))
+        paths = filter(Path.is_file, (folder / "nephron.toml" for folder in (Path(), home)))
+        files = [InitSettingsSource(settings_cls, read_toml(p, dict, "bad_setting")) for p in paths]
         secrets = os.environ.get("NEPHRON_SECRETS_DIR") or None
         _check_names(secrets)
         secret_files = SecretsSettingsSource(settings_cls, secrets, env_prefix="")
@@ -159,11 +160,3 @@ def _check_names(secrets: str | None) -> None:
         slips += misspellings.in_secrets(Path(secrets), known)
     if slips:
         raise InvalidRequestError("bad_setting", "\n".join(slips))
-
-
-def _read_toml(folder: Path) -> dict[str, Any]:
-    path = folder / "nephron.toml"
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-    except ValueError as error:
-        raise InvalidRequestError("bad_setting", f"{path} cannot be read: {error}") from None

@@ -1,6 +1,5 @@
 """A population: for each input of a simulator, how it is spread over patients."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from nephron.engine.intake import Shape, first_lacking, validate
 from nephron.engine.scorer import read_choices
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
+from nephron.runtime.toml import read_toml
 from nephron.simulation.distributions import Continuous, Discrete, uniforms
 from nephron.simulation.entries import impossible, read_entry, read_value
 
@@ -21,12 +21,7 @@ Entries: TypeAlias = Mapping[str, Any]
 
 
 def read_population(path: Path) -> dict[str, Any]:
-    try:
-        entries = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        message = f"{path} cannot be read as TOML in UTF-8: {cause}"
-        raise InvalidRequestError("unreadable_file", message, "population") from None
+    entries = read_toml(path, dict, "unreadable_file", "population")
     if not entries:  # or the default would pass for the user's own
         raise InvalidRequestError("unreadable_file", f"{path} names no input", "population")
     return entries

@@ -1,7 +1,6 @@
 """Reads a folder of parameters that were fitted elsewhere."""
 
 import json
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from nephron.contract.plugin import find_plugin
 from nephron.engine.version import Evidence, Version
 from nephron.errors import InvalidRequestError, Refusal, cause_of
 from nephron.rows import plain, row_of
+from nephron.runtime.toml import read_toml
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class _Manifest(BaseModel):
 
 
 def read_folder(folder: Path) -> tuple[str, Version]:
-    manifest = _read(folder / "model.toml", lambda text: _Manifest(**tomllib.loads(text)))
+    manifest = read_toml(folder / "model.toml", _Manifest.model_validate, "unreadable_file")
     parameters = _read(
         folder / "parameters.json", lambda text: json.loads(text, object_pairs_hook=_once)
     )

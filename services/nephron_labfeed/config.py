@@ -2,22 +2,22 @@
 
 import ipaddress
 import ssl
-import tomllib
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, ValidationInfo, model_validator
 
 from nephron.contract.strict import Strict
-from nephron.errors import InvalidRequestError, cause_of
+from nephron.errors import InvalidRequestError
 from nephron.lab.hl7.reading import APPLICATION
 from nephron.lab.site_map import SiteMap
 from nephron.protocol.loopback import is_loopback
 from nephron.runtime.settings import Settings
+from nephron.runtime.toml import read_toml
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -191,12 +191,7 @@ def load_config(settings: Settings) -> Config:
     """Refuses a listener that anyone on the network could send to."""
     if not (path := settings.labfeed_file):
         raise InvalidRequestError("bad_setting", "set labfeed_file, or give --config")
-    try:
-        config = Config.model_validate(
-            tomllib.loads(path.read_text("utf-8-sig")), context=path.parent
-        )
-    except ValueError as error:
-        raise InvalidRequestError("bad_setting", f"{path}: {cause_of(error)}") from None
+    config = read_toml(path, partial(Config.model_validate, context=path.parent), "bad_setting")
     for name, sender in config.senders.items():
         if not (is_loopback(settings.host) or sender.addresses or sender.certificate):
             message = (
