@@ -81,7 +81,9 @@ def test_broken_and_duplicate_plugins_are_named_and_the_others_load(tmp_path):
     (info := tmp_path / "other-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: other\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[nephron.plugins]\nbroken = nowhere:x\ntoy = os:sep\n")
-    done = run_python("from nephron.contract.plugin import *; print(*installed_plugins())", tmp_path)
+    done = run_python(
+        "from nephron.contract.plugin import *; print(*installed_plugins())", tmp_path
+    )
     loaded = set(done.stdout.split())
     assert {"ann-gfr", "equations", "phosphate", "progres-ckd"} <= loaded
     assert not {"broken", "toy"} & loaded

@@ -189,7 +189,7 @@ def test_a_site_with_one_duration_and_its_own_urea_ratio_can_train():
 
 def test_scoring_loads_neither_numba_nor_a_training_library():
     program = (
-        "import sys; from nephron.version import bundled_versions\n"
+        "import sys; from nephron.engine.version import bundled_versions\n"
         "assert [v.load() for _, v in bundled_versions() if v.plugin == 'pk-rrf']\n"
         "print(*{'numba', 'sklearn', 'cmdstanpy'} & sys.modules.keys())"
     )

@@ -33,7 +33,7 @@ def test_each_launcher_has_a_private_record_that_ends_with_it(tmp_path):
     settings = Settings(home=tmp_path)
     killed = (
         "import os\nfrom nephron.settings import Settings\n"
-        "from nephron_cli.running import announced\n"
+        "from nephron_cli.launcher.running import announced\n"
         "with announced(Settings(), {'port': 3}): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", killed], env=environment(tmp_path))
