@@ -23,12 +23,12 @@ def simulate(
     """As `Client.simulate`, in this process. `simulator` need not be installed."""
     from nephron.simulation.cohorts import Simulation  # the service itself needs no polars
     from nephron.simulation.local import LocalSimulations
-    from nephron.simulation.simulators import Loaded
+    from nephron.simulation.simulators import LoadedSimulator
 
     if isinstance(simulator, str):
         name, where = simulator, LocalSimulations()
     else:
         name = simulator.population.stem
-        where = LocalSimulations(uninstalled=Loaded(name, simulator))
+        where = LocalSimulations(uninstalled=LoadedSimulator(name, simulator))
     cohort: pl.DataFrame = Simulation(where, name, options or {}).frame(patients, seed, population)
     return cohort

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 from nephron.simulation.runs import Run
-from nephron.simulation.simulators import Loaded, installed_simulators, load_simulator
+from nephron.simulation.simulators import LoadedSimulator, installed_simulators, load_simulator
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse, Simulator
 
 
@@ -13,10 +13,12 @@ class LocalSimulations:
     scheduler: str = ""
     threads: int = 0  # one for each core
     chunk_size: int = 0  # as many patients as fit a message
-    uninstalled: Loaded | None = None  # runs in place of whichever is named
+    uninstalled: LoadedSimulator | None = None  # runs in place of whichever is named
 
     def simulators(self) -> list[Simulator]:
-        return [Loaded(*named).describe() for named in sorted(installed_simulators().items())]
+        return [
+            LoadedSimulator(*named).describe() for named in sorted(installed_simulators().items())
+        ]
 
     def describe_simulator(self, simulator: str) -> Simulator:
         loaded = self.uninstalled or load_simulator(simulator)

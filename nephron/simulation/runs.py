@@ -13,7 +13,7 @@ from nephron.errors import InvalidRequestError, UnusableVersionError
 from nephron.protocol import wire
 from nephron.runtime.cluster import Cluster
 from nephron.runtime.parallel import cores, in_order
-from nephron.simulation.simulators import Loaded, load_simulator
+from nephron.simulation.simulators import LoadedSimulator, load_simulator
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse
 
 _FIRST_CHUNK = 64
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2 * 2**20  # half of what a gRPC client accepts by default
 
 
 class Run:
-    def __init__(self, request: SimulateRequest, simulator: Loaded | None = None) -> None:
+    def __init__(self, request: SimulateRequest, simulator: LoadedSimulator | None = None) -> None:
         self._request = request
         self._simulator = simulator = simulator or load_simulator(request.simulator)
         self._given, self.total, self._options = wire.read_batch(request, simulator.scorer)

@@ -16,7 +16,7 @@ from nephron.v1 import simulation_pb2
 _WITNESSES = 8
 
 
-class Loaded:
+class LoadedSimulator:
     def __init__(self, name: str, simulator: Simulator) -> None:
         self.name, self.scorer = name, Scorer(simulator.estimator)
         self._default = read_population(simulator.population)
@@ -56,7 +56,7 @@ def installed_simulators() -> dict[str, Simulator]:
 
 
 @cache
-def load_simulator(name: str) -> Loaded:
+def load_simulator(name: str) -> LoadedSimulator:
     owners = [own for own, plugin in installed_plugins().items() if name in plugin.simulators]
     if not owners:
         known = ", ".join(sorted(installed_simulators())) or "none"
@@ -65,4 +65,4 @@ def load_simulator(name: str) -> Loaded:
     if len(owners) > 1:
         message = f"plugins {' and '.join(owners)} each have a simulator {name!r}; uninstall one"
         raise NotFoundError("unknown_simulator", message, "simulator")
-    return Loaded(name, installed_simulators()[name])
+    return LoadedSimulator(name, installed_simulators()[name])

@@ -9,8 +9,12 @@ from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import Final, Literal
 
-from nephron_registry.storage import text
 from nephron_registry.storage.store import HISTORY, Store, sequence_of
+from nephron_registry.storage.text_limits import (
+    MAX_MODEL_TAG,
+    MAX_NAME,
+    fit_text,
+)
 
 MOVED: Final = "moved in MLflow"
 RETIRED: Final = "retired"
@@ -35,20 +39,20 @@ class Event:
     def to_json(self) -> str:
         """JSON that fits any of MLflow's tags. It cuts the objections first, then the reason."""
         stored = asdict(self) | {
-            "who": text.fit(self.who, text.NAME),
+            "who": fit_text(self.who, MAX_NAME),
             "when": self.when.isoformat(),
         }
-        reason, overrides = text.fit(self.reason), list(map(text.fit, self.overrides))
+        reason, overrides = fit_text(self.reason), list(map(fit_text, self.overrides))
         while True:
             written = json.dumps(
                 stored | {"reason": reason, "overrides": overrides}, ensure_ascii=False
             )
-            if len(written) <= text.MODEL_TAG:
+            if len(written) <= MAX_MODEL_TAG:
                 return written
             if (longest := max(map(len, overrides), default=0)) > _SHORTEST_OBJECTION:
-                overrides = [text.fit(each, longest * 9 // 10) for each in overrides]
+                overrides = [fit_text(each, longest * 9 // 10) for each in overrides]
             else:
-                reason = text.fit(reason, len(reason) * 9 // 10)
+                reason = fit_text(reason, len(reason) * 9 // 10)
 
 
 def record(store: Store, name: str, event: Event) -> None:
@@ -71,7 +75,7 @@ def events(store: Store) -> defaultdict[str, list[Event]]:
             (n, t["nephron.model"], t["nephron.event"]) for n, t in runs if "nephron.event" in t
         ]
 
-    stored = [(n, name, Event.from_json(tag)) for n, name, tag in store.remembered("history", ask)]
+    stored = [(n, name, Event.from_json(tag)) for n, name, tag in store.cached("history", ask)]
     by_model = defaultdict[str, list[Event]](list)
     for _, name, event in sorted(stored, key=lambda found: (found[0], found[2].when)):
         by_model[name].append(event)

@@ -19,8 +19,7 @@ from nephron.errors import (
 from nephron.runtime.settings import Settings
 from nephron_registry import history
 from nephron_registry.history import Event
-from nephron_registry.storage import text
-from nephron_registry.storage.failures import FAILURES
+from nephron_registry.storage.error_translation import FAILURES
 from nephron_registry.storage.listing import (
     CHAMPION,
     GATE,
@@ -30,6 +29,10 @@ from nephron_registry.storage.listing import (
     seal,
 )
 from nephron_registry.storage.store import FORMAT, VERSIONS, Store, all_pages
+from nephron_registry.storage.text_limits import (
+    MAX_DESCRIPTION,
+    fit_text,
+)
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +69,14 @@ class Registry:
 
     def entries(self) -> list[ListedVersion]:
         """Every Nephron version, by name and number. The same MLflow may hold other models."""
-        listed = self.store.remembered("entries", lambda: [*map(asdict, list_entries(self.store))])
+        listed = self.store.cached("entries", lambda: [*map(asdict, list_entries(self.store))])
         return [ListedVersion(**entry) for entry in listed]
 
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Keeps out every other writer, of any home. It may be nested.
 
-        It leaves the memo ready, so that a gateway need not load MLflow.
+        It leaves the query cache ready, so that a gateway need not load MLflow.
         """
         with self.store.lock:
             with self.store.changing():
@@ -183,7 +186,7 @@ class Registry:
         """Registers each bundled version once. What a site deleted or moved stays so."""
         if not self._unseen():
             return
-        from nephron_registry.promotion.evaluations import mark_superseded
+        from nephron_registry.promotion.evaluation_store import mark_superseded
 
         with self.changing(), self.store.mlflow() as client:
             mark_superseded(self.store)  # here, as an upgrade always brings new versions
@@ -223,7 +226,7 @@ class Registry:
             names = {v.name for v in self.store.versions()} | {n for n, _ in bundled_versions()}
             return {model.name: [*model.tags] for model in self.store.models(names)}
 
-        return self.store.remembered("tags", ask)
+        return self.store.cached("tags", ask)
 
     def _add(self, name: str, version: Version) -> str:
         from nephron_registry.pyfunc import save_pyfunc  # loads pandas, which serving does not need
@@ -234,9 +237,7 @@ class Registry:
             "nephron.plugin": version.plugin,
             "nephron.evidence": version.evidence.value,
         }
-        about = text.fit(
-            f"{version.evidence}: {spec.title}. {version.provenance}", text.DESCRIPTION
-        )
+        about = fit_text(f"{version.evidence}: {spec.title}. {version.provenance}", MAX_DESCRIPTION)
         with self.changing(), store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
             is_new = not store.models([name])
             for known in all_pages(client.search_model_versions, f"name = '{name}'"):
@@ -256,7 +257,7 @@ class Registry:
                 store.keep_copy(version)
             source = f"{run.info.artifact_uri}/model"
             if is_new:
-                client.create_registered_model(name, None, text.fit(spec.title, text.DESCRIPTION))
+                client.create_registered_model(name, None, fit_text(spec.title, MAX_DESCRIPTION))
                 self._skip_used_numbers(name, source, run.info.run_id)
             # Last, and in one step with its tags, so that no reader sees it half made.
             store.lease.confirm()

@@ -24,8 +24,8 @@ from nephron.validation.variants import compare_variants
 from nephron_registry.history import Event
 from nephron_registry.importing import read_folder
 from nephron_registry.promotion import champions
-from nephron_registry.promotion.evaluating import Evaluator, inputs_of
-from nephron_registry.promotion.evaluations import record_training, recorded
+from nephron_registry.promotion.evaluation_store import record_training, recorded
+from nephron_registry.promotion.evaluator import Evaluator, inputs_of
 from nephron_registry.promotion.gate import Recorded
 from nephron_registry.registry import Registry, check_name
 from nephron_registry.routing.catalog import Catalog

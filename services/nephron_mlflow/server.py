@@ -27,8 +27,8 @@ from nephron.runtime.settings import Settings
 from nephron_mlflow.accounts import READER, with_accounts
 from nephron_mlflow.guard import guarded
 from nephron_registry import Registry
-from nephron_registry.storage.connecting import database_url
-from nephron_registry.storage.failures import FAILURES
+from nephron_registry.storage.client_factory import database_url
+from nephron_registry.storage.error_translation import FAILURES
 from nephron_registry.storage.store import PASSWORD_FILE, RESTORING, VERSIONS, Store
 from nephron_serving.ports import listen
 

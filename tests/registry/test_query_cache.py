@@ -25,7 +25,7 @@ def with_two_champions(home):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return with_two_champions(tmp_path_factory.mktemp("memo")).settings.home
+    return with_two_champions(tmp_path_factory.mktemp("query-cache")).settings.home
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_a_move_in_mlflow_is_seen_at_once(site):
     assert champion(site).version == toy(1)
 
 
-def test_a_reader_of_a_replaced_database_does_not_spoil_the_memo(site):
+def test_a_reader_of_a_replaced_database_does_not_spoil_the_cache(site):
     database = site.settings.home / "mlflow.db"
     earlier = shutil.copy(database, database.with_name("earlier.db"))
     roll_back(site, "m", "a test")
@@ -95,7 +95,7 @@ def test_an_answer_is_not_kept_if_the_database_changed_meanwhile(site):
     assert QueryCache(database).answers["entries"]
 
 
-def test_a_memo_that_is_damaged_or_another_releases_is_not_read(site, monkeypatch):
+def test_a_cache_that_is_damaged_or_another_releases_is_not_read(site, monkeypatch):
     path = site.settings.home / "mlflow.memo"
     path.write_text(path.read_text().replace('"number": "2"', '"number": "7"'))
     assert champion(site).label == "m@2"
@@ -104,7 +104,7 @@ def test_a_memo_that_is_damaged_or_another_releases_is_not_read(site, monkeypatc
 
 
 @pytest.mark.parametrize("content", [b"", b"ruined" * 1000], ids=["emptied", "ruined"])
-def test_the_memo_does_not_stand_in_for_the_database(site, content):
+def test_the_cache_does_not_stand_in_for_the_database(site, content):
     (site.settings.home / "mlflow.db").write_bytes(content)
     with pytest.raises(UnavailableError, match="the registry failed"):
         champion(site)

@@ -24,7 +24,7 @@ from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
 from nephron_registry.history import Event
 from nephron_registry.promotion import champions
-from nephron_registry.promotion.evaluations import record_training
+from nephron_registry.promotion.evaluation_store import record_training
 from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.restoring import restore
 from nephron_registry.workflow import Workflow
@@ -214,7 +214,7 @@ def test_a_poll_reads_no_other_teams_models(tmp_path):
 
 
 def test_a_programs_own_databases_are_left_alone(tmp_path):
-    import nephron_registry.storage.connecting  # noqa: F401
+    import nephron_registry.storage.client_factory  # noqa: F401
 
     engine = create_engine(f"sqlite:///{tmp_path}/own.db")
     with engine.connect() as connection:

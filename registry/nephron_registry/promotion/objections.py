@@ -11,7 +11,7 @@ from nephron.errors import UnusableVersionError
 from nephron.outcomes import find_outcome
 from nephron.validation.comparators import published_comparators
 from nephron_registry.promotion import differences, gate
-from nephron_registry.promotion.evaluations import recorded
+from nephron_registry.promotion.evaluation_store import recorded
 from nephron_registry.promotion.gate import Objections, Recorded
 from nephron_registry.registry import Registry
 from nephron_registry.storage.listing import ListedVersion

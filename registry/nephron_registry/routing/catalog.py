@@ -10,11 +10,11 @@ from dataclasses import replace
 from nephron.engine.version import Model
 from nephron.errors import NephronError, UnavailableError, error_for
 from nephron_registry.registry import Registry
-from nephron_registry.routing.losses import Loss, losses
+from nephron_registry.routing.lost_champions import Loss, losses
+from nephron_registry.routing.newer_versions import Upgrade, upgrades
 from nephron_registry.routing.routes import Loaded, Routes
 from nephron_registry.routing.snapshot import Snapshot
-from nephron_registry.routing.upgrades import Upgrade, upgrades
-from nephron_registry.storage.failures import FAILURES
+from nephron_registry.storage.error_translation import FAILURES
 from nephron_registry.storage.listing import CHAMPION, ListedVersion
 
 log = logging.getLogger(__name__)

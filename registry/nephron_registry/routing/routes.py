@@ -9,8 +9,8 @@ from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
 from nephron.protocol.description import describe
 from nephron.v1 import model_pb2
-from nephron_registry.routing.losses import Loss
-from nephron_registry.routing.upgrades import Upgrade
+from nephron_registry.routing.lost_champions import Loss
+from nephron_registry.routing.newer_versions import Upgrade
 from nephron_registry.storage.listing import CHALLENGER, CHAMPION, ListedVersion
 
 Loaded = Model | NephronError  # a version, or why it cannot be served

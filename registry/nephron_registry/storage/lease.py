@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nephron.errors import UnavailableError
-from nephron_registry.storage.failures import FAILURES
+from nephron_registry.storage.error_translation import FAILURES
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -41,7 +41,7 @@ class QueryCache:
         return {}
 
     def _seal(self, answers: Any) -> str:
-        """Broken by a change to the database, damage to the memo, or another Nephron's rules."""
+        """Broken by a change to the database, damage to the file, or another Nephron's rules."""
         sealed = json.dumps([FORMAT, _release(), self._state, answers])
         return hashlib.sha256(sealed.encode()).hexdigest()
 

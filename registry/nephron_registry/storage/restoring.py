@@ -18,7 +18,6 @@ from nephron.runtime.atomic import whole_file
 from nephron_registry.history import Event
 from nephron_registry.registry import PENDING, Registry, last_number
 from nephron_registry.routing.snapshot import seen_by_services
-from nephron_registry.storage import text
 from nephron_registry.storage.backup import (
     FILES,
     FORMAT,
@@ -31,6 +30,14 @@ from nephron_registry.storage.backup import (
 )
 from nephron_registry.storage.listing import CHAMPION
 from nephron_registry.storage.store import EXPERIMENTS, RESTORING, VERSIONS, Store
+from nephron_registry.storage.text_limits import (
+    MAX_DESCRIPTION,
+    MAX_MODEL_TAG,
+    MAX_PARAM,
+    MAX_RUN_TAG,
+    fit_tags,
+    fit_text,
+)
 
 
 def restore(store: Store, path: Path, replace: bool, on_saved: Callable[[Path], None]) -> Contents:
@@ -164,9 +171,9 @@ def _restore_secret(store: Store, folder: Path, stamp: str) -> None:
 def _restore_run(store: Store, run: dict[str, Any], folder: Path, draft: str) -> Run:
     with store.mlflow() as client:
         place = store.experiment(run["experiment"] + draft)
-        new = client.create_run(place, run["start"], _fit_tags(run["tags"], text.RUN_TAG))
+        new = client.create_run(place, run["start"], _fit_tags(run["tags"], MAX_RUN_TAG))
         metrics = [Metric(k, float(v), run["start"], 0) for k, v in run["metrics"].items()]
-        params = [Param(key, text.fit(value, text.PARAM)) for key, value in run["params"].items()]
+        params = [Param(key, fit_text(value, MAX_PARAM)) for key, value in run["params"].items()]
         client.log_batch(own := new.info.run_id, metrics, params)
         if (files := folder / FILES / Path(run["id"]).name).is_dir():
             store.put(own, files)
@@ -182,7 +189,7 @@ def _restore_model(
 ) -> None:
     """MLflow counts for itself, so each number that is gone gets a version that is deleted."""
     with store.changing(), store.mlflow() as client:
-        tags = _fit_tags(model["tags"], text.MODEL_TAG)
+        tags = _fit_tags(model["tags"], MAX_MODEL_TAG)
         client.create_registered_model(drafted := name + draft, tags, _description(model))
         for number in map(str, range(1, last + 1)):
             version = model["versions"].get(number, {})
@@ -190,7 +197,7 @@ def _restore_model(
                 with store.run(VERSIONS + draft, f"{name}@{number}", {}) as run:
                     pass
             source = f"{run.info.artifact_uri}/model"
-            tags = _fit_tags(version.get("tags", {}), text.RUN_TAG)
+            tags = _fit_tags(version.get("tags", {}), MAX_RUN_TAG)
             created = client.create_model_version(
                 drafted, source, run.info.run_id, tags, description=_description(version)
             )
@@ -205,10 +212,10 @@ def _restore_model(
 
 
 def _description(described: dict[str, Any]) -> str:
-    return text.fit(described.get("description") or "", text.DESCRIPTION)
+    return fit_text(described.get("description") or "", MAX_DESCRIPTION)
 
 
 def _fit_tags(tags: dict[str, str], limit: int) -> dict[str, str]:
     """An event that is too long is shortened field by field, so that it stays JSON."""
     long = (key for key in ("nephron.event", PENDING) if len(tags.get(key, "")) > limit)
-    return text.fit_tags(tags | {key: Event.from_json(tags[key]).to_json() for key in long}, limit)
+    return fit_tags(tags | {key: Event.from_json(tags[key]).to_json() for key in long}, limit)

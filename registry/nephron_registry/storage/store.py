@@ -19,8 +19,7 @@ from nephron.errors import InvalidRequestError, UnavailableError
 from nephron.protocol.loopback import is_loopback
 from nephron.runtime.atomic import flush, whole_file
 from nephron.runtime.settings import Settings
-from nephron_registry.storage import text
-from nephron_registry.storage.failures import (
+from nephron_registry.storage.error_translation import (
     RejectedError,
     failure,
     files_failure,
@@ -28,6 +27,10 @@ from nephron_registry.storage.failures import (
 )
 from nephron_registry.storage.lease import CLAIM, WAIT_SECONDS, Lease
 from nephron_registry.storage.query_cache import QueryCache
+from nephron_registry.storage.text_limits import (
+    MAX_RUN_TAG,
+    fit_tags,
+)
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -106,14 +109,14 @@ class Store:
 
     def create_database(self) -> None:
         """Whole or not at all, as MLflow cannot open one whose creation was cut off."""
-        from nephron_registry.storage.connecting import connect
+        from nephron_registry.storage.client_factory import connect
 
         with self.lock:  # two processes that create one database at once both fail
             if self.lacks_database:
                 with whole_file(self.settings.state("mlflow.db")) as draft:
                     connect(f"sqlite:///{draft}")
 
-    def remembered(self, question: str, ask: Callable[[], T]) -> T:
+    def cached(self, question: str, ask: Callable[[], T]) -> T:
         """`ask` only reads the database, and returns plain JSON."""
         if self.settings.tracking_uri:
             return ask()
@@ -152,7 +155,7 @@ class Store:
                 number = 1 + max(map(sequence_of, last), default=0)
                 # Padded, as MLflow sorts tags as text.
                 own = {"nephron.format": RUN_FORMAT, SEQUENCE: f"{number:010}"}
-                own |= text.fit_tags(tags, text.RUN_TAG)
+                own |= fit_tags(tags, MAX_RUN_TAG)
                 run = client.create_run(place, run_name=name, tags=own)
             yield run
             client.set_terminated(run.info.run_id)
@@ -253,7 +256,7 @@ class Store:
 
     @cached_property
     def _client(self) -> MlflowClient:
-        from nephron_registry.storage.connecting import connect
+        from nephron_registry.storage.client_factory import connect
 
         if self.on_server:
             return connect(self.uri)

@@ -19,9 +19,9 @@ from nephron_cli.launcher.processes import GRPC_PROBE, fault_at
 from nephron_cli.launcher.running import running_places
 from nephron_cli.output.display import console, grid, show_losses, show_upgrades
 from nephron_registry import Registry
-from nephron_registry.routing.losses import losses
-from nephron_registry.routing.upgrades import upgrades
-from nephron_registry.storage.failures import without_credentials
+from nephron_registry.routing.lost_champions import losses
+from nephron_registry.routing.newer_versions import upgrades
+from nephron_registry.storage.error_translation import without_credentials
 from nephron_serving.tls import backend_access, redis_trust
 
 _SECONDS = 3

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from nephron import InvalidRequestError, UnavailableError
-from nephron_registry.storage import failures
+from nephron_registry.storage.error_translation import RejectedError
 from tests.support import Running, open_registry, set_champion, toy
 
 API = "/ajax-api/2.0/mlflow"
@@ -92,5 +92,5 @@ def test_an_invalid_request_is_not_called_an_outage(home, server, by_server):
         "not found": lambda client: client.delete_model_version("toy", "999"),
     }
     for cause, request in requests.items():
-        with pytest.raises(failures.RejectedError, match=cause), registry.store.mlflow() as client:
+        with pytest.raises(RejectedError, match=cause), registry.store.mlflow() as client:
             request(client)

@@ -34,7 +34,7 @@ from nephron.validation.cohort import Cohort
 from nephron_gateway.admission.audit_search import search
 from nephron_registry import Catalog, workflow
 from nephron_registry.history import Event
-from nephron_registry.promotion.evaluations import recorded
+from nephron_registry.promotion.evaluation_store import recorded
 from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.fingerprints import Fingerprints
 from tests.services.labfeed import support as labfeed

@@ -15,7 +15,7 @@ from nephron_gateway.admission.audit_search import search
 from nephron_registry import Catalog
 from nephron_registry.history import Event
 from nephron_registry.promotion.champions import roll_back
-from nephron_registry.promotion.evaluations import recorded
+from nephron_registry.promotion.evaluation_store import recorded
 from nephron_registry.storage.fingerprints import Fingerprints
 from nephron_registry.storage.restoring import restore
 from tests.services.labfeed.support import Destination, listening, message, status

@@ -8,7 +8,7 @@ from nephron import Evidence
 from nephron_cli.output.display import show_upgrades
 from nephron_registry import Catalog
 from nephron_registry import registry as registry_module
-from nephron_registry.routing import upgrades as upgrades_module
+from nephron_registry.routing import newer_versions
 from nephron_serving.ports import free_port
 from tests.support import BIN, Running, environment, eventually, open_registry, set_champion, toy
 
@@ -37,7 +37,7 @@ def test_only_an_alias_on_an_earlier_bundled_version_has_a_newer_one(tmp_path, m
     def ship(scale):
         trusted = [(name, replace(toy(scale), evidence=Evidence.REFIT)) for name in ("a", "own")]
         shipped = trusted + [(name, toy(scale)) for name in ("thin", "thin-own")]
-        for module in registry_module, upgrades_module:
+        for module in registry_module, newer_versions:
             monkeypatch.setattr(module, "bundled_versions", lambda: shipped)
         models = Catalog(registry, "test").refresh().describe_all()
         show_upgrades(models)

@@ -16,8 +16,13 @@ from nephron.engine.version import Evidence, Version
 from nephron.outcomes.outcome import Performance
 from nephron.statistics import Figure, Figures
 from nephron_registry.promotion.gate import SUPERSEDED, Recorded, Rival
-from nephron_registry.storage import text
 from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
+from nephron_registry.storage.text_limits import (
+    MAX_MODEL_TAG,
+    MAX_NAME,
+    MAX_PARAM,
+    fit_text,
+)
 
 if TYPE_CHECKING:
     from nephron.validation.evaluation import Evaluation
@@ -36,7 +41,7 @@ def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> st
     with store.mlflow() as client:
         run = client.get_model_version(*label.split("@")).run_id or ""
         known = client.get_run(run).data.params
-        params = {_key(k): text.fit(str(v), text.PARAM) for k, v in settings.items()}
+        params = {_key(k): fit_text(str(v), MAX_PARAM) for k, v in settings.items()}
         client.log_batch(run, params=[Param(k, v) for k, v in params.items() if k not in known])
     return run
 
@@ -48,7 +53,7 @@ def record_evaluation(
     from mlflow.entities import Metric
 
     model, summaries = evaluated.model, [_summary(evaluated, e) for e in evaluated.evaluations]
-    headline = text.fit("; ".join(summary.headline for summary in summaries), text.MODEL_TAG)
+    headline = fit_text("; ".join(summary.headline for summary in summaries), MAX_MODEL_TAG)
     if not run:
         with store.run(VERSIONS, f"{model.label}: evaluation", {_NOTE: headline}) as new:
             run = new.info.run_id
@@ -114,7 +119,7 @@ def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
         **titled(evaluation),
         target=evaluation.target,
         day=evaluated.day.isoformat(),
-        origin=text.fit(evaluated.origin),
+        origin=fit_text(evaluated.origin),
         simulated=evaluation.simulated,
         unseen=evaluated.unseen,
         refused=sum(evaluation.refused.values()),
@@ -134,7 +139,7 @@ def _metrics(summary: Recorded, prefix: str) -> dict[str, float]:
 
 def _key(name: str) -> str:
     """The name as MLflow takes it for a metric or a parameter."""
-    return re.sub(r"[^\w. -]", "_", name)[: text.NAME]
+    return re.sub(r"[^\w. -]", "_", name)[:MAX_NAME]
 
 
 def _slug(title: str) -> str:

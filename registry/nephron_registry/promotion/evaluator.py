@@ -16,7 +16,7 @@ from nephron.validation.comparators import Comparator, published_comparators
 from nephron.validation.evaluation import evaluate
 from nephron.validation.overlap import check_remainder
 from nephron.validation.report import Evaluated, ReportPart, part_of, render_report
-from nephron_registry.promotion.evaluations import record_evaluation
+from nephron_registry.promotion.evaluation_store import record_evaluation
 from nephron_registry.registry import Registry
 from nephron_registry.storage.fingerprints import Fingerprints
 

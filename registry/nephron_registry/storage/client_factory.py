@@ -55,7 +55,7 @@ def database_url(uri: str) -> str:
 class FollowFile(CreateEnginePlugin):
     """Reopens an engine's connections when their SQLite file is replaced.
 
-    They would go on reading the old one, and put its champions in the memo of the new.
+    They would go on reading the old one, and put its champions in the query cache of the new.
     """
 
     def update_url(self, url: URL) -> URL:
