@@ -15,11 +15,12 @@ from nephron.protocol.loopback import is_loopback
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
 from nephron_gateway.admission.control import AdmissionControl
+from nephron_gateway.backends.cache import Cache
+from nephron_gateway.backends.estimators import Estimators
+from nephron_gateway.core import simulations as simulating
 from nephron_gateway.core.answering import Answerer
-from nephron_gateway.core.cache import Cache
-from nephron_gateway.core.remote import Estimators
 from nephron_gateway.core.shadow import Shadows
-from nephron_gateway.grpc import service, simulating
+from nephron_gateway.grpc import service
 from nephron_gateway.monitoring import Monitor
 from nephron_gateway.scheduling import follow_load
 from nephron_registry import Catalog, Registry

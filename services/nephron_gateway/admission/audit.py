@@ -21,7 +21,7 @@ from nephron.runtime.secrets import secret_in
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreBatchRequest, ScoreRequest
 from nephron.v1.simulation_pb2 import SimulateRequest
-from nephron_gateway.core.calls import Call, Served
+from nephron_gateway.admission.calls import Call, Served
 
 log = logging.getLogger(__name__)
 

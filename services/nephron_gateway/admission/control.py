@@ -18,9 +18,9 @@ from nephron.runtime.logs import request_id
 from nephron.runtime.settings import Settings
 from nephron_gateway.admission.access import Access, Caller, Credential
 from nephron_gateway.admission.audit import AuditLog
+from nephron_gateway.admission.calls import Call
 from nephron_gateway.admission.limits import Backlog, ConcurrencyLimiter, TokenBucket
-from nephron_gateway.core.calls import Call
-from nephron_gateway.core.metrics import CallMetrics
+from nephron_gateway.admission.metrics import CallMetrics
 from nephron_serving import rpc
 
 # Calls that are turned away, and so cost their sender nothing, must not be able to fill the disk.

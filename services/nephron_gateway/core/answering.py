@@ -15,9 +15,9 @@ from nephron.errors import Reason, Refusal
 from nephron.protocol import wire
 from nephron.rows import Row, stack, unstack
 from nephron.v1.gateway_pb2 import ScoreBatchRequest, ScoreBatchResponse, ScoreResponse
-from nephron_gateway.core.cache import Cache
-from nephron_gateway.core.metrics import counted
-from nephron_gateway.core.remote import Estimators
+from nephron_gateway.admission.metrics import counted
+from nephron_gateway.backends.cache import Cache
+from nephron_gateway.backends.estimators import Estimators
 from nephron_serving import threads
 from nephron_serving.slow_models import SlowModelScheduler
 

@@ -9,12 +9,12 @@ from nephron.engine.version import Model
 from nephron.errors import NotFoundError
 from nephron.protocol import wire
 from nephron.v1 import gateway_pb2 as pb
+from nephron_gateway.admission.calls import Served
 from nephron_gateway.admission.control import AdmissionControl, CallContext
 from nephron_gateway.core.answering import Answerer
 from nephron_gateway.core.batching import MicroBatcher
-from nephron_gateway.core.calls import Served
 from nephron_gateway.core.shadow import Shadows
-from nephron_gateway.grpc.streams import ScoreStream, note_answer
+from nephron_gateway.core.streams import ScoreStream, note_answer
 from nephron_registry import Catalog
 from nephron_serving import rpc
 

@@ -21,9 +21,9 @@ from nephron_cli.main import main
 from nephron_estimator.server import serve as serve_estimator
 from nephron_gateway.admission import audit
 from nephron_gateway.admission.audit_search import records, search
+from nephron_gateway.admission.calls import Call, Served
 from nephron_gateway.admission.clients import add_client, hash_token, read_clients, revoke_client
 from nephron_gateway.admission.limits import Backlog, ConcurrencyLimiter
-from nephron_gateway.core.calls import Call, Served
 from nephron_gateway.server import serve as serve_gateway
 from nephron_serving import rpc, tls
 from nephron_serving.ports import free_port

@@ -14,7 +14,7 @@ import pytest
 from nephron import Client, NephronError
 from nephron.runtime.secrets import write_secrets
 from nephron.runtime.settings import Settings
-from nephron_gateway.core.cache import Cache
+from nephron_gateway.backends.cache import Cache
 from nephron_serving.ports import free_port
 from tests.support import BIN, WOMAN, Running, eventually
 
@@ -111,7 +111,7 @@ async def hits_in_a_burst(cache, size):
 @pytest.fixture
 def patient_cache(monkeypatch):
     """So that a busy machine is not taken for a silent Redis."""
-    monkeypatch.setattr("nephron_gateway.cache._TIMEOUT_SECONDS", 10)
+    monkeypatch.setattr("nephron_gateway.backends.cache._TIMEOUT_SECONDS", 10)
 
 
 @pytest.mark.usefixtures("patient_cache")

@@ -11,10 +11,10 @@ from nephron.quantities import AGE
 from nephron.rows import row_of, stack
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2 import ScoreResponse
+from nephron_gateway.backends.cache import Cache
+from nephron_gateway.backends.estimators import Estimators
 from nephron_gateway.core.answering import Answerer
 from nephron_gateway.core.batching import MicroBatcher
-from nephron_gateway.core.cache import Cache
-from nephron_gateway.core.remote import Estimators
 from nephron_serving.slow_models import SlowModelScheduler
 from tests.support import toy
 

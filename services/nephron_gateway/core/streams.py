@@ -8,8 +8,8 @@ from nephron.errors import UnauthenticatedError
 from nephron.protocol import wire
 from nephron.runtime.logs import request_id
 from nephron.v1 import gateway_pb2 as pb
+from nephron_gateway.admission.calls import Call
 from nephron_gateway.admission.control import CallContext
-from nephron_gateway.core.calls import Call
 from nephron_serving import rpc
 
 _Pending: TypeAlias = tuple[CallContext, str, "asyncio.Future[bytes]"]

@@ -17,10 +17,10 @@ from nephron.protocol.loopback import is_loopback
 from nephron.protocol.tls import channel_credentials
 from nephron.runtime.settings import Settings
 from nephron.v1 import simulation_pb2 as pb
+from nephron_gateway.admission.calls import Served
 from nephron_gateway.admission.control import AdmissionControl, CallContext
-from nephron_gateway.core.cache import Cache
-from nephron_gateway.core.calls import Served
-from nephron_gateway.core.metrics import counted
+from nephron_gateway.admission.metrics import counted
+from nephron_gateway.backends.cache import Cache
 from nephron_serving import rpc, tls
 
 NAME = pb.DESCRIPTOR.services_by_name["SimulationService"].full_name

@@ -1,0 +1,1 @@
+"""The gateway's connections to what stands behind it: BentoML, simulation and Redis."""
