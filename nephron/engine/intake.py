@@ -19,7 +19,7 @@ _ROUNDING = 1e-12  # how far converting a unit may take a whole number from itse
 
 
 class Shape:
-    """The names that a request may use. Breaking it is the caller's fault, not a patient's."""
+    """Checks the field names of a request. A wrong one fails the request, not one patient."""
 
     def __init__(self, fields: Sequence[Field], ignored: Iterable[str] = ()) -> None:
         self._fields = fields
@@ -67,7 +67,7 @@ def first_lacking(fields: Sequence[Any], given: Container[str]) -> str | None:
 def validate(
     fields: Sequence[Field], columns: Columns, size: int
 ) -> tuple[dict[str, Column], Refusals]:
-    """Clean columns, in the fields' own units, and who is refused. Refused rows hold rubbish."""
+    """Converts columns to the fields' units, and says who is refused. Their rows hold rubbish."""
     refusals = Refusals(size)
     clean = {}
     for field in fields:
@@ -170,7 +170,7 @@ def _read_quantity(
 
 
 def _factor(quantity: Quantity, unit: str) -> float:
-    """NaN where no unit is stated."""
+    """The factor to the quantity's own unit: NaN if none is stated, or `_UNKNOWN`."""
     return quantity.factor(unit) or (math.nan if is_blank(unit) else _UNKNOWN)
 
 
@@ -182,7 +182,7 @@ def _row_factors(
     present: Mask,
     refusals: Refusals,
 ) -> Floats:
-    """A unit may stand on the column, beside the value and in its text. All must agree."""
+    """Each row's factor. Units on the column, beside the value and in its text must agree."""
     lowest = highest = np.full(refusals.size, shared)
     for units in stated:
         factors = units.expand([_factor(quantity, unit) for unit in units.levels], float)

@@ -14,12 +14,14 @@ SLOW_CHUNK = 32  # patients of a slow model that are worked on at once
 
 
 def check_limit(count: int, limit: int, things: str) -> None:
+    """Raises TooLargeError if a request holds more `things` than it may."""
     if count > limit:
         message = f"a request may hold {limit:,} {things}; send the rest in another"
         raise TooLargeError("too_large", message, "inputs")
 
 
 def check_cohort(patients: object, seed: object) -> None:
+    """Checks the size and the seed of a cohort to simulate."""
     if not isinstance(patients, Integral) or int(patients) < 1:
         message = "patients must be a whole number, at least 1"
         raise InvalidRequestError("bad_size", message, "patients")

@@ -69,20 +69,25 @@ class Batch:
         return {name: column.spread(accepted) for name, column in self.columns.items()}
 
     def outcomes(self) -> list[Row | Refusal]:
+        """Each patient's row or refusal, in order."""
         rows = iter(unstack(self.columns, self.size))
         return [refusal or next(rows) for refusal in self.refusals.tolist()]
 
 
 class Scorer:
+    """An estimator with its checks: `validate` for inputs, and `run` for the model and outputs."""
+
     def __init__(self, estimator: Estimator) -> None:
         self.spec = estimator.spec
         self.shape = Shape(self.spec.inputs, self.spec.ignored)
         self._score = estimator.score
 
     def read_options(self, given: Row) -> Row:
+        """Validates a request's options, or raises InvalidRequestError."""
         return read_choices(self.spec.options, given, "option")
 
     def validate(self, columns: Columns, size: int, options: Row) -> Batch:
+        """Converts and checks the inputs, and sets refused patients aside."""
         return Batch.without_refused(*validate(in_use(self.spec.inputs, options), columns, size))
 
     def run(self, columns: Columns, size: int, options: Row) -> Batch:
@@ -107,7 +112,11 @@ class Scorer:
         return Batch.without_refused(outputs, patients.refusals)
 
     def score(self, columns: Columns, size: int, options: Row) -> Batch:
-        valid = self.validate(columns, size, options)
+        """Validates and scores columns, with options that `read_options` has checked."""
+        return self.finish(self.validate(columns, size, options), options)
+
+    def finish(self, valid: Batch, options: Row) -> Batch:
+        """Scores a batch's valid patients, and keeps its refusals."""
         return valid.then(self.run(valid.columns, valid.size, options))
 
     def score_rows(self, rows: Sequence[Row], options: Row) -> list[Row | Refusal]:
@@ -122,7 +131,7 @@ class Scorer:
 
 
 def read_choices(fields: Sequence[Field], given: Row, word: str) -> Row:
-    """Options or settings, clean. A bad one is an error, as it concerns every patient."""
+    """Validates options or settings. A bad one is an error, as it concerns every patient."""
     if not given:
         return given
     Shape(fields).check_row(given)
@@ -134,11 +143,12 @@ def read_choices(fields: Sequence[Field], given: Row, word: str) -> Row:
 
 
 def in_use(fields: Sequence[Field], options: Row) -> list[Field]:
+    """The fields that apply under these options."""
     return [f for f in fields if not f.when or options.get(f.when, ("no", ""))[0] != "no"]
 
 
 def _in_own_units(fields: Sequence[Field], columns: Columns, size: int) -> Columns:
-    """A plugin never sees a unit, so what it returns is in the spec's."""
+    """Checks the shape of a plugin's outputs, and labels them with the spec's units."""
     labelled = {}
     for field in fields:
         column = columns[field.name]

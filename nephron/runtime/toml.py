@@ -19,12 +19,12 @@ def read_toml(path: Path, parse: Callable[[dict[str, Any]], T], reason: str, fie
     TOML, or if `parse` raises ValueError.
     """
     try:
-        return parse(tomllib.loads(toml_text(path)))
+        return parse(tomllib.loads(toml_text(path.read_bytes())))
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else cause_of(error)
         raise InvalidRequestError(reason, f"{path} cannot be used: {cause}", field) from None
 
 
-def toml_text(path: Path) -> str:
-    """The file's text, in whichever encoding and line endings an editor saved it."""
-    return re.sub("\r\n?", "\n", decode(path.read_bytes()).text)
+def toml_text(content: bytes) -> str:
+    """A file's text, in whichever encoding and line endings an editor saved it."""
+    return re.sub("\r\n?", "\n", decode(content).text)

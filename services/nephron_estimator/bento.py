@@ -68,7 +68,7 @@ def _write_versions(
 
 
 def _copy_code(folder: Path, plugin: str) -> list[Distribution]:
-    """No index has Nephron, so a requirement of that name could install a stranger's package."""
+    """Copies Nephron and the plugin in. Requiring them by name could fetch a stranger's package."""
     (entry,) = entry_points(group="nephron.plugins", name=plugin)
     for package in {*_PLATFORM, entry.module.partition(".")[0]}:
         found = find_spec(package)
@@ -91,7 +91,7 @@ def _copy_code(folder: Path, plugin: str) -> list[Distribution]:
 
 
 def _pins(carried: list[Distribution]) -> list[str]:
-    """Everything that they need, at the versions that have just given the golden answers."""
+    """Pins all that they depend on, at the versions that have just given the golden answers."""
     needed, todo = set[tuple[str, str]](), [(source.name, "") for source in carried]
     while todo:
         name, extra = todo.pop()

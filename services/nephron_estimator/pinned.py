@@ -26,6 +26,7 @@ def file_of(folder: Path, digest: str) -> Path:
 
 
 def pinned_service(folder: Path) -> Any:
+    """Returns a BentoML service for the versions that were saved in `folder`."""
     settings = Settings.load()
     configure_logging(settings.log_level, settings.log_format)
     service = define_service(_Pinned(folder), settings)
@@ -52,7 +53,7 @@ def _load(folder: Path, entry: ListedVersion) -> Model:
 
 
 def _protected(app: ASGIApp, has_secret: bool) -> ASGIApp:
-    """BentoML binds the port, and tells the service nothing of it until a request comes."""
+    """Refuses unprotected requests beyond loopback. Only a request shows where BentoML listens."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] == "http" and not (has_secret and scope["scheme"] == "https")

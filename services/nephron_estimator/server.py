@@ -16,6 +16,7 @@ from nephron_serving.tls import backend_certificate
 
 
 def serve(settings: Settings, plugin: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serves one plugin's versions until a signal stops it. `on_ready` is given its URL."""
     certificate, key = backend_certificate(settings) or (None, None)
     os.environ.setdefault("BENTOML_HOME", str(settings.state("bentoml")))  # read on import
     from nephron_estimator.service import define_service

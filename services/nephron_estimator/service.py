@@ -30,7 +30,7 @@ from nephron.v1.gateway_pb2 import ListModelsResponse, ScoreBatchRequest
 from nephron_estimator import json_api, pages
 from nephron_registry import Catalog
 from nephron_serving import threads
-from nephron_serving.slow_models import SlowModelScheduler
+from nephron_serving.slow_models import SlowModelScheduler, validate
 from nephron_serving.tls import authenticate_gateway
 
 log = logging.getLogger(__name__)
@@ -47,10 +47,11 @@ _PROBES = ("/livez", "/readyz", "/healthz")
 
 
 def define_service(catalog: Catalog, settings: Settings) -> Any:
+    """Returns a BentoML service for the versions in `catalog`."""
     # BentoML never cancels a request's timeout, so it holds minutes of them in memory. No setting
     # turns that off, and under `bentoml serve` it builds the application itself. Hence its pin.
     traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc,return-value]
-    lanes = SlowModelScheduler(yielding=True)
+    scheduler = SlowModelScheduler(yielding=True)
 
     # Not batchable: BentoML would fail a whole batch of strangers' requests for one bad one.
     @bentoml.service(
@@ -64,7 +65,7 @@ def define_service(catalog: Catalog, settings: Settings) -> Any:
         async def score(self, model: str, inputs: Any, options: Any) -> Response:
             """Scores one patient."""
             try:
-                head, (result,) = await _score_json(catalog, lanes, model, [inputs], options)
+                head, (result,) = await _score_json(catalog, scheduler, model, [inputs], options)
             except NephronError as error:
                 return _json_error(error)
             return _json(head | result)
@@ -73,7 +74,7 @@ def define_service(catalog: Catalog, settings: Settings) -> Any:
         async def score_batch(self, model: str, patients: Any, options: Any) -> Response:
             """Scores many patients. One who is refused does not stop the others."""
             try:
-                head, results = await _score_json(catalog, lanes, model, patients, options)
+                head, results = await _score_json(catalog, scheduler, model, patients, options)
             except NephronError as error:
                 return _json_error(error)
             return _json(head | {"results": results})
@@ -87,7 +88,7 @@ def define_service(catalog: Catalog, settings: Settings) -> Any:
     service: Any = Estimator  # the decorator has made it a bentoml.Service
 
     async def binary(request: Request) -> Response:
-        return await _score_binary(catalog, lanes, await request.body())
+        return await _score_binary(catalog, scheduler, await request.body())
 
     async def index(_: Request) -> Response:
         return HTMLResponse(pages.INDEX)
@@ -122,7 +123,7 @@ def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
 
 async def _score_json(
     catalog: Catalog,
-    lanes: SlowModelScheduler,
+    scheduler: SlowModelScheduler,
     reference: str,
     patients: list[dict[str, Any]],
     options: dict[str, Any],
@@ -132,14 +133,14 @@ async def _score_json(
     scorer, long = model.scorer, len(patients) > 100
     columns = await threads.run(lambda: scorer.stack(list(map(row_of, patients))), long)
     chosen = scorer.read_options(row_of(options))
-    answers = await _score(lanes, model, columns, len(patients), chosen)
+    answers = await _score(scheduler, model, columns, len(patients), chosen)
     results = await threads.run(lambda: list(map(json_api.outcome_json, answers.outcomes())), long)
     units = {f.name: f.kind.unit for f in scorer.spec.outputs if isinstance(f.kind, Quantity)}
     return model.identity | {"units": units}, results
 
 
-async def _score_binary(catalog: Catalog, lanes: SlowModelScheduler, body: bytes) -> Response:
-    """Status 500 tells the gateway that the model itself failed, as it would have there."""
+async def _score_binary(catalog: Catalog, scheduler: SlowModelScheduler, body: bytes) -> Response:
+    """Answers the gateway. Status 500 says that the model itself failed, as it would anywhere."""
     try:
         request = wire.parse(ScoreBatchRequest, body)
         if request.model not in catalog.routes.by_reference:
@@ -149,18 +150,17 @@ async def _score_binary(catalog: Catalog, lanes: SlowModelScheduler, body: bytes
     except NephronError as error:
         return _binary(wire.write_error(error), _http_status(error))
     try:
-        return _binary(wire.batch_response(model, await _score(lanes, model, *patients)), 200)
+        return _binary(wire.batch_response(model, await _score(scheduler, model, *patients)), 200)
     except NephronError as error:
         return _binary(wire.write_error(error), 500)
 
 
 async def _score(
-    lanes: SlowModelScheduler, model: Model, columns: Columns, size: int, options: Row
+    scheduler: SlowModelScheduler, model: Model, columns: Columns, size: int, options: Row
 ) -> Batch:
     log.debug("scoring %d patients with %s", size, model.label)
-    long = threads.is_long(columns, size)
-    valid = await threads.run(lambda: model.scorer.validate(columns, size, options), long)
-    return valid.then(await lanes.run(model, valid.columns, valid.size, options))
+    valid = await validate(model, columns, size, options)
+    return valid.then(await scheduler.run(model, valid.columns, valid.size, options))
 
 
 def _http_status(error: NephronError) -> int:

@@ -1,1 +1,1 @@
-"""The gRPC front door: routing, placement and the cache."""
+"""The gateway: `grpc` receives calls, `core` answers them, and `admission` guards and records."""

@@ -15,6 +15,8 @@ from nephron_serving.monitoring import family
 
 
 class Monitor(Collector):
+    """Reads the gateway's state each time that it is asked."""
+
     def __init__(
         self,
         settings: Settings,
@@ -40,16 +42,16 @@ class Monitor(Collector):
                 live |= {(entry.name, entry.number, a, entry.digest): 1 for a in entry.aliases}
             if entry.held_back or not usable:
                 problems[entry.name, entry.number] = 1
-        yield family("model_info", "In service", live, ["model", "version", "alias", "digest"])
-        yield family("model_problems", "Unusable or held back", problems, ["model", "version"])
         lost: dict[tuple[str, ...], float] = {(e.name,): 0 for e in routes.entries}
         lost |= {(name,): 1 for name in routes.losses}
-        yield family("champion_lost", "Whether it was deleted in MLflow", lost, ["model"])
-        yield family("certificate_expiry_timestamp_seconds", "Of tls_cert", self._expiry)
+        labels = ["model", "version", "alias", "digest"]
+        yield family("model_info", "1 for each alias in service", live, labels)
+        yield family("model_problems", "1 if it is unusable or held back", problems, labels[:2])
+        yield family("champion_lost", "1 if the champion was deleted in MLflow", lost, labels[:1])
+        yield family("certificate_expiry_timestamp_seconds", "When tls_cert expires", self._expiry)
         staleness = time.time() - self._catalog.refreshed_at
-        yield family("registry_staleness_seconds", "Since it was last read", {(): staleness})
-        yield family("ready", "Whether calls are taken", {(): self.ready()})
-        yield family(
-            "calls_in_progress", "Calls in progress", {(): sum(admission.places.taken.values())}
-        )
-        yield family("audit_failures_total", "Records not written", {(): admission.audit.failures})
+        yield family("registry_staleness_seconds", "Time since it was last read", {(): staleness})
+        yield family("ready", "1 while the gateway takes calls", {(): self.ready()})
+        in_progress, failures = sum(admission.limiter.taken.values()), admission.audit.failures
+        yield family("calls_in_progress", "Calls that count against max_calls", {(): in_progress})
+        yield family("audit_failures_total", "Audit records not written", {(): failures})

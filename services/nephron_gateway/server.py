@@ -1,4 +1,4 @@
-"""Runs the gateway until it is told to stop."""
+"""Puts the gateway together from its core, backends and transports, and runs it."""
 
 import asyncio
 import tempfile
@@ -17,14 +17,16 @@ from nephron.v1.gateway_pb2 import ScoreBatchRequest
 from nephron_gateway.admission.control import AdmissionControl
 from nephron_gateway.backends.cache import Cache
 from nephron_gateway.backends.estimators import Estimators
-from nephron_gateway.core import simulations as simulating
+from nephron_gateway.backends.simulation import SimulationBackend
 from nephron_gateway.core.answering import Answerer
+from nephron_gateway.core.gateway import Gateway
 from nephron_gateway.core.shadow import Shadows
-from nephron_gateway.grpc import service
+from nephron_gateway.core.simulations import Simulations
+from nephron_gateway.grpc.service import grpc_server, watch_backlog
 from nephron_gateway.monitoring import Monitor
 from nephron_gateway.scheduling import follow_load
 from nephron_registry import Catalog, Registry
-from nephron_serving import rpc, tls
+from nephron_serving import tls
 from nephron_serving.monitoring import monitored
 from nephron_serving.ports import free_port
 
@@ -32,7 +34,10 @@ from nephron_serving.ports import free_port
 def serve(
     settings: Settings, on_ready: Callable[[str], None], simulation: Callable[[], str] | None = None
 ) -> None:
-    """`simulation` starts that service and gives its address, if the settings name none."""
+    """Runs the gateway until a signal stops it. `on_ready` is given its address.
+
+    If the settings name no simulation service, `simulation` starts one and gives its address.
+    """
     certificate = tls.gateway_certificate(settings)
     credentials = tls.server_credentials(*certificate, settings.client_ca) if certificate else None
     _check_services(settings, has_simulation=bool(simulation or settings.simulation))
@@ -80,20 +85,18 @@ async def _serve(
 
         catalog = Catalog(Registry(settings), "gateway", prepare=prepare, keeps_history=True)
         shadows = Shadows(catalog, settings.shadow_share)
-        scoring = service.GatewayService(admission, catalog, Answerer(estimators, cache), shadows)
-        proxy = simulating.SimulationProxy(settings, admission, simulation, cache)
-        services = {service.NAME: scoring.handlers(), simulating.NAME: proxy.handlers()}
-        server = rpc.Server(services, admission.reflect, settings.connection_seconds)
+        simulations = Simulations(admission, SimulationBackend(settings, simulation), cache)
+        gateway = Gateway(admission, catalog, Answerer(estimators, cache), shadows, simulations)
+        server = grpc_server(gateway, settings)
         if port := settings.metrics_port:
             monitor = Monitor(settings, catalog, admission, lambda: server.serving)
-            collectors = monitor, admission.metrics, shadows
-            listening = monitored(settings.metrics_host, port, monitor.ready, *collectors)
+            listening = monitored(settings.metrics_host, port, monitor.ready, monitor, shadows)
             await cleanup.enter_async_context(listening)
         await asyncio.to_thread(catalog.start)
 
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nephron-"))
         server.listen(own := f"unix:{folder}/backlog")
         server.listen(address, credentials)
-        cleanup.callback(asyncio.create_task(admission.backlog.watch(own)).cancel)
-        cleanup.callback(asyncio.create_task(follow_load(lambda: admission.metrics.calls)).cancel)
+        cleanup.callback(asyncio.create_task(watch_backlog(admission.backlog, own)).cancel)
+        cleanup.callback(asyncio.create_task(follow_load(lambda: admission.calls)).cancel)
         await server.run(lambda: on_ready(address), settings.drain_seconds, admission.drain)

@@ -1,11 +1,16 @@
-"""The port for Prometheus and for probes. It runs on the event loop, and so answers for it."""
+"""The port for Prometheus and for probes. It runs on the event loop, so a stuck loop fails them."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    REGISTRY,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -16,6 +21,8 @@ from nephron_serving.ports import listen
 async def monitored(
     host: str, port: int, ready: Callable[[], bool], *collectors: Collector
 ) -> AsyncIterator[None]:
+    """Serves /metrics, /livez and /readyz for as long as the block runs."""
+
     async def answer(request: web.BaseRequest) -> web.Response:
         match request.path:
             case "/metrics":
@@ -27,6 +34,7 @@ async def monitored(
                 return web.Response(text="ok\n")
         return web.Response(status=404)
 
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     for collector in collectors:
         REGISTRY.register(collector)
     runner = web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=1)
@@ -41,6 +49,7 @@ async def monitored(
 def family(
     name: str, about: str, values: Mapping[Any, float], labels: Sequence[str] = ()
 ) -> Metric:
+    """Makes a metric from values by their labels: a counter if named `*_total`, or a gauge."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     metric = kind(f"nephron_{name}", about, labels=labels)
     for key, value in values.items():

@@ -7,6 +7,7 @@ from nephron.errors import UnavailableError
 
 
 def listen(host: str, port: int, chosen_with: str = "--port") -> socket.socket:
+    """Opens a listening socket. If the port is taken, the error names `chosen_with`."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=2048)
@@ -17,7 +18,7 @@ def listen(host: str, port: int, chosen_with: str = "--port") -> socket.socket:
 
 
 def free_port(host: str, port: int = 0) -> int:
-    """`port` if nothing holds it, or any free one for 0.
+    """Returns `port` if nothing holds it, or any free one for 0.
 
     A connection closed from the listening side leaves the port in TIME_WAIT. For a minute the
     system then gives it to nobody else who asks for any port, while a server can still bind it.

@@ -1,9 +1,7 @@
-"""What Nephron's gRPC servers share. Methods take and give bytes, so that even a garbled
-message gets the right status."""
+"""A gRPC server whose methods take and give bytes, so that a garbled one gets the right status."""
 
 import asyncio
 import gc
-import logging
 import signal
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
@@ -18,11 +16,12 @@ from nephron.engine.limits import MAX_BYTES
 from nephron.errors import NephronError
 from nephron.protocol.wire import parse, write_trailers
 from nephron.runtime.logs import request_id
-
-log = logging.getLogger(__name__)
+from nephron_serving.failures import reportable
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+
+GATEWAY_SERVICE, SIMULATION_SERVICE = "nephron.v1.GatewayService", "nephron.v1.SimulationService"
 
 _GOAWAY_SECONDS = 0.1  # for callers to hear that they must reconnect
 _OPTIONS = {
@@ -47,7 +46,7 @@ class Server:
         authenticate: Callable[[Context], object],
         connection_seconds: float,
     ) -> None:
-        """After `connection_seconds` a caller reconnects, and so may reach a newer replica."""
+        """Callers reconnect after `connection_seconds`, and so may reach a newer replica."""
         self.serving = False
         age = {"grpc.max_connection_age_ms": int(1000 * connection_seconds)}
         self._server = grpc.aio.server(options=list((_OPTIONS | age).items()))
@@ -71,7 +70,7 @@ class Server:
     ) -> None:
         """Serves until a signal says to stop, and then lets calls in progress finish.
 
-        Stopping cancels the calls that gRPC has not yet handed over, so it is done in a `drain`.
+        Stopping cancels the calls that gRPC has not yet handed over, so it is done inside `drain`.
         """
         checks = health.aio.HealthServicer()
         for name in self._names:
@@ -98,6 +97,8 @@ def headers(context: Context) -> dict[str, Any]:
 
 
 def unary(method: Callable[[bytes, Context], Awaitable[bytes]]) -> Handler:
+    """Makes the handler of a method with one request and one response."""
+
     async def handle(data: bytes, context: Context) -> bytes | None:
         try:
             return await method(data, context)
@@ -108,6 +109,8 @@ def unary(method: Callable[[bytes, Context], Awaitable[bytes]]) -> Handler:
 
 
 def streaming(method: Callable[[bytes, Context], AsyncGenerator[bytes, None]]) -> Handler:
+    """Makes the handler of a method that yields its responses."""
+
     async def handle(data: bytes, context: Context) -> None:
         async with aclosing(method(data, context)) as messages:
             while (message := await _next(messages, context)) is not None:
@@ -120,6 +123,8 @@ def streaming(method: Callable[[bytes, Context], AsyncGenerator[bytes, None]]) -
 
 
 def duplex(method: Callable[[AsyncIterator[bytes], Context], Awaitable[None]]) -> Handler:
+    """Makes the handler of a method that reads a stream and writes its own responses."""
+
     async def handle(messages: AsyncIterator[bytes], context: Context) -> None:
         try:
             await method(messages, context)
@@ -153,15 +158,7 @@ async def _next(messages: AsyncGenerator[bytes, None], context: Context) -> byte
 
 
 async def _abort(context: Context, cause: Exception) -> bytes | None:
-    """The one place where an error becomes a status."""
+    """Ends the call with the status of an error. No other code chooses a status."""
     error = reportable(cause)
     trailers = (*write_trailers(error), ("nephron-request-id", request_id.get()))
     await context.abort(grpc.StatusCode[error.status], error.message, trailers)
-
-
-def reportable(error: Exception) -> NephronError:
-    """Any other exception's text may hold a patient's value."""
-    if isinstance(error, NephronError):
-        return error
-    log.error("a request failed", exc_info=error)
-    return NephronError("internal", "the server failed; see its log")

@@ -21,20 +21,26 @@ Run: TypeAlias = Callable[[Columns, int], Awaitable[Batch]]
 
 _PIECE_SECONDS = 0.05
 _TURN_SECONDS = 0.1
-_WIDTH = 4
+_MAX_THREADS = 4
 _NICENESS = 5
 
 
+async def validate(model: Model, columns: Columns, size: int, options: Row) -> Batch:
+    """Validates patients, on a thread if that would hold up the event loop."""
+    long = threads.is_long(columns, size)
+    return await threads.run(lambda: model.scorer.validate(columns, size, options), long)
+
+
 class SlowModelScheduler:
-    """A lane for each plugin and engine, where requests take turns, a piece of each at a time.
+    """Queues requests by plugin and engine. They take turns, a piece of each at a time.
 
     So a large batch holds up no single patient, and a caller who has gone costs one more piece.
     """
 
     def __init__(self, yielding: bool = False) -> None:
-        """Threads that are `yielding` let other processes go first. Not for a gateway, whose
-        event loop would wait for the interpreter while one of them waited for a core."""
-        self._lanes: dict[object, _Lane] = defaultdict(lambda: _Lane(yielding))
+        """`yielding` lowers the threads' priority. That does not suit a gateway, whose event
+        loop would wait for the interpreter while one of them waited for a core."""
+        self._queues: dict[object, _Queue] = defaultdict(lambda: _Queue(yielding))
 
     async def run(
         self, model: Model, columns: Columns, size: int, options: Row, remote: Run | None = None
@@ -46,43 +52,49 @@ class SlowModelScheduler:
             long = threads.is_long(columns, size)
             return await threads.run(lambda: model.scorer.run(columns, size, options), long)
 
-        lane = self._lanes[model.version.plugin, options.get(ENGINE)]
+        queue = self._queues[model.version.plugin, options.get(ENGINE)]
 
         def local(piece: Columns, count: int) -> Awaitable[Batch]:
-            return asyncio.wrap_future(lane.threads.submit(model.scorer.run, piece, count, options))
+            return asyncio.wrap_future(
+                queue.threads.submit(model.scorer.run, piece, count, options)
+            )
 
         pieces, done, count = [], 0, 1
         while count := min(count, size - done):
             piece = take(columns, np.arange(done, done + count))
-            answers, seconds = await lane.in_turn(remote or local, piece, count)
+            answers, seconds = await queue.in_turn(remote or local, piece, count)
             pieces.append(answers)
             done += count
             count = max(1, int(count * min(2, _PIECE_SECONDS / seconds)))
         return pieces[0] if size == 1 else await asyncio.to_thread(Batch.joined, pieces)
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     with suppress(OSError):  # the priority is lower already
         os.setpriority(os.PRIO_PROCESS, 0, _NICENESS)  # on Linux, of this thread alone
 
 
-class _Lane:
-    """One piece runs at a time, as more threads would keep the event loop from the interpreter.
-    A piece that outlasts its turn is overtaken, until `_WIDTH` of them are under way."""
+class _Queue:
+    """Runs one piece at a time, as more threads would keep the event loop from the interpreter.
+
+    A piece that outlasts its turn is overtaken, until `_MAX_THREADS` of them are under way.
+    """
 
     def __init__(self, yielding: bool) -> None:
-        self.threads = ThreadPoolExecutor(_WIDTH, "slow", _give_way if yielding else None)
-        self._turn, self._places = asyncio.Lock(), asyncio.Semaphore(_WIDTH)
+        self.threads = ThreadPoolExecutor(
+            _MAX_THREADS, "slow", _lower_priority if yielding else None
+        )
+        self._turn, self._slots = asyncio.Lock(), asyncio.Semaphore(_MAX_THREADS)
         self._latest: asyncio.Future[Batch] | None = None
 
     async def in_turn(self, run: Run, columns: Columns, size: int) -> tuple[Batch, float]:
-        """The answers, and the seconds that they took once their turn had come."""
+        """Returns the answers, and the seconds that they took once their turn had come."""
         async with self._turn:
             if self._latest and not self._latest.done():
                 await asyncio.wait([self._latest], timeout=_TURN_SECONDS)
-            await self._places.acquire()
+            await self._slots.acquire()
             start = time.perf_counter()
             work = self._latest = asyncio.ensure_future(run(columns, size))
-        # Work cannot be stopped halfway, so it keeps its place even if its caller has gone.
-        work.add_done_callback(lambda _: self._places.release())
+        # Work cannot be stopped halfway, so it keeps its slot even if its caller has gone.
+        work.add_done_callback(lambda _: self._slots.release())
         return await asyncio.shield(work), time.perf_counter() - start

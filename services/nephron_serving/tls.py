@@ -18,7 +18,7 @@ _REQUEST_ID = "x-request-id"
 
 
 def backend_access(settings: Settings) -> tuple[dict[str, str], ssl.SSLContext]:
-    """The headers and the TLS context for one call. Ask for each: the headers name the request."""
+    """Returns the headers and TLS context for one call to a backend. The headers name the call."""
     headers = {_REQUEST_ID: found} if (found := request_id.get()) else {}
     if settings.service_secret:
         headers["authorization"] = f"Bearer {settings.service_secret.get_secret_value()}"
@@ -34,7 +34,7 @@ def redis_trust(settings: Settings) -> dict[str, Any]:
 
 
 def authenticate_gateway(settings: Settings, headers: Mapping[str, Any]) -> None:
-    """The other end of `backend_access`."""
+    """Raises UnauthenticatedError unless the headers hold `service_secret`, where it is set."""
     if secret := settings.service_secret:
         presented = bearer_token(headers.get("authorization", ""))
         if not hmac.compare_digest(presented.encode(), secret.get_secret_value().encode()):
@@ -44,7 +44,7 @@ def authenticate_gateway(settings: Settings, headers: Mapping[str, Any]) -> None
 
 
 def bearer_token(authorization: str) -> str:
-    """A header of another form is returned whole, and so is a wrong token and not a missing one."""
+    """Strips `Bearer `. A header of another form is kept whole, and so counts as a wrong token."""
     return authorization[7:] if authorization[:7].lower() == "bearer " else authorization
 
 
@@ -61,7 +61,7 @@ def gateway_certificate(settings: Settings) -> tuple[Path, Path] | None:
 
 
 def backend_certificate(settings: Settings) -> tuple[Path, Path] | None:
-    """The same for a BentoML or simulation service."""
+    """As `gateway_certificate`, for a BentoML or simulation service."""
     lacking = {
         "tls_cert and tls_key": not settings.tls_cert,
         "backend_tls to true": not settings.backend_tls,

@@ -24,10 +24,12 @@ _NICENESS = 10
 
 
 class SimulationService:
+    """Runs simulations for the gateway, a limited number at once."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._simulations = LocalSimulations(settings.scheduler, settings.simulation_threads)
-        self._places = asyncio.Semaphore(_MAX_RUNS)
+        self._slots = asyncio.Semaphore(_MAX_RUNS)
 
     def handlers(self) -> dict[str, rpc.Handler]:
         return {
@@ -43,10 +45,10 @@ class SimulationService:
         self.authenticate(context)
         log.debug("a simulation begins")
         chunks = self._simulations.chunks(wire.parse(pb.SimulateRequest, data))
-        if self._places.locked():
+        if self._slots.locked():
             message = f"{_MAX_RUNS} simulations are running; try again when one has ended"
             raise UnavailableError("simulation_busy", message)
-        async with self._places:
+        async with self._slots:
             # A generator cannot be closed while it runs. One thread for both keeps them in turn.
             thread = ThreadPoolExecutor(1)
             try:
@@ -69,17 +71,16 @@ class SimulationService:
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    """Runs the service until a signal stops it. `on_ready` is given its address."""
     certificate = tls.backend_certificate(settings)
     installed_plugins()  # now, and not at a low priority while a caller waits
     os.nice(_NICENESS)  # on a shared machine, scoring comes first
     address = settings.address(free_port(settings.host, port))
-    name = pb.DESCRIPTOR.services_by_name["SimulationService"].full_name
 
     async def run() -> None:
         service = SimulationService(settings)
-        server = rpc.Server(
-            {name: service.handlers()}, service.authenticate, settings.connection_seconds
-        )
+        services = {rpc.SIMULATION_SERVICE: service.handlers()}
+        server = rpc.Server(services, service.authenticate, settings.connection_seconds)
         server.listen(address, tls.server_credentials(*certificate) if certificate else None)
         await server.run(lambda: on_ready(address), settings.drain_seconds)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from nephron.errors import (
     BusyError,
@@ -19,7 +19,6 @@ from nephron_gateway.admission import clients
 from nephron_gateway.admission.clients import Grant
 from nephron_gateway.admission.limits import TokenBucket
 from nephron_registry.routing.routes import Routes
-from nephron_serving import rpc
 from nephron_serving.tls import bearer_token
 
 log = logging.getLogger(__name__)
@@ -28,9 +27,17 @@ _EVERYTHING = Grant(models=["*"], simulate=True)
 
 
 class Credential(NamedTuple):
+    """What a caller has presented, as any transport can read it."""
+
     token: str  # its hash
-    names: list[str]  # on its certificate
-    peer: Callable[[], str]  # the address that it came from
+    names: list[str]  # on a certificate that the transport has verified against `client_ca`
+    peer: Callable[[], str]  # gives the address that it came from
+
+    @classmethod
+    def of(cls, authorization: str, names: list[str], peer: Callable[[], str]) -> Self:
+        """Takes the `authorization` header as it came, which may be empty."""
+        token = bearer_token(authorization)
+        return cls(token and clients.hash_token(token), names, peer)
 
     @property
     def keys(self) -> list[tuple[str, str]]:
@@ -40,18 +47,21 @@ class Credential(NamedTuple):
 
 @dataclass
 class Caller:
+    """An authenticated client, with its scopes and its rate limit."""
+
     name: str
     grant: Grant
-    _allowance: TokenBucket | None = field(init=False)
+    _bucket: TokenBucket | None = field(init=False)
     _all: Routes | None = None
     _own: Routes = field(default_factory=Routes)
 
     def __post_init__(self) -> None:
         rate = self.grant.rate
-        self._allowance = TokenBucket(rate, max(1, rate)) if rate else None
+        self._bucket = TokenBucket(rate, max(1, rate)) if rate else None
 
-    def spend(self) -> None:
-        if self._allowance and not self._allowance.take():
+    def take_token(self) -> None:
+        """Counts a call against the rate limit, or raises BusyError."""
+        if self._bucket and not self._bucket.take():
             message = f"client {self.name} may make {self.grant.rate:g} calls a second"
             raise BusyError("rate_limited", message)
 
@@ -64,7 +74,7 @@ class Caller:
         return self._own
 
     def check_model(self, reference: str) -> None:
-        """The answer is the same whether or not there is such a model."""
+        """Raises PermissionDeniedError for a model out of scope, whether or not it exists."""
         name = reference[:200].partition("@")[0]
         if name and not self.grant.allows(name):
             message = f"client {self.name} may not use that model"
@@ -76,27 +86,20 @@ class Caller:
 
 
 class Access:
+    """Authenticates callers by the clients file, which is read again when it changes."""
+
     def __init__(self, settings: Settings) -> None:
         self._path, self._mutual = settings.clients_file, bool(settings.client_ca)
         self._anyone = Caller("anonymous", _EVERYTHING)
         self._callers: dict[tuple[str, str | None], Caller] = {}
         self._revoked: dict[tuple[str, str | None], str] = {}
-        self._text: str | None = None
+        self._content: bytes | None = None
         self._fault, self._fresh_until = "", 0.0
         if self._path:
             self._read(self._path)
 
-    def credential(self, context: rpc.Context) -> Credential:
-        token = bearer_token(rpc.headers(context).get("authorization", "")) if self._path else ""
-        names = []
-        if self._mutual:
-            peer = context.auth_context()
-            for kind in ("x509_common_name", "x509_subject_alternative_name"):
-                names += [name.decode(errors="replace") for name in peer.get(kind, ())]
-        return Credential(token and clients.hash_token(token), names, context.peer)
-
-    def identify(self, credential: Credential) -> Caller:
-        """Asked for every message, so that a revocation reaches streams that are open."""
+    def authenticate(self, credential: Credential) -> Caller:
+        """Returns the client with this credential, or raises UnauthenticatedError."""
         token, names, _ = credential
         if self._mutual and not names:
             raise UnauthenticatedError("missing_credential", "present a certificate with a name")
@@ -119,7 +122,7 @@ class Access:
         return next((self._revoked[key] for key in credential.keys if key in self._revoked), "")
 
     def works(self) -> bool:
-        """A broken file admits nobody: the edit that broke it may have been a revocation."""
+        """Whether the file can be read. If not, nobody is admitted: the edit may have revoked."""
         if self._path and (now := time.monotonic()) > self._fresh_until:
             self._fresh_until = now + clients.REREAD_SECONDS
             try:
@@ -132,14 +135,14 @@ class Access:
         return not self._fault
 
     def _read(self, path: Path) -> None:
-        if (text := clients.read_text(path)) == self._text:
+        if (content := clients.read_content(path)) == self._content:
             return
-        callers, grants = {}, clients.parse_clients(text, path)
+        callers, grants = {}, clients.parse_clients(content, path)
         self._revoked = {grant.credential: name for name, grant in grants.items() if grant.revoked}
         for name, grant in grants.items():
             if not grant.revoked:
                 old = self._callers.get(grant.credential)
                 unchanged = old if old and (old.name, old.grant) == (name, grant) else None
                 callers[grant.credential] = unchanged or Caller(name, grant)
-        self._text, self._callers = text, callers
+        self._content, self._callers = content, callers
         log.info("clients admitted by clients_file: %d", len(callers))

@@ -3,17 +3,17 @@
 Each process writes files of its own, so replicas can share a folder without locks.
 """
 
-import hashlib
 import hmac
 import json
 import logging
 import os
 import secrets
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
+from hashlib import blake2b
 from pathlib import Path
 
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from blake3 import blake3
 
 from nephron.errors import InvalidRequestError, UnavailableError
 from nephron.runtime.logs import REQUEST_ID_BYTES
@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 _MAX_FILE_BYTES = 256 * 2**20
-_NONCE = bytes(12)
 
 
 def audit_folder(settings: Settings) -> Path:
@@ -35,36 +34,29 @@ def audit_folder(settings: Settings) -> Path:
 
 
 class Hashes:
-    """Keyed, as a patient's few values or a specimen's number could be guessed from a bare hash."""
+    """Hashes what the log may not hold. They are keyed, as a patient's few values are guessable."""
 
     def __init__(self, settings: Settings) -> None:
         given = settings.audit_secret
         secret = given.get_secret_value() if given else secret_in(settings.state("audit_secret"))
-
-        def key(purpose: bytes) -> bytes:
-            return hmac.digest(secret.encode(), purpose, "sha256")
-
-        self.key_name = key(b"name")[:4].hex()
-        self._ids = hashlib.blake2b(key=key(b"ids"), digest_size=REQUEST_ID_BYTES)
-        self._inputs = hashlib.blake2b(key=key(b"inputs"), digest_size=16)
-        self._gmac = AESGCM(key(b"gmac"))
+        self.key = partial(hmac.digest, secret.encode(), digest="sha256")  # one for each purpose
+        self.key_name = self.key(b"name")[:4].hex()
+        self._ids_key, self._inputs_key = self.key(b"ids"), self.key(b"blake3")
 
     def of_request_id(self, request_id: str) -> str:
-        (digest := self._ids.copy()).update(request_id.encode())
-        return digest.hexdigest()
+        return blake2b(
+            request_id.encode(), key=self._ids_key, digest_size=REQUEST_ID_BYTES
+        ).hexdigest()
 
     def of_inputs(self, request: ScoreRequest | ScoreBatchRequest | SimulateRequest) -> str:
-        """Of a request whose model and id have been cleared.
-
-        GMAC is many times faster than SHA-256 on a batch. A fixed nonce is safe only while no
-        tag is seen, so the tag goes through a keyed hash of its own.
-        """
-        tag = self._gmac.encrypt(_NONCE, b"", request.SerializeToString(deterministic=True))
-        (digest := self._inputs.copy()).update(tag)
-        return digest.hexdigest()
+        """Hashes a request without its model and id. On a batch, BLAKE3 is the fastest by far."""
+        content = request.SerializeToString(deterministic=True)
+        return blake3(content, key=self._inputs_key).hexdigest(16)
 
 
 class AuditLog:
+    """Appends records to this process's current file."""
+
     def __init__(self, settings: Settings) -> None:
         self.hashes, self.failures = Hashes(settings), 0
         self._folder = audit_folder(settings)
@@ -77,6 +69,7 @@ class AuditLog:
             raise InvalidRequestError("bad_setting", f"{message}; see audit_dir") from None
 
     def write(self, call: Call) -> None:
+        """Records a call, or raises UnavailableError."""
         try:
             self._append(call)
         except OSError as error:
@@ -90,7 +83,7 @@ class AuditLog:
             log.info("the audit log is being written again")
 
     def works(self) -> bool:
-        """Tries for itself after a failure, as a gateway that is not ready is sent no calls."""
+        """Whether it can be written. After a failure it tries, as no call may come to do so."""
         if self._failing:
             try:
                 self.write(Call("AuditResumed"))

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from google.protobuf.json_format import ParseDict, ParseError
 
 from nephron.errors import InvalidRequestError, NotFoundError, UnusableVersionError
@@ -50,7 +52,8 @@ def search(
         if request_id is not None:
             wanted["request_id"] = {request_id, hashes.of_request_id(request_id)}
         if inputs is not None:
-            wanted["inputs"] = {hashes.of_inputs(_request(inputs))}
+            request = _request(inputs)
+            wanted["inputs"] = {hashes.of_inputs(request), _earlier_hash(hashes, request)}
     for record in records(folder, since, until):
         if all(record[field] in values for field, values in wanted.items()):
             yield record
@@ -59,7 +62,7 @@ def search(
 def records(
     folder: Path, since: datetime | None = None, until: datetime | None = None
 ) -> Iterator[Record]:
-    """A time with no zone is in UTC, as the log's are."""
+    """Yields the records between two times. A time with no zone is in UTC, as the log's are."""
     first, last = _stamp(since or datetime(1970, 1, 1)), _stamp(until or datetime.max)
     for day, paths in groupby(_files(folder), lambda path: path.name[:10]):
         if first[:10] <= day <= last[:10]:
@@ -80,6 +83,13 @@ def _request(document: bytes) -> ScoreRequest | ScoreBatchRequest:
             request.model = request.request_id = ""
             return request
     raise InvalidRequestError("malformed", "the file is no ScoreRequest or ScoreBatchRequest")
+
+
+def _earlier_hash(hashes: Hashes, request: ScoreRequest | ScoreBatchRequest) -> str:
+    """The hash that older records hold: keyed BLAKE2 of the request's GMAC."""
+    content = request.SerializeToString(deterministic=True)
+    tag = AESGCM(hashes.key(b"gmac")).encrypt(bytes(12), b"", content)
+    return blake2b(tag, key=hashes.key(b"inputs"), digest_size=16).hexdigest()
 
 
 def _stamp(moment: datetime) -> str:

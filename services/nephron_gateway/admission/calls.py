@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from nephron.runtime.logs import REQUEST_ID_BYTES
+from nephron.v1.gateway_pb2 import ScoreResponse
 
 _ids = random.Random()  # they need only differ, whatever seed a plugin sets
 
@@ -33,3 +34,9 @@ class Call:
     def __init__(self, rpc: str) -> None:
         self.rpc, self.started = rpc, time.perf_counter()
         self.id = _ids.getrandbits(8 * REQUEST_ID_BYTES).to_bytes(REQUEST_ID_BYTES).hex()
+
+    def note_answer(self, response: ScoreResponse) -> None:
+        """Counts the one patient of a call, and their refusal."""
+        self.patients, self.cached = 1, response.cached
+        if response.HasField("refusal"):
+            self.refusals = {response.refusal.reason: 1}

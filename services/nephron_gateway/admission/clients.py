@@ -1,22 +1,23 @@
 """The clients file: who may call the gateway, for what, and how often."""
 
-import codecs
 import hashlib
-import json
-import re
 import secrets
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import tomlkit
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from tomlkit.items import Table
 
 from nephron.errors import InvalidRequestError, NotFoundError, cause_of
 from nephron.runtime.atomic import whole_file
+from nephron.runtime.toml import toml_text
 
 REREAD_SECONDS = 0.2
 
@@ -67,36 +68,33 @@ class _File(BaseModel):
 
 
 def hash_token(token: str) -> str:
-    """A token is 256 random bits, so a fast hash with no salt is enough."""
+    """Hashes a token for storing. It is 256 random bits, so a fast, unsalted hash is enough."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 
 def read_clients(path: Path) -> dict[str, Grant]:
-    return parse_clients(read_text(path), path)
+    """Reads each client's entry, or raises InvalidRequestError with the file's fault."""
+    return parse_clients(read_content(path), path)
 
 
-def read_text(path: Path) -> str:
+def read_content(path: Path) -> bytes:
     try:
-        content = path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return re.sub("\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
+        return path.read_bytes()
     except FileNotFoundError:
         raise _unusable(path, "it does not exist; `nephron clients add` makes it") from None
     except OSError as error:
         raise _unusable(path, str(error.strerror)) from None
-    except UnicodeError:
-        raise _unusable(path, "save it as UTF-8") from None
 
 
-def parse_clients(text: str, path: Path) -> dict[str, Grant]:
+def parse_clients(content: bytes, path: Path) -> dict[str, Grant]:
     try:
-        return _File.model_validate(tomllib.loads(text)).clients
+        return _File.model_validate(tomllib.loads(toml_text(content))).clients
     except ValueError as error:
-        raise _unusable(path, "save it as UTF-8" if "\0" in text else cause_of(error)) from None
+        raise _unusable(path, "save it as UTF-8" if b"\0" in content else cause_of(error)) from None
 
 
 def add_client(path: Path, name: str, **entry: Any) -> str:
-    """Returns the new token, or nothing for a client that is known by its certificate."""
+    """Adds a client. Returns its new token, or nothing if it is known by its certificate."""
     token = "" if entry.get("certificate") else f"nephron_{secrets.token_urlsafe(32)}"
     entry = {"token_sha256": token and hash_token(token), **entry}
     try:
@@ -105,45 +103,40 @@ def add_client(path: Path, name: str, **entry: Any) -> str:
     except ValueError as error:
         raise InvalidRequestError("bad_client", cause_of(error)) from None
 
-    def add(text: str, known: dict[str, Grant]) -> str:
-        if name in known:
+    with _editing(path) as clients:
+        if name in clients:
             message = f"there is a client {name}, and the audit log names it; choose a new name"
             raise InvalidRequestError("bad_client", message)
-        values = grant.model_dump(exclude_defaults=True).items()
-        lines = "".join(f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in values)
-        return f"{text.rstrip()}\n\n[clients.{name}]\n{lines}".lstrip()
-
-    _edit(path, add)
+        clients[name] = grant.model_dump(exclude_defaults=True)
     return token
 
 
 def revoke_client(path: Path, name: str) -> None:
-    def revoke(text: str, known: dict[str, Grant]) -> str:
-        if name not in known:
+    """Marks a client as revoked, or raises NotFoundError."""
+    with _editing(path) as clients:
+        if name not in clients:
             raise NotFoundError("unknown_client", f"there is no client {name} in {path}")
-        if known[name].revoked:
-            return text
-        # First in its table, so that a file that is cut short cannot hold the token without it.
-        header = rf"""^[ \t]*\[ *clients\.["']?{name}["']? *\].*\n"""
-        table = re.compile(rf"({header})((?:(?![ \t]*\[).*\n)*)", re.MULTILINE)
-        stated = re.compile(r"(?m)^[ \t]*revoked *=.*\n")
-        text = table.sub(lambda m: f"{m[1]}revoked = true\n{stated.sub('', m[2])}", text + "\n")
-        if not parse_clients(text, path)[name].revoked:
-            raise _unusable(path, f"{name} has no table of its own; give it `revoked = true`")
-        return text.rstrip() + "\n"
-
-    _edit(path, revoke)
+        if isinstance(entry := clients[name], Table) and not entry.is_super_table():
+            # First in its table, so that a file that is cut short cannot hold the token without it.
+            clients[name] = revoked = tomlkit.table().add("revoked", True)
+            for key, item in entry.value.body:
+                if key != "revoked":
+                    revoked.raw_append(key, item)
+        else:
+            entry["revoked"] = True
 
 
-def _edit(path: Path, change: Callable[[str, dict[str, Grant]], str]) -> None:
-    """Changes the text and not the data, so that an operator's comments stay."""
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    """Yields the table of clients, and saves it with the operator's comments in place."""
     path = path.resolve()
     with FileLock(path.with_name(f".{path.name}.lock")):
-        before = read_text(path) if path.exists() else ""
-        text = change(before, parse_clients(before, path))
-        parse_clients(text, path)
+        parse_clients(before := read_content(path) if path.exists() else b"", path)
+        document = tomlkit.parse(toml_text(before))
+        yield document.setdefault("clients", tomlkit.table(is_super_table=True))
+        parse_clients(after := document.as_string().encode(), path)
         with whole_file(path) as draft:
-            draft.write_text(text, "utf-8")
+            draft.write_bytes(after)
             draft.chmod(draft.stat().st_mode & ~0o022)
 
 

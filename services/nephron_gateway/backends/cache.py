@@ -11,12 +11,12 @@ from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from prometheus_client import Counter
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
-from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.runtime.settings import Settings
 from nephron_serving.tls import redis_trust
@@ -31,9 +31,13 @@ _CONNECTIONS = 16  # further commands wait their turn, as a full pool would fail
 _NONCE_BYTES = 12
 # One command for many entries: redis-py spends more on each command than Redis does.
 _SET_ALL = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i], 'EX', ARGV[#ARGV]) end"
+_LOOKUPS = Counter("nephron_cache_lookups", "Look-ups in the result cache", ["result"])
+_HITS, _MISSES = _LOOKUPS.labels("hit"), _LOOKUPS.labels("miss")
 
 
 class Cache:
+    """Keeps answers in Redis. While Redis is away every look-up is a miss, and nothing waits."""
+
     def __init__(self, settings: Settings) -> None:
         try:
             self._redis = Redis.from_url(
@@ -55,16 +59,18 @@ class Cache:
         self._turns = asyncio.Semaphore(_CONNECTIONS)
         self._recovery: asyncio.Task[None] | None = None  # while Redis is away
 
-    def key(self, model: Model, request: bytes) -> bytes:
-        """`request` holds the clean inputs and every option."""
-        return self.key_of(f"{model.label} {model.version.digest} ".encode() + request)
-
-    def key_of(self, question: bytes) -> bytes:
+    def key(self, name: str, request: bytes) -> bytes:
+        """Hashes the name of a version with a request's clean inputs and every option."""
+        question = f"{name} ".encode() + request
         return _PREFIX + hmac.digest(self._naming, question, "sha256").hex().encode()
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        found = await self._command("MGET", *keys) if keys else None
-        return list(map(self._open, keys, found or [None] * len(keys)))
+        """Returns each key's entry, or None for a miss."""
+        stored = await self._command("MGET", *keys) if keys else None
+        found = list(map(self._open, keys, stored or [None] * len(keys)))
+        _MISSES.inc(misses := found.count(None))
+        _HITS.inc(len(found) - misses)
+        return found
 
     async def put(self, entries: dict[bytes, bytes]) -> None:
         if entries and not self._recovery:
@@ -81,7 +87,7 @@ class Cache:
         return nonce + self._sealing.encrypt(nonce, value, key)
 
     def _open(self, key: bytes, sealed: bytes | str | None) -> bytes | None:
-        """An entry that was changed, or moved to another key, is a miss."""
+        """Decrypts an entry. One that was changed, or moved to another key, is a miss."""
         if not isinstance(sealed, bytes):
             return None
         try:
@@ -116,7 +122,7 @@ class Cache:
         self._recovery = None
 
     async def _fault(self) -> str:
-        """Empty if Redis takes a read and a write."""
+        """Tries a write and a read. Returns why that failed, or else nothing."""
         try:
             await self._redis.eval(_SET_ALL, 1, _PROBE, b"", 1)
             await self._redis.mget([_PROBE])

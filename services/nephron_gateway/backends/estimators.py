@@ -33,6 +33,8 @@ class _Replica:
 
 
 class Estimators:
+    """The BentoML services that the settings name, by plugin."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._replicas = {
@@ -52,11 +54,11 @@ class Estimators:
         return model.version.plugin in self._replicas
 
     async def ask(self, model: Model, request: ScoreBatchRequest) -> ScoreBatchResponse:
-        """Asks the next replica too whenever one fails or falls silent. The first answer wins.
+        """Has a replica score the request, and asks another too if it fails or falls silent.
 
-        Scoring changes nothing, so asking twice is safe.
+        The first answer wins. Scoring changes nothing, so asking twice is safe.
         """
-        request.model = _exactly(model)
+        request.model = _by_digest(model)
         body, untried = request.SerializeToString(), self._best_first(model)
         if len(untried) == 1:
             return await self._post(untried[0], model, body)
@@ -80,7 +82,7 @@ class Estimators:
         await self._session.close()
 
     def _best_first(self, model: Model) -> list[_Replica]:
-        """One that failed comes last, until it has answered a check made in the background."""
+        """Orders replicas by load. A failed one comes last until it passes a background check."""
         (replicas := self._replicas[model.version.plugin]).rotate()
         for replica in replicas:
             if replica.failed and time.monotonic() > replica.checked + _RETRY_SECONDS:
@@ -99,16 +101,16 @@ class Estimators:
             )
             if not done:
                 if replica.failed or (check and not check.done()):
-                    return _note(replica, model, "is silent")
+                    return _set_fault(replica, model, "is silent")
                 check = self._check(replica, model)
         return None
 
     def _check(self, replica: _Replica, model: Model) -> "asyncio.Task[None]":
-        """Asks it to score nobody, unless that is under way."""
+        """Asks a replica to score an empty batch, unless such a check is under way."""
 
         async def check() -> None:
             with suppress(NephronError):
-                nobody = ScoreBatchRequest(model=_exactly(model))
+                nobody = ScoreBatchRequest(model=_by_digest(model))
                 await self._post(replica, model, nobody.SerializeToString())
 
         if not replica.check or replica.check.done():
@@ -130,14 +132,14 @@ class Estimators:
         finally:
             replica.calls -= 1
         if isinstance(answer, str):
-            _note(replica, model, answer)
+            _set_fault(replica, model, answer)
             message = f"the service of plugin {model.version.plugin} {answer}"
             raise UnavailableError("estimator_unavailable", message)
-        _note(replica, model, "")
+        _set_fault(replica, model, "")
         return answer
 
 
-def _exactly(model: Model) -> str:
+def _by_digest(model: Model) -> str:
     return f"{model.name}@{model.version.digest}"
 
 
@@ -158,11 +160,11 @@ def _read(model: Model, reply: aiohttp.ClientResponse, content: bytes) -> ScoreB
 
 
 def _is_final(call: "asyncio.Task[ScoreBatchResponse]") -> bool:
-    """An answer, or a failure that another replica would repeat."""
+    """Whether a call has an answer, or a failure that another replica would repeat."""
     return call.done() and not isinstance(call.exception(), UnavailableError)
 
 
-def _note(replica: _Replica, model: Model, fault: str) -> None:
+def _set_fault(replica: _Replica, model: Model, fault: str) -> None:
     if replica.failed != bool(fault):
         replica.failed = bool(fault)
         place, level = replica.url.rpartition("@")[2], logging.WARNING if fault else logging.INFO

@@ -1,1 +1,1 @@
-"""Answers a call, whichever transport carried it. Nothing here imports gRPC."""
+"""Answers a call, whichever transport carried it. `gateway.Gateway` is the way in."""

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 import numpy as np
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nephron.contract.columns import Columns, Floats, Indices, Mask
@@ -20,15 +20,24 @@ from nephron.outcomes import find_outcome
 from nephron.rows import Row, stack
 from nephron.v1.gateway_pb2 import Shadow
 from nephron_registry import Catalog
+from nephron_serving.monitoring import family
 
 log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.25
+_METRICS = {
+    "compared_total": "Patients whom both the champion and the challenger scored",
+    "refused_total": "Patients whom the champion scored and the challenger did not",
+    "changed_category_total": "Patients whom the challenger puts in another clinical category",
+    "mean_difference": "Mean of the challenger's output minus the champion's",
+    "mean_absolute_difference": "Mean absolute difference between the two outputs",
+    "max_absolute_difference": "Largest absolute difference between the two outputs",
+}
 _NOT_SAMPLED = Refusal("not_sampled", "", "")
 
 
 class Shadows(Collector):
-    """A request only leaves its sample in a queue. When that is full, the oldest is dropped."""
+    """Queues samples for a thread to compare. When a queue is full, the oldest is dropped."""
 
     def __init__(self, catalog: Catalog, share: float) -> None:
         self._catalog, self._share = catalog, share
@@ -47,7 +56,7 @@ class Shadows(Collector):
             self._batches.append((model, challenger, columns, size))
 
     def tallies(self) -> list[Shadow]:
-        """With the pairs that are in place and have seen no patient yet."""
+        """Each pair's comparison so far, including pairs that have seen no patient yet."""
         routes = self._catalog.routes.challengers.items()
         waiting = {
             (a.label, b.label): Shadow(champion=a.label, challenger=b.label) for a, b in routes
@@ -56,15 +65,10 @@ class Shadows(Collector):
 
     def collect(self) -> Iterator[Metric]:
         tallies = self.tallies()
-        for field in Shadow.DESCRIPTOR.fields[3:]:
-            family = GaugeMetricFamily if "difference" in field.name else CounterMetricFamily
-            about = f"Shadow.{field.name} in gateway.proto"
-            metric = family(
-                f"nephron_shadow_{field.name}", about, labels=["champion", "challenger"]
-            )
-            for tally in tallies:
-                metric.add_metric([tally.champion, tally.challenger], getattr(tally, field.name))
-            yield metric
+        for name, about in _METRICS.items():
+            field = name.removesuffix("_total")
+            values = {(t.champion, t.challenger): getattr(t, field) for t in tallies}
+            yield family(f"shadow_{name}", about, values, ["champion", "challenger"])
 
     def _work(self) -> None:
         while True:
@@ -119,19 +123,20 @@ class Shadows(Collector):
 
 
 def _estimates(model: Model, output: Field, columns: Columns, rows: Mask) -> Floats:
-    """NaN outside `rows`, and where the model refuses or fails."""
+    """The model's output for `rows`. It is NaN elsewhere, and where the model refuses or fails."""
     skipped = Refusals(len(rows))
     skipped.add(np.flatnonzero(~rows), _NOT_SAMPLED)
-    admitted = model.scorer.validate(columns, len(rows), {}).also(skipped)
     try:
-        answers = admitted.then(model.scorer.run(admitted.columns, admitted.size, {}))
+        answers = model.scorer.finish(
+            model.scorer.validate(columns, len(rows), {}).also(skipped), {}
+        )
     except NephronError:
         return np.full(len(rows), np.nan)
     return np.asarray(answers.spread()[output.name].numbers)
 
 
 def _band(output: Field, values: Floats) -> Indices:
-    """Only an estimate of an outcome, in that outcome's unit, has clinical bands."""
+    """Each value's clinical band. Only an estimate of an outcome, in its unit, has bands."""
     if output.target and (outcome := find_outcome(output.target)).is_estimated_by(output):
         return outcome.band(values)
     return np.zeros(len(values), int)

@@ -1,57 +1,52 @@
 """ScoreStream: each message is a call of its own, and the answers go out in order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
 
 from nephron.errors import UnauthenticatedError
 from nephron.protocol import wire
 from nephron.runtime.logs import request_id
 from nephron.v1 import gateway_pb2 as pb
-from nephron_gateway.admission.calls import Call
 from nephron_gateway.admission.control import CallContext
-from nephron_serving import rpc
+from nephron_gateway.core.batching import Pending
+from nephron_serving.failures import reportable
 
-_Pending: TypeAlias = tuple[CallContext, str, "asyncio.Future[bytes]"]
+Send: TypeAlias = Callable[[bytes], Awaitable[None]]
+_Started: TypeAlias = tuple[CallContext, str, Pending]
 
 _AHEAD = 1024  # messages read but not yet answered
 _LARGE_BYTES = 16 * 2**10  # nothing is read ahead of such a message
 
 
-def note_answer(call: Call, response: pb.ScoreResponse) -> None:
-    call.patients, call.cached = 1, response.cached
-    if response.HasField("refusal"):
-        call.refusals = {response.refusal.reason: 1}
-
-
 class ScoreStream:
-    """Reads ahead of its answers, so that a fast sender's patients are scored in groups.
+    """Reads ahead of its answers, so that a fast sender's patients are scored in batches.
 
     It is not shed once it is open: a sender who outruns it is no longer read from.
     """
 
     def __init__(
         self,
-        passage: Callable[[], CallContext],
-        submit: Callable[[CallContext, pb.ScoreRequest], "asyncio.Future[bytes]"],
-        expect_company: Callable[[], None],
+        new_call: Callable[[], CallContext],
+        submit: Callable[[CallContext, pb.ScoreRequest], Pending],
+        expect_more: Callable[[], None],
     ) -> None:
-        self._passage, self._submit, self._expect_company = passage, submit, expect_company
-        self._pending: asyncio.Queue[_Pending | None] = asyncio.Queue(_AHEAD)
+        self._new_call, self._submit, self._expect_more = new_call, submit, expect_more
+        self._pending: asyncio.Queue[_Started | None] = asyncio.Queue(_AHEAD)
         self._unanswered = 0
-        self._is_first = True  # opening the stream has spent this message's allowance
+        self._is_first = True  # opening the stream has taken this message's token
 
-    async def run(self, messages: AsyncIterator[bytes], context: rpc.Context) -> None:
-        with self._passage() as stream:
+    async def run(self, messages: AsyncIterator[bytes], send: Send) -> None:
+        with self._new_call() as stream:
             stream.rpc = "OpenStream"
             stream.admit()
-            stream.take_place(stream.rpc, 0)
+            stream.occupy(stream.rpc)
             stream.record()
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._read(messages))
                     while pending := await self._pending.get():
-                        await context.write(await self._answer(*pending))
+                        await send(await self._answer(*pending))
                         self._unanswered -= 1
             except* UnauthenticatedError as revoked:
                 ended = revoked.exceptions[0]
@@ -66,23 +61,23 @@ class ScoreStream:
     async def _read(self, messages: AsyncIterator[bytes]) -> None:
         async for data in messages:
             if self._unanswered > 1:
-                self._expect_company()
+                self._expect_more()
             self._unanswered += 1
             await self._pending.put(pending := self._start(data))
             if len(data) > _LARGE_BYTES:
                 await asyncio.wait([pending[2]])
         await self._pending.put(None)
 
-    def _start(self, data: bytes) -> _Pending:
-        call, own_id = self._passage(), ""
+    def _start(self, data: bytes) -> _Started:
+        call, own_id = self._new_call(), ""
         try:
-            caller = call.identify()
+            caller = call.authenticate()
             try:
                 request = wire.parse(pb.ScoreStreamRequest, data).request
                 own_id = request.request_id
             finally:  # a garbled message counts too
                 if not self._is_first:
-                    caller.spend()
+                    caller.take_token()
                 self._is_first = False
             answer = self._submit(call, request)
         except Exception as error:
@@ -92,20 +87,18 @@ class ScoreStream:
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())
         return call, own_id, answer
 
-    async def _answer(
-        self, call: CallContext, own_id: str, answer: "asyncio.Future[bytes]"
-    ) -> bytes:
+    async def _answer(self, call: CallContext, own_id: str, answer: Pending) -> bytes:
         message = pb.ScoreStreamResponse()
         try:
             with call:
-                message.response.MergeFromString(await answer)
-                call.identify()  # the message may have been read before a revocation
-                note_answer(call, message.response)
+                message.response.CopyFrom(await answer)
+                call.authenticate()  # the message may have been read before a revocation
+                call.note_answer(message.response)
             message.response.request_id = own_id
         except UnauthenticatedError:
             raise
         except Exception as error:
             request_id.set(call.id)
-            message.error.CopyFrom(wire.write_error(rpc.reportable(error)))
+            message.error.CopyFrom(wire.write_error(reportable(error)))
             message.error.request_id = own_id
         return message.SerializeToString()

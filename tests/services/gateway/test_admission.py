@@ -24,6 +24,7 @@ from nephron_gateway.admission.audit_search import records, search
 from nephron_gateway.admission.calls import Call, Served
 from nephron_gateway.admission.clients import add_client, hash_token, read_clients, revoke_client
 from nephron_gateway.admission.limits import Backlog, ConcurrencyLimiter
+from nephron_gateway.grpc.service import watch_backlog
 from nephron_gateway.server import serve as serve_gateway
 from nephron_serving import rpc, tls
 from nephron_serving.ports import free_port
@@ -120,7 +121,7 @@ def test_only_loopback_counts_as_loopback():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_the_clients_file_is_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (path := tmp_path / "clients.toml").write_text(ENTRY, encoding, newline=newline)
     token = add_client(path, "new", models=["*"], rate=5.0)
@@ -132,14 +133,32 @@ def test_the_clients_file_is_the_same_however_it_was_saved(tmp_path, encoding, n
         ("new", False),
     ]
     assert (found["lab"].models, found["new"].token_sha256) == (["kfre-*"], hash_token(token))
-    assert "# Zürich" in path.read_text()
+    assert path.read_text().startswith("# Zürich\n[clients.lab]  # the LIS\nrevoked = true\ntoken")
     assert token not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        '[clients]\nlab = {certificate = "a"}\n',
+        'clients.lab.certificate = "a"\n',
+        'clients = {lab = {certificate = "a", revoked = false}}',
+        '[clients."lab"]\n# kept\ncertificate = "a"\n\n# next\n[clients.b]\ncertificate = "b"',
+    ],
+)
+def test_a_client_is_added_and_revoked_however_the_file_is_laid_out(tmp_path, entry):
+    (path := tmp_path / "clients.toml").write_text(entry)
+    add_client(path, "new", certificate="new")
+    revoke_client(path, "lab")
+    found = read_clients(path)
+    assert [name for name, grant in found.items() if grant.revoked] == ["lab"]
+    assert (found["lab"].certificate, found["new"].certificate) == ("a", "new")
+    assert path.read_text().count("#") == entry.count("#")
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (ENTRY.encode("cp1252"), "UTF-8"),
         (ENTRY.replace("ü", "u").encode("utf-16-le"), "UTF-8"),
         (codecs.BOM_UTF8 + b"[clients.lab", "Expected"),
         (ENTRY.replace("revoked = false", "revokd = true").encode(), "lab.revokd"),
@@ -175,8 +194,17 @@ def test_hashes_depend_on_the_key_and_the_values_and_stay_as_they_are_stored():
         request = ScoreRequest(inputs={name: {"number": n} for name, n in numbers.items()})
         return audit.Hashes(Settings(audit_secret=key)).of_inputs(request)
 
-    assert of(KEY, age=1, bmi=2) == of(KEY, bmi=2, age=1) == "17a1b2e47ca3db926e36b1cd1708c56a"
+    assert of(KEY, age=1, bmi=2) == of(KEY, bmi=2, age=1) == "9887cd890706ffe5599e42a8a0b3ed4e"
     assert len({of(KEY, age=1, bmi=2), of(KEY, age=2, bmi=1), of("x" * 32, age=1, bmi=2)}) == 3
+
+
+def test_a_record_with_the_earlier_hash_is_found_by_its_inputs(tmp_path):
+    settings = Settings(audit_dir=tmp_path, audit_secret=KEY)
+    (call := Call("Score")).inputs = "17a1b2e47ca3db926e36b1cd1708c56a"  # as b93ea64 wrote it
+    audit.AuditLog(settings).write(call)
+    for age, found in ((1, [call.id]), (2, [])):
+        inputs = json.dumps({"inputs": {"age": {"number": age}, "bmi": {"number": 2}}}).encode()
+        assert [record["request_id"] for record in search(settings, inputs=inputs)] == found
 
 
 def test_replicas_share_a_folder_that_is_rotated_and_searched(tmp_path, monkeypatch):
@@ -218,24 +246,24 @@ def test_a_service_logs_no_request_id_but_the_gateways():
 
 
 def test_calls_in_progress_are_bounded_in_bytes_too():
-    places = ConcurrencyLimiter(100)
+    limiter = ConcurrencyLimiter(100)
     for model in "abcdefgh":
-        places.take(model, 32 * 2**20)
+        limiter.acquire(model, 32 * 2**20)
     with pytest.raises(BusyError):
-        places.take("i", 1)
-    places.free("a", 32 * 2**20, 0)
-    places.take("i", 1)
+        limiter.acquire("i", 1)
+    limiter.release("a", 32 * 2**20, 0)
+    limiter.acquire("i", 1)
 
 
 def test_a_model_whose_answers_come_late_has_fewer_places():
-    places = ConcurrencyLimiter(100)
+    limiter = ConcurrencyLimiter(100)
     for _ in range(50):
-        places.take("a", 0)
-    places.free("a", 0, seconds=5)
+        limiter.acquire("a", 0)
+    limiter.release("a", 0, seconds=5)
     with pytest.raises(BusyError):
-        places.take("a", 0)
-    places.free("a", 0, seconds=0.1)
-    places.take("a", 0)
+        limiter.acquire("a", 0)
+    limiter.release("a", 0, seconds=0.1)
+    limiter.acquire("a", 0)
 
 
 def test_a_backlog_inside_grpc_is_shed_and_then_calls_are_answered_again():
@@ -259,7 +287,7 @@ def test_a_backlog_inside_grpc_is_shed_and_then_calls_are_answered_again():
         server.add_generic_rpc_handlers([handlers])
         server.add_insecure_port(address)
         await server.start()
-        watch = asyncio.create_task(backlog.watch(address))
+        watch = asyncio.create_task(watch_backlog(backlog, address))
         try:
             return await asyncio.to_thread(flood)
         finally:

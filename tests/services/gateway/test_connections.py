@@ -101,7 +101,7 @@ def test_callers_reconnect_in_time_and_lose_no_call_or_stream(home):
 
 
 async def hits_in_a_burst(cache, size):
-    keys = [cache.key_of(b"%d" % number) for number in range(size)]
+    keys = [cache.key("test", b"%d" % number) for number in range(size)]
     await cache.put(dict.fromkeys(keys, b"answer"))
     found = await asyncio.gather(*(cache.get([key]) for key in keys))
     await cache.close()

@@ -10,7 +10,6 @@ from nephron.engine.version import Model
 from nephron.quantities import AGE
 from nephron.rows import row_of, stack
 from nephron.runtime.settings import Settings
-from nephron.v1.gateway_pb2 import ScoreResponse
 from nephron_gateway.backends.cache import Cache
 from nephron_gateway.backends.estimators import Estimators
 from nephron_gateway.core.answering import Answerer
@@ -24,7 +23,7 @@ STAN = row_of({"engine": "stan"})
 
 class Clinic:
     def __init__(self):
-        self.gate, self.seen, self.lanes = threading.Event(), [], SlowModelScheduler()
+        self.gate, self.seen, self.scheduler = threading.Event(), [], SlowModelScheduler()
         engine = Field(Category("engine", "", ["stan"]), required=False)
         spec = Spec("", "", "", [Field(AGE)], [Field(AGE)], {}, [engine], slow=True)
         self.slow, self.quick = (
@@ -41,7 +40,7 @@ class Clinic:
 
     def ask(self, ages, options=None, model=None):
         columns = stack([row_of({"age": age}) for age in ages])
-        work = self.lanes.run(model or self.slow, columns, len(ages), options or {})
+        work = self.scheduler.run(model or self.slow, columns, len(ages), options or {})
         return asyncio.ensure_future(work)
 
     async def until_seen(self, count):
@@ -90,10 +89,10 @@ def test_a_gateway_drops_an_abandoned_patient_and_caches_no_unfinished_one(redis
     async def run():
         settings = Settings(redis_url=redis_server.url)
         estimators, cache = Estimators(settings), Cache(settings)
-        grouper = MicroBatcher(Answerer(estimators, cache).each)
+        batcher = MicroBatcher(Answerer(estimators, cache).answer_rows)
 
         def submit(age):
-            return grouper.submit(clinic.slow, row_of({"age": age}), {})
+            return batcher.submit(clinic.slow, row_of({"age": age}), {})
 
         stuck = [submit(STUCK) for _ in range(4)]
         await clinic.until_seen(4)
@@ -104,7 +103,7 @@ def test_a_gateway_drops_an_abandoned_patient_and_caches_no_unfinished_one(redis
         await asyncio.gather(*stuck)
         answers = [await submit(UNFINISHED) for _ in range(2)]
         await asyncio.gather(estimators.close(), cache.close())
-        return [ScoreResponse.FromString(answer).refusal.reason for answer in answers]
+        return [answer.refusal.reason for answer in answers]
 
     clinic = Clinic()
     assert asyncio.run(run()) == ["not_finished"] * 2
