@@ -6,6 +6,7 @@ BUF := .tools/buf/bin/buf
 GRPCURL := .tools/grpcurl/bin/grpcurl
 DEPLOYING := $(foreach p,docker-compose kustomize prometheus,.tools/$p/bin/$p)
 POSTGRES := .tools/postgresql/bin/postgres
+PROTOC := .tools/protoc/.synced
 
 .PHONY: setup demo test stan lint stubs pages wheel offline bench
 
@@ -20,7 +21,7 @@ test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan
 stan: $(VENV)
 	.venv/bin/nephron install-stan
 
-lint: $(BUF)
+lint: $(BUF) $(PROTOC)
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
@@ -31,7 +32,7 @@ lint: $(BUF)
 	diff -r -x __pycache__ -x __init__.py .tools/stubs/nephron/v1 nephron/v1
 	.venv/bin/python scripts/model_pages.py | diff docs/models.md -
 
-stubs: $(VENV)
+stubs: $(VENV) $(PROTOC)
 	$(call protoc,.)
 
 pages: $(VENV)
@@ -39,6 +40,7 @@ pages: $(VENV)
 
 wheel: $(UV)
 	$(UV) build --wheel
+	$(UV) build --wheel --out-dir dist clients/python
 
 # Every wheel that an install needs, for this system and this version of Python.
 offline: $(UV)
@@ -53,7 +55,8 @@ bench: $(REDIS) .tools/mlserver/.synced stan
 	status=0; for part in $(PARTS); do .venv/bin/python -m benchmarks.$$part $(FLAGS) || status=1; done; \
 		.venv/bin/python -m benchmarks.report && exit $$status
 
-protoc = PATH=".venv/bin:$$PATH" python -m grpc_tools.protoc -I protos protos/nephron/v1/*.proto \
+protoc = PATH=".venv/bin:$$PATH" .tools/protoc/bin/python -m grpc_tools.protoc \
+	-I protos protos/nephron/v1/*.proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
 
 $(UV):
@@ -70,6 +73,13 @@ PROGRAMS := $(REDIS) $(BUF) $(GRPCURL) $(DEPLOYING) $(POSTGRES)
 $(PROGRAMS): $(VENV)
 	@test -x $@ || .venv/bin/python scripts/install_program.py $(notdir $(@D:/bin=)) $(@D:/bin=)
 	@ln -sf ../../$@ .venv/bin/
+
+# Stubs need a grpcio and a protobuf as new as their generator, so this one sets nephron-client's
+# lower bounds. It cannot share .venv's protobuf, and has no wheel for Python 3.13 or later.
+$(PROTOC): Makefile | $(UV)
+	$(UV) venv --quiet --clear --no-project --python '>=3.11,<3.13' $(@D)
+	$(UV) pip install --quiet --python $(@D) grpcio-tools==1.64.1
+	touch $@
 
 # MLServer needs an older protobuf, so this benchmark peer has an environment of its own.
 .tools/mlserver/.synced: | $(UV)

@@ -1,4 +1,7 @@
-"""The Python client of the gateway."""
+"""The Python client of the gateway.
+
+nephron-client installs only grpcio, protobuf and numpy, so what needs more is imported on use.
+"""
 
 import json
 import time
@@ -55,11 +58,25 @@ _CHANNEL_OPTIONS = {
     "grpc.max_receive_message_length": -1,
     "grpc.enable_http_proxy": 0,  # patients do not go through a proxy meant for the web
 }
+_NEEDS_TABLES = (
+    "tables and cohorts need nephron-client[tables]. Install the same wheel or git URL again, "
+    "with that extra"
+)
 
 
 @dataclass(frozen=True)
 class Result:
-    """One patient's answer. `result["egfr"]` raises RefusedError if there is none."""
+    """One patient's answer. `result["egfr"]` reads an output, or raises RefusedError if refused.
+
+    Attributes:
+        model: The version that answered, as NAME@VERSION.
+        digest: The hash of that version's parameters.
+        evidence: What supports that version, such as "published".
+        outputs: Numbers, texts and series by name. Empty if the patient was refused.
+        units: The unit of each output that has one.
+        refusal: Why the patient was not scored, or None.
+        cached: Whether the answer came from the gateway's cache.
+    """
 
     model: str
     digest: str
@@ -76,9 +93,22 @@ class Result:
 
 
 class Client:
-    """Safe to share between threads. `timeout` is each call's deadline, retries included.
+    """Scores patients and runs simulations through a gateway. Safe to share between threads.
 
-    Unless `tls` says otherwise, it speaks TLS beyond loopback or when given a certificate.
+    It connects at the first call. Any call may raise UnavailableError, DeadlineError, BusyError,
+    UnauthenticatedError or PermissionDeniedError. A `model` is NAME (its champion), NAME@ALIAS,
+    NAME@VERSION or NAME@DIGEST, and may raise NotFoundError or UnusableVersionError.
+
+    Args:
+        address: The gateway's HOST:PORT.
+        timeout: Each call's deadline in seconds, retries included.
+        token: What `nephron clients add` printed.
+        tls_ca: A PEM file of the authorities to trust, in place of gRPC's public ones.
+        tls_cert, tls_key: PEM files of this client's certificate and key, for mutual TLS.
+        tls: Whether to speak TLS. By default it does beyond loopback, or when given a PEM file.
+
+    Raises:
+        InvalidRequestError: A PEM file cannot be read, or the key is not the certificate's.
     """
 
     def __init__(
@@ -104,8 +134,24 @@ class Client:
         self._simulation = SimulationServiceStub(self._channel)
 
     @classmethod
-    def from_settings(cls, settings: "Settings", address: str = "", timeout: float = 30) -> Self:
-        """To `server`, or else the gateway that these settings would start."""
+    def from_settings(
+        cls, settings: "Settings | None" = None, address: str = "", timeout: float = 30
+    ) -> Self:
+        """Makes a client with the token and certificates of Nephron's settings.
+
+        Args:
+            settings: By default, those of the NEPHRON_* variables, secret files and nephron.toml.
+            address: By default the `server` setting, or else the gateway that they would start.
+            timeout: Each call's deadline in seconds.
+
+        Raises:
+            InvalidRequestError: A setting is wrong.
+            ModuleNotFoundError: Only nephron-client is installed.
+        """
+        if settings is None:
+            with _importing("from_settings needs the full nephron package. Call Client() instead"):
+                from nephron.runtime.settings import Settings
+            settings = Settings.load()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         own = settings.model_copy(update={"host": host}).address(settings.port)
         return cls(
@@ -124,15 +170,19 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes the connection, as leaving a `with` block does."""
         self._channel.close()
 
     def models(self) -> list[model_pb2.Model]:
+        """Describes the versions that this client may call."""
         return list(self._call(self._stub.ListModels, gateway_pb2.ListModelsRequest()).models)
 
     def describe(self, model: str) -> model_pb2.Model:
+        """Describes one version: its inputs, outputs, options, units, ranges and evidence."""
         return self._call(self._stub.GetModel, gateway_pb2.GetModelRequest(model=model)).model
 
     def shadows(self) -> list[gateway_pb2.Shadow]:
+        """Reports how far each challenger's answers have differed from its champion's."""
         return list(self._call(self._stub.ListShadows, gateway_pb2.ListShadowsRequest()).shadows)
 
     def score(
@@ -144,7 +194,17 @@ class Client:
         request_id: str = "",
         **inputs: Any,
     ) -> Result:
-        """`nephron audit --request-id` finds the call by its `request_id`."""
+        """Scores one patient. One who cannot be scored gets a Result with a `refusal`.
+
+        Args:
+            options: The model's options by name.
+            request_id: Your own id for the call, which `nephron audit --request-id` finds.
+            **inputs: Values by input name, such as `age=60, creatinine="106 umol/L"`. A series is
+                a list of dicts, and None is a missing value.
+
+        Raises:
+            InvalidRequestError: A name is unknown, an option is wrong, or a value's type is.
+        """
         request = gateway_pb2.ScoreRequest(model=model, request_id=request_id)
         wire.write_row(row_of(inputs), request.inputs)
         wire.write_row(row_of(options or {}), request.options)
@@ -174,12 +234,28 @@ class Client:
         date_order: str = "",
         **values: Any,
     ) -> Frame:
-        """Adds the results to a pandas, polars or Arrow table of any size.
+        """Scores a table of any size, and returns one of the same kind with the results added.
 
-        `columns`, `units` and `codes` are by input name, and `values` apply to every row.
+        A refused row has empty outputs and a `reason`. One version scores every row.
+
+        Args:
+            frame: A pandas or polars DataFrame, or an Arrow Table.
+            columns: The header of each input whose column has another name.
+            units: The unit of each input whose header and cells give none.
+            options: The model's options by name.
+            decimal: The decimal mark of numbers written as text, "." or ",".
+            codes: What each input's codes mean, such as `{"sex": {1: "M", 2: "F"}}`.
+            date_order: The order of day, month and year in dates written as text, such as "dmy".
+            **values: Inputs that are the same for every row.
+
+        Raises:
+            InvalidRequestError: A column is missing or ambiguous, or an argument is wrong.
+            TypeError: `frame` is not such a table.
+            ModuleNotFoundError: nephron-client is installed without its `tables` extra.
         """
-        from nephron.tables.frames import score_frame
-        from nephron.tables.headers import Layout
+        with _importing(_NEEDS_TABLES):
+            from nephron.tables.frames import score_frame
+            from nephron.tables.headers import Layout
 
         layout = Layout(
             columns or {}, units or {}, values, decimal, codes=codes or {}, date_order=date_order
@@ -188,8 +264,9 @@ class Client:
         return scored
 
     def table_scorer(self, model: str, options: Mapping[str, Any]) -> "TableScorer":
-        """Pins the version, so that an alias that moves cannot change it between chunks."""
-        from nephron.tables.scoring import TableScorer
+        """Makes a scorer of a table's chunks, pinned to one version in case an alias moves."""
+        with _importing(_NEEDS_TABLES):
+            from nephron.tables.scoring import TableScorer
 
         description = self.when_free(lambda: self.describe(model))
         pinned = f"{description.name}@{description.version}"
@@ -202,12 +279,14 @@ class Client:
         return TableScorer(description, score_columns)
 
     def simulators(self) -> list[simulation_pb2.Simulator]:
+        """Describes the gateway's simulators. It may wait two minutes for them to load."""
         request = simulation_pb2.ListSimulatorsRequest()
         return list(
             self._call(self._simulation.ListSimulators, request, SIMULATOR_LOAD_SECONDS).simulators
         )
 
     def describe_simulator(self, simulator: str) -> simulation_pb2.Simulator:
+        """Describes one simulator and its default population, or raises NotFoundError."""
         request = simulation_pb2.GetSimulatorRequest(simulator=simulator)
         method = self._simulation.GetSimulator
         return self.when_free(lambda: self._call(method, request, SIMULATOR_LOAD_SECONDS)).simulator
@@ -220,18 +299,30 @@ class Client:
         population: "Overrides" = None,
         options: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Draws a number of patients into a polars frame, or adds results to a table of them.
+        """Draws a cohort into a polars frame, or adds simulated results to a table of patients.
 
-        `population` is a TOML file, or what one would hold. It overrides the default by input.
+        Args:
+            simulator: A name from `simulators()`.
+            patients: How many to draw, or a pandas, polars or Arrow table of them.
+            seed: Needed to draw patients. The same seed draws the same cohort.
+            population: A TOML file, or what one would hold. It overrides the default by input.
+            options: The simulator's options by name.
+
+        Raises:
+            NotFoundError: There is no such simulator.
+            InvalidRequestError: An argument is wrong, or a table comes with a seed or population.
+            TooLargeError: More patients are asked for than one run may draw.
+            ModuleNotFoundError: nephron-client is installed without its `tables` extra.
         """
-        from nephron.simulation.cohorts import Simulation
+        with _importing(_NEEDS_TABLES):
+            from nephron.simulation.cohorts import Simulation
 
         return Simulation(self, simulator, options or {}).frame(patients, seed, population)
 
     def simulate_chunks(
         self, request: simulation_pb2.SimulateRequest
     ) -> Iterator[simulation_pb2.SimulateResponse]:
-        """A simulation's chunks, with no deadline. Dropping the iterator cancels the run."""
+        """Streams a simulation's messages, with no deadline. Dropping the iterator cancels it."""
 
         def start() -> Iterator[simulation_pb2.SimulateResponse]:
             chunks = self._simulate_once(request)
@@ -261,7 +352,10 @@ class Client:
             )
 
     def when_free(self, call: Callable[[], Response]) -> Response:
-        """A rate limit slows a long table down, and does not fail it halfway."""
+        """Repeats `call` while it raises BusyError, for up to `timeout`, and returns its answer.
+
+        A rate limit then slows a long table down, and does not fail it halfway.
+        """
         deadline, pause = time.monotonic() + self.timeout, 0.05
         while True:
             try:
@@ -273,6 +367,7 @@ class Client:
 
     @contextmanager
     def _reporting(self, request: Message) -> Iterator[None]:
+        """Checks the request's size, and turns a failed call into its NephronError."""
         check_limit(request.ByteSize(), MAX_BYTES, "bytes")
         try:
             yield
@@ -282,3 +377,12 @@ class Client:
             if "failed to connect" in message:
                 message += ". Is the gateway running? If it speaks TLS, check tls_ca"
             raise wire.read_failure(error) or error_for(status, status.lower(), message) from None
+
+
+@contextmanager
+def _importing(remedy: str) -> Iterator[None]:
+    """Says what to install if an import lacks a library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"{error}: {remedy}", name=error.name) from None

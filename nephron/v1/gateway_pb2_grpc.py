@@ -5,8 +5,10 @@ import warnings
 
 from nephron.v1 import gateway_pb2 as nephron_dot_v1_dot_gateway__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.64.1'
 GRPC_VERSION = grpc.__version__
+EXPECTED_ERROR_RELEASE = '1.65.0'
+SCHEDULED_RELEASE_DATE = 'June 25, 2024'
 _version_not_supported = False
 
 try:
@@ -16,16 +18,19 @@ except ImportError:
     _version_not_supported = True
 
 if _version_not_supported:
-    raise RuntimeError(
+    warnings.warn(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in nephron/v1/gateway_pb2_grpc.py depends on'
+        + f' but the generated code in nephron/v1/gateway_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
+        + f' This warning will become an error in {EXPECTED_ERROR_RELEASE},'
+        + f' scheduled for release on {SCHEDULED_RELEASE_DATE}.',
+        RuntimeWarning
     )
 
 
-class GatewayServiceStub:
+class GatewayServiceStub(object):
     """Scores patients with registered kidney models.
 
     A patient who cannot be scored gets a Refusal in an OK reply. A request that is wrong as a
@@ -71,7 +76,7 @@ class GatewayServiceStub:
                 _registered_method=True)
 
 
-class GatewayServiceServicer:
+class GatewayServiceServicer(object):
     """Scores patients with registered kidney models.
 
     A patient who cannot be scored gets a Refusal in an OK reply. A request that is wrong as a
@@ -162,7 +167,7 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class GatewayService:
+class GatewayService(object):
     """Scores patients with registered kidney models.
 
     A patient who cannot be scored gets a Refusal in an OK reply. A request that is wrong as a

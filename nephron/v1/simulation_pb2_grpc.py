@@ -5,8 +5,10 @@ import warnings
 
 from nephron.v1 import simulation_pb2 as nephron_dot_v1_dot_simulation__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.64.1'
 GRPC_VERSION = grpc.__version__
+EXPECTED_ERROR_RELEASE = '1.65.0'
+SCHEDULED_RELEASE_DATE = 'June 25, 2024'
 _version_not_supported = False
 
 try:
@@ -16,16 +18,19 @@ except ImportError:
     _version_not_supported = True
 
 if _version_not_supported:
-    raise RuntimeError(
+    warnings.warn(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in nephron/v1/simulation_pb2_grpc.py depends on'
+        + f' but the generated code in nephron/v1/simulation_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
+        + f' This warning will become an error in {EXPECTED_ERROR_RELEASE},'
+        + f' scheduled for release on {SCHEDULED_RELEASE_DATE}.',
+        RuntimeWarning
     )
 
 
-class SimulationServiceStub:
+class SimulationServiceStub(object):
     """Runs the simulators that plugins declare. The gateway serves this too, on its own port.
 
     Errors are as in GatewayService. A request that is wrong as a whole fails before any chunk.
@@ -54,7 +59,7 @@ class SimulationServiceStub:
                 _registered_method=True)
 
 
-class SimulationServiceServicer:
+class SimulationServiceServicer(object):
     """Runs the simulators that plugins declare. The gateway serves this too, on its own port.
 
     Errors are as in GatewayService. A request that is wrong as a whole fails before any chunk.
@@ -107,7 +112,7 @@ def add_SimulationServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class SimulationService:
+class SimulationService(object):
     """Runs the simulators that plugins declare. The gateway serves this too, on its own port.
 
     Errors are as in GatewayService. A request that is wrong as a whole fails before any chunk.

@@ -38,7 +38,7 @@ def test_grpcurl_scores_a_patient_by_reflection_alone(run):
 
 
 def test_the_batch_and_json_examples(run):
-    batch, single = blocks("docs/scoring.md", "sh")
+    batch, single = [block for block in blocks("docs/scoring.md", "sh") if "curl" in block]
     assert json.loads(run("sh", batch).stdout)["refusals"][0]["rows"] == [1]
     if not shutil.which("curl"):
         pytest.skip("curl is not installed")
@@ -47,7 +47,8 @@ def test_the_batch_and_json_examples(run):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/scoring.md", "docs/registry.md"])
 def test_python_examples_print_what_their_comments_say(run, page):
-    (example,) = blocks(page, "python")
+    # tests/clients runs the example that needs a protected gateway.
+    (example,) = [block for block in blocks(page, "python") if "tls_ca" not in block]
     done = run(sys.executable, example)
     assert done.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", example), done.stderr
 
