@@ -20,7 +20,15 @@ MISSING: Cell = ("", "")
 
 
 def row_of(values: Mapping[str, Any]) -> Row:
-    """Reads values as Python and JSON callers write them."""
+    """Makes a Row, which pairs each value with its unit, from plain Python or JSON values.
+
+    Args:
+        values: By field name: a number, a text such as "106 umol/L", a bool, a date, None,
+            `{"number": 106, "unit": "umol/L"}`, or for a series a list of such mappings.
+
+    Raises:
+        InvalidRequestError: A value has another type. Intake checks the values themselves later.
+    """
     return {name: _cell(name, value) for name, value in values.items()}
 
 
@@ -50,7 +58,7 @@ def _cell(name: str, value: Any) -> Cell:
 
 
 def plain(row: Row) -> dict[str, Any]:
-    """The values without their units."""
+    """Returns a Row's values by name, without their units. A series becomes a list of dicts."""
     return {
         name: [plain(sample) for sample in value] if isinstance(value, list) else value
         for name, (value, _) in row.items()
@@ -58,6 +66,7 @@ def plain(row: Row) -> dict[str, Any]:
 
 
 def stack(rows: Sequence[Row]) -> dict[str, Column]:
+    """Turns rows into columns. A value that a row lacks is missing in its column."""
     names = set[str]().union(*rows)
     return {name: _column([row.get(name, MISSING) for row in rows]) for name in names}
 
@@ -78,7 +87,7 @@ def _column(cells: list[Cell]) -> Column:
 
 
 def unstack(columns: Columns, size: int) -> list[Row]:
-    """The rows of clean columns."""
+    """Turns validated columns into `size` rows, leaving out missing values."""
     rows: list[Row] = [{} for _ in range(size)]
     for name, column in columns.items():
         if (table := column.table) is not None:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 
 def is_loopback(place: str) -> bool:
-    """Of a host, HOST:PORT or a URL. No name is looked up, so only `localhost` counts."""
+    """Whether a host, HOST:PORT or URL is on loopback. Of names, only `localhost` counts."""
     with suppress(ValueError):
         return ipaddress.ip_address(place).is_loopback
     with suppress(ValueError):

@@ -12,6 +12,7 @@ from nephron.errors import InvalidRequestError
 def channel_credentials(
     authorities: Path | None, certificate: Path | None = None, key: Path | None = None
 ) -> grpc.ChannelCredentials:
+    """Reads a gRPC channel's PEM files, or raises InvalidRequestError naming the bad one."""
     trusting(authorities)
     if certificate or key:
         check_pair(certificate, key)
@@ -19,7 +20,7 @@ def channel_credentials(
 
 
 def check_pair(certificate: Path | None, key: Path | None) -> None:
-    """gRPC would say only that it cannot bind or connect."""
+    """Checks that a certificate and key match. gRPC would say only that it cannot connect."""
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate or "", key, "")
     except OSError as error:
@@ -32,6 +33,7 @@ def check_pair(certificate: Path | None, key: Path | None) -> None:
 
 @cache
 def trusting(authorities: Path | None) -> ssl.SSLContext:
+    """Makes a TLS context that trusts these authorities, or with None the system's."""
     try:
         return ssl.create_default_context(cafile=authorities)
     except OSError as error:
@@ -40,4 +42,5 @@ def trusting(authorities: Path | None) -> ssl.SSLContext:
 
 
 def read_pem(path: Path | None) -> bytes | None:
+    """Reads an optional PEM file as gRPC takes it."""
     return path.read_bytes() if path else None

@@ -1,4 +1,4 @@
-"""Rows and columns as protobuf messages."""
+"""Reads and writes rows, columns and errors as protobuf messages."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
@@ -26,6 +26,7 @@ MEDIA_TYPE = "application/x-protobuf"
 
 
 def parse(kind: type[M], data: bytes) -> M:
+    """Decodes a message, or raises InvalidRequestError."""
     try:
         return kind.FromString(data)
     except DecodeError:
@@ -33,6 +34,7 @@ def parse(kind: type[M], data: bytes) -> M:
 
 
 def read_row(values: Mapping[str, values_pb2.Value]) -> Row:
+    """Reads one patient's values. A flag becomes yes or no, and a value of no kind is missing."""
     row: Row = {}
     for name in values:
         value = values[name]
@@ -49,6 +51,7 @@ def read_row(values: Mapping[str, values_pb2.Value]) -> Row:
 
 
 def write_row(row: Row, values: MessageMap[str, values_pb2.Value]) -> None:
+    """Writes one patient's values into a message's map."""
     for name, (value, unit) in row.items():
         message = values[name]
         if isinstance(value, str):
@@ -72,17 +75,19 @@ def write_refusal(refusal: Refusal) -> values_pb2.Refusal:
 
 
 def write_error(error: NephronError) -> gateway_pb2.Error:
+    """Writes an error as a message, for a stream or an HTTP body."""
     return gateway_pb2.Error(
         status=error.status, reason=error.reason, field=error.field, message=error.message
     )
 
 
 def write_trailers(error: NephronError) -> tuple[tuple[str, str], ...]:
+    """Writes an error's reason and field as the trailers of a failed gRPC call."""
     return ("nephron-reason", error.reason), ("nephron-field", quote(error.field))
 
 
 def read_failure(call: Any) -> NephronError | None:
-    """The error that a failed gRPC call carries, unless it failed before reaching Nephron."""
+    """Reads the error in a failed gRPC call's trailers. None if it never reached Nephron."""
     trailers = dict(tuple(call.trailing_metadata() or ()))
     if "nephron-reason" not in trailers:
         return None
@@ -91,7 +96,7 @@ def read_failure(call: Any) -> NephronError | None:
 
 
 def read_columns(messages: Mapping[str, values_pb2.Column]) -> tuple[dict[str, Column], int]:
-    """The columns, and the length that they share."""
+    """Reads columns and their shared length. Raises InvalidRequestError if they are malformed."""
     columns = {name: _read_column(name, messages[name]) for name in sorted(messages)}
     size = max(map(len, columns.values()), default=0)
     for name, column in columns.items():
@@ -140,6 +145,7 @@ def _malformed(name: str, fault: str) -> InvalidRequestError:
 
 
 def write_columns(columns: Columns, messages: MessageMap[str, values_pb2.Column]) -> None:
+    """Writes columns into a message's map."""
     for name, column in columns.items():
         message = messages[name]
         message.unit = column.unit
@@ -155,14 +161,16 @@ def write_columns(columns: Columns, messages: MessageMap[str, values_pb2.Column]
 
 
 def _fill_first_field(message: Message, values: Floats | Indices, dtype: str = "<u4") -> None:
-    """A packed repeated field is plain bytes on the wire. Merging those is far faster than
-    extending the field, which makes a Python object of every element."""
+    """Fills a message's packed field number 1 from the array's bytes, which are its wire form.
+
+    That is far faster than extending the field, which makes a Python object of every element.
+    """
     packed = values.astype(dtype, copy=False).tobytes()
     message.MergeFromString(BytesValue(value=packed).SerializeToString())
 
 
 def read_batch(request: Questions, scorer: Scorer) -> tuple[Columns, int, Row]:
-    """The columns, their length and the clean options of a well-formed request."""
+    """Reads a request's columns, their length and its options, and checks them as a whole."""
     columns, size = read_columns(request.inputs)
     check_limit(size, MAX_PATIENTS, "patients")
     scorer.shape.check_columns(columns)
@@ -172,6 +180,7 @@ def read_batch(request: Questions, scorer: Scorer) -> tuple[Columns, int, Row]:
 
 
 def batch_request(model: str, columns: Columns, options: Row) -> gateway_pb2.ScoreBatchRequest:
+    """Builds the request that scores these columns."""
     request = gateway_pb2.ScoreBatchRequest(model=model)
     write_columns(columns, request.inputs)
     write_row(options, request.options)
@@ -179,6 +188,7 @@ def batch_request(model: str, columns: Columns, options: Row) -> gateway_pb2.Sco
 
 
 def read_answers(response: Answers) -> Batch:
+    """Reads a response's outputs and refusals."""
     columns, size = read_columns(response.outputs)
     refusals = Refusals(size)
     for group in response.refusals:
@@ -187,12 +197,14 @@ def read_answers(response: Answers) -> Batch:
 
 
 def batch_response(model: Model, answers: Batch) -> gateway_pb2.ScoreBatchResponse:
+    """Builds the response that holds these answers, and names the version that gave them."""
     response = gateway_pb2.ScoreBatchResponse(**model.identity)
     write_answers(answers, response)
     return response
 
 
 def write_answers(answers: Batch, response: Answers) -> None:
+    """Writes outputs for every row, missing where refused, and the refused rows by cause."""
     write_columns(answers.spread(), response.outputs)
     for refusal, rows in answers.refusals.groups():
         _fill_first_field(response.refusals.add(refusal=write_refusal(refusal)), rows)
