@@ -226,13 +226,8 @@ class Client:
         frame: Frame,
         /,
         *,
-        columns: Mapping[str, str] | None = None,
-        units: Mapping[str, str] | None = None,
         options: Mapping[str, Any] | None = None,
-        decimal: str = "",
-        codes: Mapping[str, Mapping[Any, str]] | None = None,
-        date_order: str = "",
-        **values: Any,
+        **given: Any,
     ) -> Frame:
         """Scores a table of any size, and returns one of the same kind with the results added.
 
@@ -240,13 +235,10 @@ class Client:
 
         Args:
             frame: A pandas or polars DataFrame, or an Arrow Table.
-            columns: The header of each input whose column has another name.
-            units: The unit of each input whose header and cells give none.
             options: The model's options by name.
-            decimal: The decimal mark of numbers written as text, "." or ",".
-            codes: What each input's codes mean, such as `{"sex": {1: "M", 2: "F"}}`.
-            date_order: The order of day, month and year in dates written as text, such as "dmy".
-            **values: Inputs that are the same for every row.
+            **given: The table's options, and any inputs that are the same for every row. The
+                options are `columns`, `units` and `codes`, each by input name, `decimal` and
+                `date_order`, as `nephron.tables.layout.Layout` describes them.
 
         Raises:
             InvalidRequestError: A column is missing or ambiguous, or an argument is wrong.
@@ -255,11 +247,9 @@ class Client:
         """
         with _importing(_NEEDS_TABLES):
             from nephron.tables.frames import score_frame
-            from nephron.tables.headers import Layout
+            from nephron.tables.layout import Layout
 
-        layout = Layout(
-            columns or {}, units or {}, values, decimal, codes=codes or {}, date_order=date_order
-        )
+        layout = Layout.from_keywords(given)
         scored: Frame = score_frame(self.table_scorer(model, options or {}), frame, layout)
         return scored
 

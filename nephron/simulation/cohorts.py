@@ -18,7 +18,8 @@ from nephron.rows import row_of
 from nephron.simulation.population import read_population
 from nephron.tables.cells import write_output
 from nephron.tables.frames import score_frame
-from nephron.tables.headers import Layout, name_of
+from nephron.tables.headers import name_of
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import Scored, TableScorer
 from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse, Simulator
 

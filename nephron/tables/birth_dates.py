@@ -24,15 +24,8 @@ from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import AGE, INDEX_DATE
 from nephron.tables.dates import days, readings
-from nephron.tables.headers import (
-    BIRTH_DATE,
-    COLLECTION_DATE,
-    DATE_ORDERS,
-    Layout,
-    Source,
-    find_header,
-    headers_of,
-)
+from nephron.tables.headers import BIRTH_DATE, COLLECTION_DATE, Source, find_header, headers_of
+from nephron.tables.layout import DATE_ORDERS, Layout
 from nephron.v1 import model_pb2
 
 _DISAGREES = Refusal(

@@ -14,7 +14,8 @@ from nephron.rows import row_of, stack
 from nephron.tables.codes import decoded, without_missing
 from nephron.tables.companions import Companions, is_limit, row_units
 from nephron.tables.decimal_marks import Seen, settle_marks
-from nephron.tables.headers import Layout, Source, find_sources, header_for
+from nephron.tables.headers import Source, find_sources, header_for
+from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG
 from nephron.v1.model_pb2 import Field, Model

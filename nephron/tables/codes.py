@@ -15,7 +15,8 @@ from nephron.engine.notation import read_result
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import DEATH, KRT
 from nephron.tables.decimal_marks import settle_marks
-from nephron.tables.headers import Layout, Source
+from nephron.tables.headers import Source
+from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field
 

@@ -15,7 +15,6 @@ from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
 from nephron.tables.headers import (
-    Layout,
     Source,
     find_header,
     is_unit_of,
@@ -25,6 +24,7 @@ from nephron.tables.headers import (
     without_unit,
     words_of,
 )
+from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field
 

@@ -6,7 +6,8 @@ from datetime import date
 import polars as pl
 
 from nephron.errors import InvalidRequestError
-from nephron.tables.headers import DATE_ORDERS, order_in
+from nephron.tables.headers import order_in
+from nephron.tables.layout import DATE_ORDERS
 from nephron.tables.mixed import MIXED, TAG, as_text
 
 _CLOCK = r"(\d{1,2}:\d\d(?::\d\d)?)(?:[.,]\d+)?\s*([AP]M)?"

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.mixed import MIXED
 
 Seen: TypeAlias = defaultdict[str, set[str]]  # by column, in this part and the earlier ones

@@ -9,7 +9,8 @@ import pyarrow as pa
 from nephron.errors import InvalidRequestError
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.companions import Companions
-from nephron.tables.headers import Layout, find_sources, unique_headers
+from nephron.tables.headers import find_sources, unique_headers
+from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines

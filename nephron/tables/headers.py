@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
 from typing import Any
@@ -11,13 +11,13 @@ from typing import Any
 from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
+from nephron.tables.layout import Layout
 from nephron.v1.model_pb2 import Field, Model
 
 PATIENT_ID = Field(name="patient_id")
 
 BIRTH_DATE = Field(name="birth_date")
 COLLECTION_DATE = Field(name="collection_date")
-DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 # Matched against a header's letters alone, once any legend such as (dd/mm/yyyy) is removed.
 _DATE_HEADERS = {
@@ -55,28 +55,6 @@ _PERIODS = ("a", "mo", "wk", "d", "h")
 _AMOUNTS = {"mg", "ug", "ng", "pg", "mmol", "umol", "nmol", "pmol"}
 _SEPARATOR = re.compile(r"[\W_]+")
 _PUNCTUATION = re.compile(r"[^\w%]")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the user says about a table, by input name."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)  # its header, or empty for none
-    units: Mapping[str, str] = field(default_factory=dict)
-    values: Mapping[str, Any] = field(default_factory=dict)  # the same for every row
-    decimal: str = ""  # the decimal mark; then the other one separates thousands
-    # False where the source hints at decimal commas, so that `1.234` may be over a thousand.
-    point_likely: bool = True
-    codes: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # what each stands for
-    date_order: str = ""
-    sheet: str = ""
-
-    def __post_init__(self) -> None:
-        if self.decimal not in ("", ".", ","):
-            raise InvalidRequestError("wrong_type", "decimal must be '.' or ','", "decimal")
-        if self.date_order not in ("", *DATE_ORDERS):
-            message = f"date_order must be {' or '.join(DATE_ORDERS)}"
-            raise InvalidRequestError("wrong_type", message, "date_order")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from nephron.errors import InvalidRequestError
 from nephron.tables.codes import without_missing
 from nephron.tables.companions import is_limit
 from nephron.tables.headers import (
-    Layout,
     Source,
     all_fields,
     is_unit_of,
@@ -25,6 +24,7 @@ from nephron.tables.headers import (
     without_unit,
     words_of,
 )
+from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field, Model
 

@@ -19,14 +19,8 @@ from nephron.tables.codes import check_coding, check_deaths, numbered_sexes
 from nephron.tables.companions import Companions
 from nephron.tables.dates import in_iso, with_order
 from nephron.tables.decimal_marks import Seen
-from nephron.tables.headers import (
-    BIRTH_DATE,
-    COLLECTION_DATE,
-    Layout,
-    Source,
-    all_fields,
-    find_sources,
-)
+from nephron.tables.headers import BIRTH_DATE, COLLECTION_DATE, Source, all_fields, find_sources
+from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes, missing_columns
 from nephron.tables.samples import group_lines, series_in_lines
 from nephron.v1.model_pb2 import Field, Model

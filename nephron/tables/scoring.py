@@ -20,7 +20,8 @@ from nephron.runtime.cluster import Cluster
 from nephron.runtime.parallel import ahead, in_order
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import write_labels, write_output
-from nephron.tables.headers import Layout, find_sources, name_of
+from nephron.tables.headers import find_sources, name_of
+from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts, without_dates
 from nephron.v1 import model_pb2
 

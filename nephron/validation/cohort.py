@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -23,7 +23,8 @@ from nephron.protocol.description import describe_field
 from nephron.quantities import AGE, DEATH, EGFR, SEX, SIMULATED
 from nephron.tables.formats.reading import open_table
 from nephron.tables.frames import as_polars
-from nephron.tables.headers import Layout, name_of
+from nephron.tables.headers import name_of
+from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts
 from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
@@ -38,18 +39,13 @@ _ENTRY_HEADERS = ("index_date", "index_year", "collection_date", "year")
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """A file's path, or a pandas, polars or Arrow table, and how to read it."""
+class _Table:
+    source: Any  # in a base class, so that it comes before the options
 
-    source: Any
-    columns: Mapping[str, str] = field(default_factory=dict)
-    units: Mapping[str, str] = field(default_factory=dict)
-    values: Mapping[str, Any] = field(default_factory=dict)
-    decimal: str = ""
-    encoding: str | None = None
-    codes: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    date_order: str = ""
-    sheet: str = ""
+
+@dataclass(frozen=True)
+class Cohort(Layout, _Table):
+    """A file's path, or a pandas, polars or Arrow table, and then `Layout`'s options to read it."""
 
     def read(
         self, target: Target, needed: Sequence[Field], wanted: Iterable[Field] = ()
@@ -71,13 +67,11 @@ class Cohort:
         fields = {f.name: replace(f, required=False, instead_of="") for f in extras}
         fields |= {f.name: f for f in (*needed, *shared)}
         model = model_pb2.Model(name="the model", inputs=map(describe_field, fields.values()))
-        layout = Layout(self.columns, self.units, self.values, self.decimal)
-        layout = replace(layout, codes=self.codes, date_order=self.date_order, sheet=self.sheet)
         if isinstance(self.source, str | Path):
-            file = open_table(Path(self.source), model, layout, self.encoding)
+            file = open_table(Path(self.source), model, self)
             frame, layout = pl.concat(file.frames), file.layout
         else:
-            frame = as_polars(self.source, model, layout)
+            frame, layout = as_polars(self.source, model, self), self
         (part,) = read_parts(model, [frame], layout, fields.keys() - scored)
         records = Records(part)
         Shape(list(fields.values())).check_columns(records.columns)

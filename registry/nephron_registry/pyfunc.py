@@ -16,7 +16,7 @@ from mlflow.types.schema import AnyType
 from nephron.contract.spec import Quantity, Spec
 from nephron.engine.version import Model, Version
 from nephron.tables.frames import score_frame
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import TableScorer
 
 

@@ -9,7 +9,7 @@ import click
 from nephron import Client
 from nephron.lab.formats import is_lab_input
 from nephron.tables.formats.reading import open_table
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import TableScorer
 from nephron_cli.commands.arguments import pairs
 from nephron_cli.model_source import LocalModels
@@ -21,20 +21,10 @@ _USAGE = "give one table, files of lab messages, or NAME=VALUE pairs with quotes
 class Given:
     """The patients that a command names: a table, values, or both."""
 
-    def __init__(
-        self,
-        given: Sequence[str],
-        units: dict[str, str],
-        columns: dict[str, str],
-        decimal: str | None,
-        encoding: str | None,
-        **reading: Any,
-    ) -> None:
+    def __init__(self, given: Sequence[str], table: dict[str, Any]) -> None:
         files = [a for a in given if "=" not in a or Path(a).exists()]
-        self.layout = Layout(
-            columns, units, pairs(a for a in given if a not in files), decimal or "", **reading
-        )
-        self.paths, self.encoding = list(map(Path, files)), encoding
+        self.layout = Layout(values=pairs(a for a in given if a not in files), **table)
+        self.paths = list(map(Path, files))
         self.source = self.paths[0] if files else None
         self.is_lab = any(map(is_lab_input, self.paths))
         if len(files) > 1 and not (self.is_lab and all(path.exists() for path in self.paths)):
@@ -46,7 +36,7 @@ class Given:
     def score(self, scorer: TableScorer) -> Results:
         if self.source is None:
             return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
-        file = open_table(self.source, scorer.model, self.layout, self.encoding)
+        file = open_table(self.source, scorer.model, self.layout)
         chunks = scorer.score(file.frames, file.layout)
         return Results(
             scorer.model,
@@ -68,15 +58,15 @@ def run_score(
     plot: Path | None,
     verbatim: bool,
     site_map: Path | None,
-    **table: Any,
+    **source: Any,
 ) -> int:
-    if not (given := Given(**table)):
+    if not (given := Given(**source)):
         raise click.UsageError(_USAGE)
     out = Output(output, form, plot, given.paths, verbatim)
     if given.is_lab:
         from nephron_cli.score_lab import LabScoring
 
-        lab = LabScoring(given.paths, site_map, given.layout, given.encoding, form == "fhir")
+        lab = LabScoring(given.paths, site_map, given.layout, given.layout.encoding, form == "fhir")
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())
     if site_map:

@@ -23,7 +23,7 @@ from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import PRODUCTION, Specimen
 from nephron.lab.wording import printable
 from nephron.rows import plain, row_of, stack
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import Scored, TableScorer
 from nephron.v1.model_pb2 import Model
 from nephron_cli.output.results import Results
@@ -42,7 +42,7 @@ class LabScoring:
         encoding: str | None,
         fhir: bool,
     ) -> None:
-        if layout.units or layout.decimal or layout.codes or layout.date_order or layout.sheet:
+        if layout != Layout(layout.columns, values=layout.values, encoding=layout.encoding):
             raise click.UsageError("that option is for tables; for lab messages, see --map")
         site = SiteMap.load(site_map) if site_map else SiteMap()
         named = {code: name for name, code in layout.columns.items()}

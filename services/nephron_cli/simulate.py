@@ -23,21 +23,20 @@ def run_simulate(
     output: Path | None,
     plot: Path | None,
     verbatim: bool,
-    **table: Any,
+    **source: Any,
 ) -> int:
-    given = Given(**table)
-    layout = given.layout
+    given = Given(**source)
     if patients is None:
         if not given or seed is not None or population:
             raise click.UsageError("give --patients N and --seed S, or else a FILE of patients")
-    elif given.source or layout.columns or layout.units or layout.decimal:
+    elif given.source or source["table"]:
         raise click.UsageError(
-            "--patients takes no FILE, --column, --unit or --decimal; name a TOML file "
+            "--patients takes no FILE, nor a table's options such as --unit; name a TOML file "
             "with --population, and put quotes around a NAME=VALUE that has a space"
         )
     else:
         check_cohort(patients, seed)
-    entries = (read_population(population) if population else {}) | dict(layout.values)
+    entries = (read_population(population) if population else {}) | dict(given.layout.values)
 
     def run(chosen: dict[str, str]) -> Results:
         simulation = Simulation(where, simulator, chosen)

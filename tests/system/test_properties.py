@@ -22,7 +22,7 @@ from nephron.errors import TooLargeError
 from nephron.protocol import wire
 from nephron.rows import plain, row_of
 from nephron.tables.formats.reading import open_table
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import TableScorer
 from nephron.v1.gateway_pb2 import ScoreBatchRequest
 from tests.support import ROOT, bundled, toy
@@ -181,7 +181,7 @@ def test_a_garbled_batch_is_an_error_or_has_one_outcome_for_each_patient(outer, 
 
 def score_file(path):
     scorer = TableScorer.local(model(EQUATION), {})
-    file = open_table(path, scorer.model, Layout(), None)
+    file = open_table(path, scorer.model, Layout())
     return pl.concat([chunk.table for chunk in scorer.score(file.frames, file.layout)])
 
 

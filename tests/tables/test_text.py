@@ -10,7 +10,7 @@ from nephron.errors import InvalidRequestError
 from nephron.runtime.text import decode
 from nephron.statistics.tables import Section
 from nephron.tables.formats.csv import BLOCK_BYTES, first_block
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.parts import read_parts
 from nephron.v1.model_pb2 import Category, Field, Model
 from nephron.validation.report import ReportPart, render_report

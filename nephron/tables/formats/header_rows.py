@@ -12,15 +12,8 @@ from nephron.contract.units import unit_key
 from nephron.engine.intake import first_lacking
 from nephron.engine.notation import is_blank
 from nephron.runtime.files import unreadable
-from nephron.tables.headers import (
-    BIRTH_DATE,
-    Layout,
-    all_fields,
-    headers_of,
-    is_unit_of,
-    name_of,
-    unit_in,
-)
+from nephron.tables.headers import BIRTH_DATE, all_fields, headers_of, is_unit_of, name_of, unit_in
+from nephron.tables.layout import Layout
 from nephron.tables.mixed import TAG
 from nephron.v1.model_pb2 import Field, Model
 

@@ -17,7 +17,7 @@ from nephron.errors import InvalidRequestError
 from nephron.runtime.files import unreadable
 from nephron.tables.formats.csv import CsvFile, first_block
 from nephron.tables.formats.header_rows import HeaderRows
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import CHUNK_ROWS
 from nephron.v1.model_pb2 import Model
 
@@ -55,19 +55,20 @@ class TableFile:
     decimal_comma: bool = False
 
 
-def open_table(path: Path, model: Model, layout: Layout, encoding: str | None) -> TableFile:
+def open_table(path: Path, model: Model, layout: Layout) -> TableFile:
+    """Opens a file, or a folder of Parquet. Raises `InvalidRequestError` if it cannot be read."""
     if not (path.is_file() or path.is_dir()):
         raise InvalidRequestError("unreadable_file", f"there is no file {path}")
     if path.is_dir():
         file = _typed(*_open_folder(path), layout)
     else:
-        file = _open_file(HeaderRows(path, model, layout), encoding)
+        file = _open_file(HeaderRows(path, model, layout))
     if layout.decimal == ",":
         return replace(file, separator=file.separator.replace(",", ";"), decimal_comma=True)
     return replace(file, decimal_comma=False) if layout.decimal else file
 
 
-def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
+def _open_file(finder: HeaderRows) -> TableFile:
     """By what it holds, as exports are often misnamed."""
     path, layout = finder.path, finder.layout
     with path.open("rb") as file:
@@ -84,7 +85,7 @@ def _open_file(finder: HeaderRows, encoding: str | None) -> TableFile:
         advice = {"FHIR in XML": "ask for it as JSON", "compressed": "unpack it first"}
         advised = advice.get(name, "save it as CSV, xlsx or Parquet")
         raise unreadable(path, f"is {name}, which is not read; {advised}")
-    text, encoding = first_block(path, encoding)
+    text, encoding = first_block(path, layout.encoding)
     if _JSON.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
         from nephron.tables.formats.json import read_json, stream_lines
 

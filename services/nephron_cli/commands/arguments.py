@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,28 +70,35 @@ def _codes(arguments: Iterable[str]) -> dict[str, dict[str, str]]:
     return found
 
 
+def _table_option(*names: str, read: Callable[[Any], Any] = str, **about: Any) -> Decorator:
+    """A flag for one of `Layout`'s fields. The command gets those that were given as `table`."""
+
+    def collect(context: click.Context, option: click.Parameter, given: Any) -> None:
+        context.params.setdefault("table", {}).update({option.name: read(given)} if given else {})
+
+    return click.option(*names, expose_value=False, callback=collect, **about)
+
+
+_by_input = partial(_table_option, multiple=True, read=pairs)
 table_layout = together(
-    pair_option("--unit", "units", "NAME=UNIT", "An input's unit."),
-    pair_option("--column", "columns", "NAME=HEADER", "An input's column."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The file's decimal mark."),
-    click.option("--encoding", help="The file's, if not UTF-8, UTF-16 or Windows-1252."),
-    click.option(
+    _by_input("--unit", "units", metavar="NAME=UNIT", help="An input's unit."),
+    _by_input("--column", "columns", metavar="NAME=HEADER", help="The column that holds an input."),
+    _table_option("--decimal", type=click.Choice([".", ","]), help="The file's decimal mark."),
+    _table_option("--encoding", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    _by_input(
         "--code",
         "codes",
-        multiple=True,
+        read=_codes,
         metavar="NAME=CODE:WORD,...",
         help="What a column's codes mean, as in sex=1:M,2:F.",
-        callback=lambda _, __, given: _codes(given),
     ),
-    click.option(
+    _table_option(
         "--date-order",
         type=click.Choice(["dmy", "mdy", "ymd"]),
-        callback=lambda _, __, given: given or "",
-        help="Of day, month and year, if the file does not show it.",
+        help="The order of day, month and year, if the file does not show it.",
     ),
-    click.option("--sheet", default="", metavar="NAME", help="The workbook's sheet to read."),
+    _table_option("--sheet", metavar="NAME", help="The workbook's sheet to read."),
 )
-
 
 running = together(
     server,

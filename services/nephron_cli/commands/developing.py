@@ -45,12 +45,8 @@ def _take_cohort(given: dict[str, Any]) -> "Cohort":
     """Takes the cohort's own arguments out of `given`."""
     from nephron.validation.cohort import Cohort
 
-    layout = {
-        name: given.pop(name)
-        for name in ("columns", "units", "encoding", "codes", "date_order", "sheet")
-    }
-    values, decimal = arguments.pairs(given.pop("values")), given.pop("decimal") or ""
-    return Cohort(given.pop("file"), values=values, decimal=decimal, **layout)
+    values = arguments.pairs(given.pop("values"))
+    return Cohort(given.pop("file"), values=values, **given.pop("table"))
 
 
 @click.command()

@@ -9,7 +9,7 @@ from nephron import Range
 from nephron.contract.columns import Labels
 from nephron.engine.version import Model
 from nephron.protocol.description import describe
-from nephron.tables.headers import Layout
+from nephron.tables.layout import Layout
 from nephron.tables.parts import read_parts
 from nephron_phosphate import nuts, prediction, study
 from nephron_phosphate.estimator import summarise
