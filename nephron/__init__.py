@@ -5,6 +5,7 @@ from nephron.contract.columns import Labels, Table
 from nephron.contract.followup import FollowUp
 from nephron.contract.plugin import (
     Estimator,
+    Options,
     Parameters,
     Patients,
     Plugin,
@@ -24,6 +25,7 @@ from nephron.contract.spec import (
     Text,
     flag,
 )
+from nephron.engine.scorer import ENGINE
 from nephron.engine.version import Evidence, Version
 from nephron.errors import (
     BusyError,
@@ -42,6 +44,7 @@ from nephron.errors import (
 )
 
 __all__ = [
+    "ENGINE",
     "BusyError",
     "Category",
     "Client",
@@ -55,6 +58,7 @@ __all__ = [
     "Labels",
     "NephronError",
     "NotFoundError",
+    "Options",
     "Parameters",
     "Patients",
     "PermissionDeniedError",

@@ -29,6 +29,7 @@ ABSOLUTE = Field(
     required=False,
 )
 BSA_FOR_ABSOLUTE = Field(BSA, when="absolute")
+INTERVAL = (EGFR_LOW.name, EGFR_HIGH.name)
 
 # The place in GFR_CATEGORY of each whole eGFR up to 90, from the floors of G1 to G4.
 _CATEGORIES = np.digitize(np.arange(91), (90, 60, 45, 30, 15))
@@ -42,6 +43,11 @@ def gfr_outputs(loinc: Sequence[str] = (), interval: bool = False) -> list[Field
         Field(GFR_CATEGORY),
         Field(EGFR_ABSOLUTE, when="absolute"),
     ]
+
+
+def is_egfr(output: Field) -> bool:
+    """Whether this is the output from which the others of `gfr_outputs` follow."""
+    return output.name == EGFR.name
 
 
 def category_of(gfr: Floats) -> Indices:

@@ -5,13 +5,12 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from nephron.arrays import expit, logit
 from nephron.contract.columns import Floats
 from nephron.contract.plugin import Estimator, Patients
 from nephron.contract.spec import Range
 from nephron.errors import Reason, Refusal
-from nephron.gfr import gfr_outputs, report_gfr
-
-INTERVAL = ("egfr_low", "egfr_high")
+from nephron.gfr import INTERVAL, gfr_outputs, is_egfr, report_gfr
 
 
 class Line(TypedDict):
@@ -30,16 +29,6 @@ class Calibration(Line):
     widths: NotRequired[list[float]]
     # For each input that picks among the model's calibrations, the words that the patients had.
     strata: NotRequired[dict[str, list[str]]]
-
-
-def expit(logits: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-logits)))
-
-
-def logit(risk: Floats) -> Floats:
-    """A risk that has rounded to 0 or 1 still needs a finite one."""
-    inside = np.clip(risk, 1e-12, 1 - 1e-12)
-    return np.log(inside / (1 - inside))
 
 
 def adjust(original: Floats, line: Line, patients: Patients, is_risk: bool) -> Floats:
@@ -75,11 +64,11 @@ def calibrated(estimator: Estimator, calibration: Calibration) -> Estimator:
         adjusted = adjust(original, calibration, patients, is_risk)
         for end, width in zip(INTERVAL, calibration.get("widths", ()), strict=False):
             outputs[end] = adjusted * (outputs[end] / original) ** width
-        return outputs | (report_gfr(adjusted, patients) if name == "egfr" else {name: adjusted})
+        return outputs | (report_gfr(adjusted, patients) if is_egfr(output) else {name: adjusted})
 
     own = replace(output, supported=Range(*calibration["covered"]), otherwise=advice)
     # Any other output, such as another horizon's risk or a band, would no longer agree with it.
-    redone = {f.name for f in gfr_outputs(interval="widths" in calibration) if name == "egfr"}
+    redone = {f.name for f in gfr_outputs(interval="widths" in calibration) if is_egfr(output)}
     kept = [f for f in spec.outputs if f is output or f.name in redone or f.about_inputs]
     outputs = [own if field is output else field for field in kept]
     title, example = f"{spec.title}, recalibrated", calibration["example"]

@@ -5,9 +5,10 @@ A model that ignores death overstates the risk of the old above all, which no li
 
 import numpy as np
 
+from nephron.arrays import logit
 from nephron.contract.columns import Floats
 from nephron.contract.followup import FollowUp
-from nephron.engine.calibration import Line, logit
+from nephron.engine.calibration import Line
 from nephron.statistics.logistic import covariance, fit_logistic
 from nephron.statistics.risk import calibration_line
 

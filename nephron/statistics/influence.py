@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nephron.arrays import expit, logit
 from nephron.contract.columns import Floats, Mask
 from nephron.contract.followup import FollowUp
-from nephron.engine.calibration import expit, logit
 from nephron.statistics import Figure, Z, wald
 
 

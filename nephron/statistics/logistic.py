@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nephron.arrays import expit
 from nephron.contract.columns import Floats
 from nephron.contract.followup import FollowUp
-from nephron.engine.calibration import expit
 
 _MOST_STEPS = 50  # reached only where the predictors tell events from the rest without fault
 

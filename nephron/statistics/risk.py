@@ -9,9 +9,9 @@ from statistics import NormalDist
 import numpy as np
 import scipy
 
+from nephron.arrays import expit, logit
 from nephron.contract.columns import Floats, Indices, Mask
 from nephron.contract.followup import FollowUp
-from nephron.engine.calibration import expit, logit
 from nephron.statistics import Figure, Figures, Z, wald
 from nephron.statistics.influence import Statistic, mean, weighted_mean
 from nephron.statistics.logistic import covariance, fit_logistic

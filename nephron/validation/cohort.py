@@ -1,13 +1,12 @@
 """Patients with known outcomes, from a file or a data frame, read through the one intake."""
 
-import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from nephron.engine.scorer import Batch, Scorer
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Outcome, find_outcome
 from nephron.protocol.description import describe_field
-from nephron.quantities import AGE, DEATH, EGFR, SEX, SIMULATED
+from nephron.quantities import AGE, EGFR, SEX, SIMULATED
 from nephron.tables.formats.reading import open_table
 from nephron.tables.frames import as_polars
 from nephron.tables.headers import name_of
@@ -28,13 +27,11 @@ from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts
 from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
-from nephron.validation.losses import BANDS, with_bands
+from nephron.validation.labelling import label
 
 _NUMERIC_ID = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 PATIENT_ID = Field(Text("patient_id", "Keeps one patient's rows together"), required=False)
 _SIMULATED = Field(SIMULATED, required=False)
-_DEATH_HEADER = re.compile(r"death|died|(?<![a-z])dead(?![a-z])|deceas|mortal|vital.?status", re.I)
-_MOST_WITHOUT_DEATH = 200  # patients; in more, a column of nothing but no was not filled in
 _ENTRY_HEADERS = ("index_date", "index_year", "collection_date", "year")
 
 
@@ -51,12 +48,12 @@ class Cohort(Layout, _Table):
         self, target: Target, needed: Sequence[Field], wanted: Iterable[Field] = ()
     ) -> "Records":
         """The rows, with one target's outcomes. `wanted` are read if they are there."""
-        return self.open([target], needed, wanted).against(target, needed)
+        return label(self.open([target], needed, wanted), target, needed)
 
     def open(
         self, targets: Sequence[Target], needed: Iterable[Field], wanted: Iterable[Field] = ()
     ) -> "Records":
-        """The rows, ready for `Records.against`. Only the columns of every target must be there."""
+        """The rows, ready for `label`. Only the columns of every target must be there."""
         needed, wanted = list(needed), list(wanted)
         # A model that lacks an optional input would still be scored, and judged on less.
         scored = {f.name for f in needed} | {f.name for f in wanted if not f.required}
@@ -81,14 +78,14 @@ class Cohort(Layout, _Table):
 class Records:
     """Every row of a cohort. Masks and arrays here have one entry for each, usable or not."""
 
-    # `against` sets these.
+    # `label` sets these.
     outcome: Outcome[Any]
     observed: Any  # measurements, or a FollowUp
     unlabelled: Refusals  # the rows whose outcome is not known
     lost_by: Sequence[str] = ()  # the quantities in whose bands losses are weighed
 
     def __init__(self, part: Part) -> None:
-        self.size, self._differing, self._table = len(part), part.differing.columns, part.patients
+        self.size, self._differing, self.table = len(part), part.differing.columns, part.patients
         self.columns, self._faults = part.read()
         self._identities: dict[tuple[str, int], list[bytes]] = {}
         for refusal, _ in validate([_SIMULATED], self.columns, self.size)[1].groups():
@@ -104,48 +101,6 @@ class Records:
         # A number for each patient. A row without an identifier is a patient of its own.
         self.patients = np.where(ids == "", len(ids.levels) + np.arange(self.size), ids.codes)
 
-    def against(self, target: Target, inputs: Sequence[Field] = ()) -> Self:
-        """The same rows with this target's outcomes. Losses are weighed within `inputs`' strata."""
-        outcome, records = find_outcome(target), copy.copy(self)
-        for name in (f.name for f in outcome.columns if f.required and not self.has(f.name)):
-            message = f"there is no column for {name}; name one with --column {name}=HEADER"
-            raise InvalidRequestError("missing_column", message, name)
-        records.outcome = outcome = outcome.as_recorded(self._recorded(outcome))
-        strata = np.zeros(self.size, np.intp)
-        for chooser in (self.values(f) for f in inputs if f.stratifies):
-            strata = strata * len(chooser.levels) + chooser.codes
-        # Each column apart, so that a fault in one does not blank a row's others.
-        columns = {f.name: self.validate([f]).spread()[f.name] for f in outcome.columns}
-        records.unlabelled = self.validate(outcome.columns).refusals
-        records.observed = outcome.observe(columns, records.unlabelled, strata)
-        if outcome.years:
-            records._weigh_by_bands()
-        return records
-
-    def _recorded(self, outcome: Outcome[Any]) -> set[str]:
-        """The columns that say anything. Raises if deaths seem to be under another header."""
-        if Field(DEATH, required=False) not in outcome.columns:
-            return set(self.columns)
-        if self.has(DEATH.name):
-            is_unused = (
-                self.size > _MOST_WITHOUT_DEATH and (self.values(Field(DEATH)) == "no").all()
-            )
-            return set(self.columns) - ({DEATH.name} if is_unused else set())
-        for header in filter(_DEATH_HEADER.search, self._table.columns):
-            message = (
-                f"there is no column for death, but there is {header!r}; if that says whether "
-                f'follow-up ended in death, give --column death="{header}", or else add one'
-            )
-            raise InvalidRequestError("missing_column", message, DEATH.name)
-        return set(self.columns)
-
-    def _weigh_by_bands(self) -> None:
-        known, strata = self.unlabelled.accepted, self.observed.strata.copy()
-        values = {kind.name: self.values(Field(kind))[known] for kind, _ in BANDS}
-        split, self.lost_by = with_bands(self.observed[known], values)
-        strata[known] = split.strata
-        self.observed = replace(self.observed, strata=strata)
-
     def strata(self, inputs: Sequence[Field]) -> Iterator[tuple[str, Mask]]:
         """The rows with each word of each input that picks among a model's calibrations."""
         for chooser in (f for f in inputs if f.stratifies):
@@ -154,9 +109,9 @@ class Records:
 
     def entry_years(self, rows: Mask) -> str:
         """The first and last year in which the patients entered, if a column says so."""
-        headers = {name_of(header): header for header in self._table.columns}
+        headers = {name_of(header): header for header in self.table.columns}
         for header in (headers[name] for name in _ENTRY_HEADERS if name in headers):
-            texts = self._table[header].filter(rows).cast(pl.String)
+            texts = self.table[header].filter(rows).cast(pl.String)
             years = texts.str.extract(r"(?:^|\D)((?:19|20)\d\d)(?:\D|$|[01]\d[0-3]\d$)")
             if not years.null_count():
                 return " to ".join(dict.fromkeys(map(str, (years.min(), years.max()))))

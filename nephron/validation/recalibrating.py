@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.contract.columns import Indices, Mask, take
-from nephron.contract.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
+from nephron.contract.columns import Columns, Indices, Mask, take
+from nephron.contract.plugin import (
+    Estimator,
+    Options,
+    Parameters,
+    Patients,
+    Recalibrator,
+    find_plugin,
+)
 from nephron.contract.spec import Field, Target
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Evidence, Model, Version
@@ -17,7 +24,7 @@ from nephron.outcomes import Estimates
 from nephron.validation.cohort import Records
 from nephron.validation.estimates import estimates_of, output_for
 from nephron.validation.line import LineMethod
-from nephron.validation.sample import FITTED_BEFORE, draw_sample
+from nephron.validation.sample import FITTED_BEFORE, draw_split
 from nephron.validation.training import (
     Fit,
     describe_fit,
@@ -35,16 +42,23 @@ class PluginMethod:
     """A plugin's own recalibration, whose fit is a new set of parameters."""
 
     def __init__(self, model: Model, recalibrator: Recalibrator) -> None:
-        self.recalibrator, self._plugin = recalibrator, model.version.plugin
+        self.recalibrator, self._base = recalibrator, model.version
+
+    @property
+    def parent(self) -> Scorer:
+        return _unbounded(self.build(self._base.parameters))
+
+    def columns(self, inputs: Columns, outputs: Columns) -> Columns:
+        return inputs
 
     def build(self, fitted: Parameters) -> Estimator:
-        return find_plugin(self._plugin).build(fitted)
+        return find_plugin(self._base.plugin).build(fitted)
 
     def version(self, fitted: Parameters, evidence: Evidence, provenance: str) -> Version:
-        return Version.create(self._plugin, fitted, evidence, provenance)
+        return Version.create(self._base.plugin, fitted, evidence, provenance)
 
 
-def method_for(model: Model, target: Target) -> PluginMethod | LineMethod:
+def _method_for(model: Model, target: Target) -> PluginMethod | LineMethod:
     if model.version.calibration:
         message = f"{model.label} is recalibrated already; start from the version it was made from"
         raise InvalidRequestError("recalibrated", message, "model")
@@ -53,9 +67,14 @@ def method_for(model: Model, target: Target) -> PluginMethod | LineMethod:
 
 
 def inputs_to_recalibrate(model: Model, target: Target, settings: Mapping[str, Any]) -> list[Field]:
-    own = method_for(model, target).recalibrator
-    chosen = own.inputs(model.version.parameters, read_settings(own.settings, settings))
-    fields = {field.name: field for field in (*model.scorer.spec.inputs, *chosen)}
+    """The fields that a cohort needs for `recalibrate`."""
+    own = _method_for(model, target).recalibrator
+    return _inputs(model, own, read_settings(own.settings, settings))
+
+
+def _inputs(model: Model, own: Recalibrator, settings: Options) -> list[Field]:
+    added = own.inputs(model.version.parameters, settings)
+    fields = {field.name: field for field in (*model.scorer.spec.inputs, *added)}
     return [field for field in fields.values() if not field.when]
 
 
@@ -70,32 +89,28 @@ def recalibrate(
 ) -> tuple[Fit, dict[str, dict[str, float]]]:
     """The new version, and figures for the fitted patients before and, cross-validated, after."""
     base, outcome = model.version, records.outcome
-    method, output = method_for(model, outcome.target), output_for(model, outcome.target)
-    own, inputs = method.recalibrator, inputs_to_recalibrate(model, outcome.target, settings or {})
+    method, output = _method_for(model, outcome.target), output_for(model, outcome.target)
+    own = method.recalibrator
     chosen = read_settings(own.settings, settings or {})
-    valid = records.validate(inputs)
+    valid = records.validate(inputs := _inputs(model, own, chosen))
     clean = valid.spread()
+    before = valid.then(method.parent.run(valid.columns, valid.size, {}))
+    original, columns = estimates_of(model, records, before), method.columns(clean, before.spread())
 
     def fit_on(rows: Indices) -> Parameters:
         rows, outcomes = outcomes_to_fit(records, rows, own.takes_followup)
-        return own.fit(
-            base.parameters, Patients(take(clean, rows), len(rows), chosen), outcomes, seed
-        )
+        patients = Patients(take(columns, rows), len(rows), chosen)
+        return own.fit(base.parameters, patients, outcomes, seed)
 
     def estimate(fitted: Parameters, rows: Indices) -> Estimates:
         answers = _unbounded(method.build(fitted)).run(take(clean, rows), len(rows), {})
         return outcome.estimates(answers.spread(), output)
 
-    parent = find_plugin(base.plugin).build(base.parameters)
-    # A line is drawn through the parent's answers, so it has nothing for those that it refuses.
-    scorer = model.scorer if isinstance(method, LineMethod) else _unbounded(parent)
-    before = valid.then(scorer.run(valid.columns, valid.size, {}))
-    original = estimates_of(model, records, before)
     if parent_fitted_on is not None:
         known = Refusal(FITTED_BEFORE, "", f"{model.label} was fitted on them")
         before.refusals.add(np.flatnonzero(parent_fitted_on), known)
     least = (own.min_patients, own.min_events)
-    sample = draw_sample(records, inputs, before.refusals, seed, holdout, least)
+    sample = draw_split(records, inputs, before.refusals, seed, holdout, least)
     shuffled = np.random.default_rng(seed).permutation(in_order(records, inputs, sample.fitted))
     rows = records.first_of_each(shuffled)
     singly = len(rows) <= MOST_LEFT_OUT_SINGLY

@@ -13,7 +13,7 @@ from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError, Reason
 from nephron.validation.cohort import Records
 from nephron.validation.identities import digest_of
-from nephron.validation.sanity import check_varied
+from nephron.validation.support import check_varied
 
 HOLDOUT = 0.2
 WORTH_HOLDING_OUT = (30, 15)  # patients, and events
@@ -24,7 +24,7 @@ _EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, FITTED_BEFORE)
 
 
 @dataclass(frozen=True)
-class Sample:
+class Split:
     fitted: Mask
     held_out: Mask  # with its share of those whose outcome is unknown
     left_out: dict[str, int]
@@ -32,14 +32,14 @@ class Sample:
     holdout: float
 
 
-def draw_sample(
+def draw_split(
     records: Records,
     inputs: Sequence[Field],
     refusals: Refusals,
     seed: int,
     holdout: float | None,
     least: tuple[int, int],
-) -> Sample:
+) -> Split:
     """`least` is the patients and the events that a fit needs.
 
     With no `holdout`, the usual share is held out if the cohort can spare enough to evaluate on.
@@ -69,7 +69,7 @@ def draw_sample(
     if not records.outcome.years:
         check_varied({records.outcome.name: records.observed[usable]})
     digest = digest_of(compress(records.identities(inputs, digits=12), usable))
-    return Sample(fitted, valid & (places < holdout), left_out, digest, holdout)
+    return Split(fitted, valid & (places < holdout), left_out, digest, holdout)
 
 
 def check_faults(records: Records, refusals: Refusals) -> None:

@@ -1,15 +1,19 @@
-"""Where data are dense enough for a fit to be trusted."""
+"""For a trainer: where a cohort supports a fit, and faults that it would fit without complaint."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nephron.contract.columns import Floats
+from nephron.contract.columns import Floats, Mask
+from nephron.errors import InvalidRequestError
+
+__all__ = ["check_sexes", "check_varied", "dense_range"]
 
 _PATIENTS_BEYOND = 15
 _PATIENTS_NEARBY = 20
 _NEARBY = 0.25  # standard deviations
+_LEAST_OF_EACH_SEX = 20
 
 
 def dense_range(values: Floats) -> list[float]:
@@ -26,6 +30,26 @@ def dense_range(values: Floats) -> list[float]:
     beyond = min(_PATIENTS_BEYOND, few)
     low, high = ordered[max(dense[0], beyond)], ordered[min(dense[-1], len(values) - 1 - beyond)]
     return [_two_digits(low, math.floor), _two_digits(high, math.ceil)]
+
+
+def check_varied(columns: Mapping[str, Floats]) -> None:
+    for name, values in columns.items():
+        if not np.ptp(values):
+            raise InvalidRequestError("unusable_cohort", f"{name} is the same in every row", name)
+
+
+def check_sexes(female: Mask, creatinine: Floats | None, mgfr: Floats) -> None:
+    women, men = int(female.sum()), int((~female).sum())
+    if min(women, men) < _LEAST_OF_EACH_SEX:
+        message = f"there are {women} women and {men} men to fit on; it takes "
+        raise InvalidRequestError("unusable_cohort", f"{message}{_LEAST_OF_EACH_SEX} of each")
+    if creatinine is None:
+        return
+    # Creatinine times GFR is what the muscles make, which is about a fifth less in women.
+    made = np.log(creatinine * mgfr)
+    if made[female].mean() - made[~female].mean() > 3 * made.std() * np.sqrt(1 / women + 1 / men):
+        message = "the women here make more creatinine than the men; is sex coded the wrong way?"
+        raise InvalidRequestError("unusable_cohort", message, "sex")
 
 
 def _two_digits(value: float, outward: Callable[[float], int]) -> float:

@@ -16,13 +16,13 @@ from nephron.errors import InvalidRequestError
 from nephron.outcomes import Estimates
 from nephron.rows import plain, row_of
 from nephron.validation.cohort import Records
-from nephron.validation.sample import HOLDOUT, Sample, draw_sample
+from nephron.validation.sample import HOLDOUT, Split, draw_split
 
 
 @dataclass(frozen=True)
 class Fit:
     version: Version
-    sample: Sample
+    sample: Split
     settings: Mapping[str, Any] = field(default_factory=dict)
     # Of a recalibration, by label: the estimates before it and, cross-validated, after.
     estimates: Mapping[str, Estimates] = field(default_factory=dict, repr=False)
@@ -57,7 +57,7 @@ def train(
     valid = valid.then(Batch.without_refused(valid.columns, screened.refusals))
     clean = valid.spread()
     least = (trainer.min_patients, trainer.min_events)
-    sample = draw_sample(records, inputs, valid.refusals, seed, holdout, least)
+    sample = draw_split(records, inputs, valid.refusals, seed, holdout, least)
 
     order = in_order(records, inputs, sample.fitted)
     order, outcomes = outcomes_to_fit(records, order, trainer.takes_followup)
@@ -87,7 +87,7 @@ def evidence_of(records: Records) -> Evidence:
     return Evidence.SIMULATED if records.simulated else Evidence.REFIT
 
 
-def describe_fit(records: Records, sample: Sample, seed: int, origin: str) -> str:
+def describe_fit(records: Records, sample: Split, seed: int, origin: str) -> str:
     who = "simulated patients" if records.simulated else "patients"
     source = f"; {origin}" if origin else ""
     count = records.count_patients(sample.fitted)

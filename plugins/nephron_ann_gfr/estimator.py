@@ -6,8 +6,7 @@ import numpy as np
 
 from nephron import Category, Estimator, Field, Parameters, Patients, Quantity, Range, Spec
 from nephron import quantities as q
-from nephron.contract.blocks import in_blocks
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats, in_blocks
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_ann_gfr.parameters import AnnParameters, Network, Scaling, Spline
 

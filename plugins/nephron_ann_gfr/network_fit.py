@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from nephron.contract.columns import Floats, Mask
+from nephron.arrays import Floats, Mask
 from nephron_ann_gfr.estimator import sigmoid
 
 _POPULATION = 16

@@ -53,7 +53,7 @@ class Spline(Strict):
     linear: dict[Variable, float]
 
 
-class Interval(Strict):
+class RatioInterval(Strict):
     """At each of these estimates, the 5th and 95th percentiles of measured over estimated GFR."""
 
     estimates: list[float] = Field(min_length=1)
@@ -73,7 +73,7 @@ class AnnParameters(Strict):
     network: Network | None = None
     spline: Spline | None = None
     supported: dict[Variable, tuple[float, float]]
-    interval: Interval | None = None
+    interval: RatioInterval | None = None
     population: str = "Adults like those that it was fitted on"
     notes: Sequence[str] = ()
 

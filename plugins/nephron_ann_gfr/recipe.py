@@ -5,16 +5,19 @@ Prints the figures that docs/ann-gfr.md gives.
 
 import sys
 
-from nephron import Version
-from nephron.contract.columns import Mask
-from nephron.engine.version import Model, bundled_versions
+from nephron.arrays import Mask
 from nephron.gfr import MEASURED_GFR
-from nephron.validation.cohort import Cohort, Records
-from nephron.validation.comparators import Comparator
-from nephron.validation.evaluation import Evaluation, evaluate
-from nephron.validation.summary import sections
-from nephron.validation.training import train
-from nephron_ann_gfr import plugin
+from nephron.recipes import (
+    Cohort,
+    Comparator,
+    Evaluation,
+    Records,
+    bundle,
+    evaluate,
+    load,
+    sections,
+    train,
+)
 from nephron_ann_gfr.trainer import inputs
 
 ORIGIN = (
@@ -39,30 +42,19 @@ def read(path: str, **columns: str) -> Records:
 def main(lyon_path: str, ark_path: str) -> None:
     lyon, ark = read(lyon_path), read(ark_path, creatinine="creatinine_umol_l")
     fit = train("ann-gfr", lyon, {}, origin=ORIGIN)
-    model = Model("ann-gfr", "1", fit.version, fit.version.load())
-    wanted = ("ckd-epi-2021-cr", "ekfc-cr")
-    known = [Model(n, "1", v, v.load()) for n, v in bundled_versions() if n in wanted]
+    model = load("ann-gfr", fit.version)
+    known = [Comparator(load(name)) for name in ("ckd-epi-2021-cr", "ekfc-cr")]
 
     def on(records: Records, **excluded: Mask) -> Evaluation:
-        evaluation = evaluate(model, records, [*map(Comparator, known)], excluded)
+        evaluation = evaluate(model, records, known, excluded)
         for section in sections(evaluation):
-            print(
-                section.title,
-                *map(" | ".join, (section.headers, *section.rows)),
-                sep="\n",
-                end="\n\n",
-            )
+            lines = map(" | ".join, (section.headers, *section.rows))
+            print(section.title, *lines, sep="\n", end="\n\n")
         return evaluation
 
     held_out, external = on(lyon, fitted=~fit.sample.held_out), on(ark)
-    provenance = (
-        f"{fit.version.provenance} Held out: {held_out.headline}. ARK: {external.headline}."
-    )
-    version = Version.create(
-        "ann-gfr", {**fit.version.parameters, **ABOUT}, fit.version.evidence, provenance
-    )
-    assert plugin.bundled is not None
-    version.write_if_changed(plugin.bundled / "ann-gfr.json")
+    findings = f"Held out: {held_out.headline}. ARK: {external.headline}."
+    bundle("ann-gfr", fit.version, findings, **ABOUT)
 
 
 if __name__ == "__main__":

@@ -7,19 +7,18 @@ import numpy as np
 from nephron import (
     Category,
     Field,
+    Options,
     Parameters,
     Patients,
     Quantity,
     Range,
     Trainer,
 )
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
+from nephron.arrays import Floats
 from nephron.gfr import MEASURED_GFR
-from nephron.validation.sanity import check_sexes, check_varied
-from nephron.validation.support import dense_range
+from nephron.validation.support import check_sexes, check_varied, dense_range
 from nephron_ann_gfr.estimator import KINDS, creatinine_slopes, estimate, numbers, scaled
-from nephron_ann_gfr.parameters import AnnParameters, Input, Interval, Network, Scaling, Spline
+from nephron_ann_gfr.parameters import AnnParameters, Input, Network, RatioInterval, Scaling, Spline
 
 # What each set adds to age, sex and creatinine, in the order of the paper's Table 2.
 SETS = ("none", "hba1c", "bmi", "acr", "hba1c+bmi", "hba1c+acr", "bmi+acr", "hba1c+bmi+acr")
@@ -103,7 +102,7 @@ def _fit_spline(names: list[Any], patients: Patients, mgfr: Floats) -> Spline:
     )
 
 
-def _fit_interval(estimates: Floats, mgfr: Floats) -> Interval:
+def _fit_interval(estimates: Floats, mgfr: Floats) -> RatioInterval:
     """By band of estimate, as the relative error is far wider at low GFR."""
     bands = np.array_split(
         np.argsort(estimates),
@@ -113,7 +112,7 @@ def _fit_interval(estimates: Floats, mgfr: Floats) -> Interval:
         [np.quantile((mgfr / estimates)[band], [0.05, 0.95], method="weibull") for band in bands]
     )
     middles = [float(np.median(estimates[band]).round(1)) for band in bands]
-    return Interval(estimates=middles, low=low.round(3).tolist(), high=high.round(3).tolist())
+    return RatioInterval(estimates=middles, low=low.round(3).tolist(), high=high.round(3).tolist())
 
 
 TRAINER = Trainer(

@@ -19,8 +19,8 @@ from nephron import (
     Target,
 )
 from nephron import quantities as q
+from nephron.arrays import Floats, Mask
 from nephron.ckd import FOUR_VARIABLES
-from nephron.contract.columns import Floats, Mask
 from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
 

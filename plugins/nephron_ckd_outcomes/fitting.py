@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from nephron import FollowUp, InvalidRequestError
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron_ckd_outcomes.hazards import STARTS, WIDTHS, WORSE, Hazard, events_by_interval, rise
 
 # Normal priors. A slope is all but free, and changes at its knot only as far as the data insist.

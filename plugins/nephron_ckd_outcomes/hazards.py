@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from nephron import FollowUp
-from nephron.contract.columns import Floats, Mask
+from nephron.arrays import Floats, Mask
 from nephron.contract.strict import Strict
 
 CAUSES = ("krt", "death")

@@ -12,16 +12,20 @@ import numpy as np
 import polars as pl
 
 from nephron import FollowUp, Target, Version
-from nephron.contract.columns import Floats, Mask
-from nephron.engine.version import bundled_versions
+from nephron.arrays import Floats, Mask, folds
 from nephron.quantities import SETTING
+from nephron.recipes import Cohort, Records, bundle, load, train
+from nephron.recipes.uk_cohorts import (
+    EGFR,
+    LICENCE,
+    ORIGIN,
+    read_cohorts,
+    summarise_aucs,
+    swap_settings,
+)
 from nephron.statistics.risk import auc, calibration_line, ipa, observed_over_expected
-from nephron.validation.cohort import Cohort, Records
-from nephron.validation.training import train
-from nephron_ckd_outcomes import plugin
 from nephron_ckd_outcomes.trainer import TRAINER
 
-EGFR = "egfr [mL/min/1.73m2]"
 REPEATS, FOLDS = 5, 5
 OUTPUTS = {
     "risk_2y": Target("krt", 2),
@@ -29,34 +33,10 @@ OUTPUTS = {
     "death_2y": Target("death", 2),
     "death_5y": Target("death", 5),
 }
-ORIGIN = (
-    "primary care in Leicester (Major et al. 2019, doi 10.1371/journal.pmed.1002955) and a kidney "
-    "clinic in Salford (Ali et al. 2021, doi 10.1186/s12882-021-02402-1)"
-)
 NOTES = [
     "The bundled fit of each setting rests on one UK cohort, and has no external validation.",
-    "The Leicester data state no licence, in a GPL-3.0 repository, and that of the Salford data is "
-    "unconfirmed. Neither is distributed with Nephron.",
+    LICENCE,
 ]
-
-
-def read_cohorts(leicester: str, salford: str) -> pl.DataFrame:
-    primary = pl.read_csv(leicester).select(
-        *("age", "acr_mgmmol", "death"),
-        pl.col("epi").alias(EGFR),
-        sex=pl.col("male").replace_strict({1: "M", 0: "F"}),
-        krt="rrt",
-        followup_years="time",
-        setting=pl.lit("primary-care"),
-    )
-    clinic = pl.read_csv(salford).select(
-        *("age", "sex", "death", "followup_years"),
-        pl.col("egfr").alias(EGFR),
-        pcr_mg_mmol="upcr_mg_mmol",
-        krt="esrd",
-        setting=pl.lit("kidney-clinic"),
-    )
-    return pl.concat([primary, clinic], how="diagonal_relaxed").with_row_index("patient_id")
 
 
 def read(frame: pl.DataFrame) -> Records:
@@ -83,7 +63,7 @@ def risks(version: Version, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def kfre(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    version = dict(bundled_versions())["kfre-4"]
+    version = load("kfre-4").version
     return {
         f"kfre-4 {region}": risks(version, frame.with_columns(region=pl.lit(region)))
         for region in ("other", "uk")
@@ -130,10 +110,8 @@ def cross_validate(frame: pl.DataFrame, repeats: int = REPEATS) -> pl.DataFrame:
     }
     strata, runs = [frame[name].to_numpy() for name in ("death", "krt", "setting")], []
     for seed in range(repeats):
-        luck, fold = np.random.default_rng(seed).random(len(frame)), np.empty(len(frame), int)
-        fold[np.lexsort((luck, *strata))] = np.arange(len(frame)) % FOLDS
         predicted = np.empty((len(frame), len(OUTPUTS)))
-        for inside in (fold == number for number in range(FOLDS)):
+        for inside in folds(FOLDS, strata, np.random.default_rng(seed)):
             version = without_ranges(fit(frame.filter(~inside)))
             predicted[inside] = risks(version, frame.filter(inside))
         ours = pl.DataFrame(predicted, list(OUTPUTS), orient="row")
@@ -145,7 +123,7 @@ def cross_validate(frame: pl.DataFrame, repeats: int = REPEATS) -> pl.DataFrame:
 
 def cross_over(version: Version, frame: pl.DataFrame) -> pl.DataFrame:
     """Each cohort, scored by the model that was fitted on the other."""
-    other = frame.with_columns(pl.col("setting").replace(SETTING.values, SETTING.values[::-1]))
+    other = swap_settings(frame)
     groups = {
         "all": np.ones(len(frame), bool),
         "supported": risks(version, other)["risk_5y"].is_not_nan().to_numpy(),
@@ -159,15 +137,8 @@ def main(leicester: str, salford: str) -> None:
     for table in (validated, cross_over(version, frame)):
         print(table.write_csv(float_precision=4))
     headline = validated.filter(group="all", model="ckd-outcomes", output="risk_5y")
-    summary = ", ".join(
-        f"{row['setting']} {row['auc']:.3f} ({row['events']:.0f} events)"
-        for row in headline.iter_rows(named=True)
-    )
-    provenance = f"{version.provenance} Cross-validated AUC of risk_5y: {summary}."
-    parameters = {**version.parameters, "notes": NOTES}
-    assert plugin.bundled is not None
-    final = Version.create("ckd-outcomes", parameters, version.evidence, provenance)
-    final.write_if_changed(plugin.bundled / "ckd-outcomes.json")
+    findings = f"Cross-validated AUC of risk_5y: {summarise_aucs(headline)}."
+    bundle("ckd-outcomes", version, findings, notes=NOTES)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from nephron import (
     Target,
     Trainer,
 )
+from nephron.arrays import Floats, Mask
 from nephron.ckd import screen_setting
-from nephron.contract.columns import Floats, Mask
 from nephron.proteinuria import SUMIDA
 from nephron.quantities import SETTING
 from nephron.validation.support import dense_range

@@ -1,7 +1,7 @@
 """Residual kidney function on dialysis: scale x b2m_pre^power x male + offset, in mg/L."""
 
 from nephron import Estimator, Field, Lab, Parameters, Patients, Quantity, Range, Reason, Spec
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import EGFR, SEX
 from nephron.residual import B2M_PRE, MEASURED_CLEARANCE, UREA_CLEARANCE
 

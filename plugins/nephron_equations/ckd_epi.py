@@ -6,7 +6,7 @@ Creatinine is in mg/dL and cystatin C in mg/L.
 import numpy as np
 
 from nephron import Estimator, Field, Parameters, Patients
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import CYSTATIN_C, SEX
 from nephron_equations.egfr import ADULT_CREATININE, adult, egfr_estimator, two_slopes
 

@@ -7,7 +7,7 @@ Height is in m, creatinine in mg/dL and cystatin C in mg/L. K is `k` at age `kno
 import numpy as np
 
 from nephron import Estimator, Field, Parameters, Patients, Range
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import AGE, CREATININE, CYSTATIN_C, HEIGHT, SEX
 from nephron_equations.egfr import egfr_estimator, refuse_unlikely_creatinine
 

@@ -1,7 +1,7 @@
 """Cockcroft-Gault: mL/min = (140 - age) x weight in kg / (72 x creatinine in mg/dL) x female."""
 
 from nephron import Estimator, Field, Parameters, Patients, Range, Spec
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.gfr import STEADY_STATE
 from nephron.quantities import CLEARANCE, SEX, WEIGHT
 from nephron_equations.egfr import ADULT_CREATININE, EXAMPLE, adult

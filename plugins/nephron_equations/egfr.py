@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nephron import Estimator, Field, Parameters, Patients, Range, Reason, Spec
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron.quantities import AGE, CREATININE
 

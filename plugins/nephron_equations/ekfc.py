@@ -6,7 +6,7 @@ Q is the marker's median in healthy people: creatinine in umol/L, cystatin C in 
 import numpy as np
 
 from nephron import Estimator, Field, Parameters, Patients, Range
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import AGE, CREATININE, CYSTATIN_C, SEX, UMOL_L_PER_MG_DL
 from nephron_equations.egfr import egfr_estimator, refuse_unlikely_creatinine, two_slopes
 

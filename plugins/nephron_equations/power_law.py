@@ -1,7 +1,7 @@
 """MDRD and its Japanese refit: eGFR = scale x creatinine^a x age^b x female, in mg/dL."""
 
 from nephron import Estimator, Field, Parameters, Patients
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import SEX
 from nephron_equations.egfr import ADULT_CREATININE, adult, egfr_estimator
 

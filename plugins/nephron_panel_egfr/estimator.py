@@ -18,8 +18,7 @@ from nephron import (
     Text,
 )
 from nephron import quantities as q
-from nephron.contract.columns import Floats
-from nephron.contract.patterns import listed
+from nephron.arrays import Floats, listed
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_panel_egfr.markers import quantity
 from nephron_panel_egfr.panel import Panel, TrainingSet

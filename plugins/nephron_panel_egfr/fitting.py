@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nephron import InvalidRequestError, Quantity
-from nephron.contract.columns import Floats
-from nephron.validation.sanity import check_varied
-from nephron.validation.support import dense_range
+from nephron.arrays import Floats
+from nephron.validation.support import check_varied, dense_range
 from nephron_panel_egfr.panel import Panel, TrainingSet
 from nephron_panel_egfr.parameters import Marker, PanelParameters
 

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices, Mask
+from nephron.arrays import Floats, Indices, Mask
 
 MOST_DISCOUNTED = 3
 

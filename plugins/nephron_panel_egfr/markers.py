@@ -2,7 +2,6 @@
 
 from nephron import InvalidRequestError, Lab, Quantity, Range
 from nephron import quantities as q
-from nephron.tables.headers import name_of
 
 LEAST, MOST = 2, 20
 
@@ -58,6 +57,8 @@ def quantity(name: str, unit: str, plausible: Range = _POSITIVE) -> Quantity:
 
 def read_markers(listed: str) -> list[Quantity]:
     """From a setting such as `creatinine, btp [mg/L]`."""
+    from nephron.recipes import name_of  # loads the training libraries
+
     entries = [entry.strip().partition("[") for entry in listed.split(",") if entry.strip()]
     markers = [quantity(name_of(name), unit.removesuffix("]").strip()) for name, _, unit in entries]
     if not LEAST <= len(markers) <= MOST:

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nephron.contract.blocks import in_blocks
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices, in_blocks
 from nephron_panel_egfr.joint import MOST_DISCOUNTED, Joint, marker_sets, most_discounted
 
 # The prior chance that none, one, two or three markers mislead. It is cautious on purpose: that

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices, Mask
-from nephron.contract.patterns import by_pattern
+from nephron.arrays import Floats, Indices, Mask, by_pattern
 from nephron_panel_egfr.joint import Joint, chi_square
 from nephron_panel_egfr.mixture import Mixture
 from nephron_panel_egfr.paper_methods import DETECTORS, ESTIMATORS

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Mask
-from nephron.contract.patterns import by_pattern
+from nephron.arrays import Floats, Mask, by_pattern
 from nephron_panel_egfr.joint import Joint, chi_square, marker_sets, most_discounted
 
 NEIGHBOURS = 10

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import brentq
 
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 from nephron.quantities import MGFR
 from nephron_panel_egfr.markers import KNOWN
 

@@ -11,9 +11,8 @@ import polars as pl
 
 from nephron import Version
 from nephron.gfr import MEASURED_GFR
-from nephron.validation.cohort import Cohort
-from nephron.validation.training import train
-from nephron_panel_egfr import plugin, population
+from nephron.recipes import Cohort, bundle, train
+from nephron_panel_egfr import population
 from nephron_panel_egfr.trainer import inputs
 
 NHANES = {"creatinine": "creatinine_mg_dl", "cystatin_c": "cystatin_c_mg_l", "b2m": "b2m_mg_l"}
@@ -64,5 +63,4 @@ def fit_bundled() -> Version:
 
 if __name__ == "__main__":
     population.SCALES.write_text(json.dumps(scales(*sys.argv[1:])) + "\n")
-    assert plugin.bundled is not None
-    fit_bundled().write_if_changed(plugin.bundled / "panel-egfr.json")
+    bundle("panel-egfr", fit_bundled())

@@ -6,6 +6,7 @@ from nephron import (
     Category,
     Field,
     InvalidRequestError,
+    Options,
     Parameters,
     Patients,
     Quantity,
@@ -16,11 +17,9 @@ from nephron import (
     Trainer,
     flag,
 )
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
+from nephron.arrays import Floats
 from nephron.gfr import MEASURED_GFR
-from nephron.validation.sanity import check_sexes, check_varied
-from nephron.validation.support import dense_range
+from nephron.validation.support import check_sexes, check_varied, dense_range
 from nephron_panel_egfr.estimator import PLAUSIBLE_FOLD, demographics, sample_of
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.markers import KNOWN, read_markers

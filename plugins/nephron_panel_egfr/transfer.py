@@ -11,9 +11,8 @@ from itertools import compress
 import numpy as np
 
 from nephron import InvalidRequestError
-from nephron.contract.columns import Floats, Mask
-from nephron.contract.patterns import by_pattern
-from nephron.validation.sanity import check_varied
+from nephron.arrays import Floats, Mask, by_pattern
+from nephron.validation.support import check_varied
 from nephron_panel_egfr.fitting import supported_by
 from nephron_panel_egfr.markers import LEAST
 from nephron_panel_egfr.panel import Panel, TrainingSet

@@ -5,9 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from nephron import Estimator, Field, Labels, Parameters, Patients, Range, Reason, Spec, Table
-from nephron.contract.plugin import Options
-from nephron.engine.scorer import ENGINE
+from nephron import (
+    ENGINE,
+    Estimator,
+    Field,
+    Labels,
+    Options,
+    Parameters,
+    Patients,
+    Range,
+    Reason,
+    Spec,
+    Table,
+)
 from nephron.quantities import adult_if_given
 from nephron.runtime.stan import SamplingError
 from nephron_phosphate import fields, nuts, prediction

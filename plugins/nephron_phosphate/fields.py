@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from nephron import Category, Field, Quantity, Range, Series, Text, flag, quantities
-from nephron.engine.scorer import ENGINE
+from nephron import ENGINE, Category, Field, Quantity, Range, Series, Text, flag, quantities
 
 SINGLE_PASS, MULTIPLE_PASS = "single-pass", "multiple-pass"
 _MMOL_L_PER_MG_DL = 1 / quantities.PHOSPHATE.conversions["mmol/L"]

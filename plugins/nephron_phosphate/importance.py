@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron_phosphate.kinetics import Linear
 from nephron_phosphate.parameters import Priors
 from nephron_phosphate.posterior import Posterior

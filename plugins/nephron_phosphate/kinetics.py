@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 
 Numbers: TypeAlias = Any  # a float, or an array of them
 

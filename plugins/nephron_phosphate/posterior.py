@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 
 
 @dataclass(frozen=True)

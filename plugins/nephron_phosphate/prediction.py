@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nephron import Reason
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
+from nephron import Options, Reason
+from nephron.arrays import Floats
 from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS
 from nephron_phosphate.kinetics import (
     Linear,

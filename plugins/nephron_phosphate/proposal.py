@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 
 # Takes three coordinates, shaped (i, 1, 1), (i, j, 1) and (i, j, k).
 LogDensity: TypeAlias = Callable[[Sequence[Floats]], Floats]

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron_phosphate.kinetics import Linear, MultiplePass, Treatment, blood_at
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import invgamma, truncnorm
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron_phosphate import importance
 from nephron_phosphate.estimator import summarise
 from nephron_phosphate.fields import MULTIPLE_PASS, SINGLE_PASS

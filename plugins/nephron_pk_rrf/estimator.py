@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from nephron import Estimator, Field, Parameters, Patients, Range, Reason, Refusal, Spec
-from nephron.contract.columns import Floats
-from nephron.engine.calibration import expit, logit
+from nephron.arrays import Floats, expit, logit
 from nephron.residual import MEASURED_CLEARANCE, P_PRESERVED, PRESERVED, UREA_CLEARANCE
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import (

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import spatial, special, stats
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-from nephron.contract.columns import Floats
-from nephron_pk_rrf.parameters import Interval
+from nephron.arrays import Floats
+from nephron_pk_rrf.parameters import ErrorInterval
 from nephron_pk_rrf.smooth import Smooth, Terms, on_scale
 
 _SPLINE_KNOTS = np.linspace(-4, 4, 17)[:, None]
@@ -100,7 +100,7 @@ class _Ridge:
         self.left_out: Floats = predictor - pull
 
 
-def fit_interval(log_estimate: Floats, outcome: Floats, weights: Floats) -> Interval:
+def fit_interval(log_estimate: Floats, outcome: Floats, weights: Floats) -> ErrorInterval:
     """The estimates must not have seen their own outcomes, or it comes out too narrow."""
     estimate = np.exp(log_estimate)
     errors = (outcome - estimate) / np.sqrt(estimate)
@@ -113,7 +113,7 @@ def fit_interval(log_estimate: Floats, outcome: Floats, weights: Floats) -> Inte
             for b in bands
         ]
     )
-    return Interval(
+    return ErrorInterval(
         estimates=[estimate[band].mean() for band in bands],
         below=np.minimum(below, 0).round(3).tolist(),
         above=np.maximum(above, 0).round(3).tolist(),

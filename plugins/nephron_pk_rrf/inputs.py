@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from nephron import Field, Patients, Quantity, Range, Reason, Refusal
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import adult_if_given
 from nephron.residual import B2M_POST
 from nephron_pk_rrf import quantities as q

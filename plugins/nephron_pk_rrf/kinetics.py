@@ -21,7 +21,7 @@ from typing import NamedTuple, TypeAlias
 import numba
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 
 DAY = 1440.0
 STEPS = 16  # of a trajectory, in each session and each interval

@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.contract.strict import Strict
 from nephron_pk_rrf.smooth import Smooth, Terms, linear
 
 Ends = tuple[float, float]
 
 
-class Interval(Strict):
+class ErrorInterval(Strict):
     """At each of `estimates`, the 5% and 95% points of the error over the estimate's root."""
 
     estimates: list[float]
@@ -43,7 +43,7 @@ class PkParameters(Strict):
     logit_preserved: Terms
     log_dialytic_clearance: Terms | None = None
     local: Local | None = None
-    interval: Interval
+    interval: ErrorInterval
     prevalence_low: float  # the share of patients under 2 mL/min that all of these assume
     urea_ratio: float
     supported: dict[str, Ends]

@@ -4,9 +4,17 @@ import re
 
 import numpy as np
 
-from nephron import Field, InvalidRequestError, Parameters, Patients, Quantity, Recalibrator, Text
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
+from nephron import (
+    Field,
+    InvalidRequestError,
+    Options,
+    Parameters,
+    Patients,
+    Quantity,
+    Recalibrator,
+    Text,
+)
+from nephron.arrays import Floats
 from nephron.residual import PRESERVED
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import fields_for, values_of

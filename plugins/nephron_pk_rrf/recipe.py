@@ -5,15 +5,10 @@ Prints the figures that docs/pk-rrf.md gives.
 
 import numpy as np
 
-from nephron import Field, Version
-from nephron.engine.version import Model
+from nephron import Field
+from nephron.recipes import Cohort, Records, bundle, evaluate, load, shown, train
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.simulation import simulate
-from nephron.statistics.tables import shown
-from nephron.validation.cohort import Cohort, Records
-from nephron.validation.evaluation import evaluate
-from nephron.validation.training import train
-from nephron_pk_rrf import plugin
 from nephron_pk_rrf.quantities import DIALYTIC_CLEARANCE
 from nephron_pk_rrf.trainer import inputs
 
@@ -27,18 +22,13 @@ def simulated(patients: int, seed: int) -> Records:
 
 
 def main() -> None:
-    assert plugin.bundled is not None
     fitted_on, fresh = simulated(200_000, seed=2019), simulated(50_000, seed=2020)
     for name, equation in MODELS.items():
         fit = train("pk-rrf", fitted_on, {"equation": equation}, holdout=0, origin=ORIGIN).version
-        model = Model(name, "1", fit, fit.load())
+        model = load(name, fit)
         evaluation = evaluate(model, fresh)
-        provenance = (
-            f"{fit.provenance} Fresh: {evaluation.headline}. No real patient has tested it."
-        )
-        version = Version.create("pk-rrf", fit.parameters, fit.evidence, provenance)
-        version.write_if_changed(plugin.bundled / f"{name}.json")
-        print(name, provenance, evaluation.refused, sep="\n")
+        findings = f"Fresh: {evaluation.headline}. No real patient has tested it."
+        print(name, bundle(name, fit, findings).provenance, evaluation.refused, sep="\n")
         print(*(f"  {n}: {shown(n, f)}" for n, f in evaluation.figures.items()), sep="\n")
 
     outputs, truth = fresh.score(model.scorer).spread(), fresh.values(Field(DIALYTIC_CLEARANCE))

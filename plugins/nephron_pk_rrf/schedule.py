@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nephron import Patients, Reason, Refusal
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 
 USUAL_DAYS = {
     "2": "Mon Thu",

@@ -22,7 +22,7 @@ from nephron import (
     Text,
     flag,
 )
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.residual import B2M_POST, B2M_PRE, UREA_CLEARANCE
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.schedule import USUAL_DAYS, read_schedules

@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from nephron.contract.blocks import in_blocks
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats, in_blocks
 from nephron.contract.strict import Strict
 
 _ROWS_AT_ONCE = 1024

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nephron import Category, Field, InvalidRequestError, Parameters, Patients, Trainer
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
+from nephron import Category, Field, InvalidRequestError, Options, Parameters, Patients, Trainer
+from nephron.arrays import Floats
 from nephron.quantities import SIMULATED
 from nephron.residual import MEASURED_CLEARANCE, PRESERVED
 from nephron.validation.support import dense_range

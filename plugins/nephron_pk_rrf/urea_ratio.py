@@ -8,12 +8,11 @@ import click
 import numpy as np
 
 from nephron import Field, InvalidRequestError, NephronError, Range
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron.quantities import CLEARANCE
+from nephron.recipes import Cohort, check_enough, check_faults
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.runtime import stan
-from nephron.validation.cohort import Cohort
-from nephron.validation.sample import check_enough, check_faults
 from nephron_pk_rrf.quantities import PUBLISHED_UREA_RATIO, RRF
 
 PROGRAM = Path(__file__).with_name("clearances.stan")

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices, Mask
-from nephron.engine.calibration import expit
+from nephron.arrays import Floats, Indices, Mask, expit
 from nephron_progres_ckd.network import NaiveBayes
 
 

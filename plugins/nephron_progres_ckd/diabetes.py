@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Mask
+from nephron.arrays import Floats, Mask
 from nephron_progres_ckd.variables import DIABETES_KINDS
 
 RELATED = {"diabetes", *DIABETES_KINDS}

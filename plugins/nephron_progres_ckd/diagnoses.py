@@ -3,7 +3,7 @@
 import numpy as np
 
 from nephron import Patients, Reason, Refusal
-from nephron.contract.columns import Floats, Indices, Mask
+from nephron.arrays import Floats, Indices, Mask
 from nephron_progres_ckd.icd10 import BITS, diagnoses_in
 from nephron_progres_ckd.variables import FLAGS
 

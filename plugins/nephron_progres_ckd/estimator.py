@@ -19,8 +19,7 @@ from nephron import (
     Text,
     flag,
 )
-from nephron.contract.columns import Floats, Mask
-from nephron.contract.patterns import listed
+from nephron.arrays import Floats, Mask, listed
 from nephron.proteinuria import ACR_SOURCE
 from nephron.quantities import EGFR, SETTING, probability
 from nephron_progres_ckd import bounds, diabetes

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from nephron import Category, Field, Labels, Quantity, Range, Series, Table, Text
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 from nephron_progres_ckd.network import NaiveBayes
 from nephron_progres_ckd.variables import KINDS
 

@@ -7,7 +7,7 @@ from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 from scipy import optimize, special
 
 from nephron import Category
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats, folds
 from nephron_progres_ckd.network import LogitCalibration, Node
 from nephron_progres_ckd.variables import CUTS, KINDS
 
@@ -94,10 +94,8 @@ def calibrate(
 def _out_of_fold_weights(
     values: dict[str, Floats], events: Floats, counts: Floats, draws: np.random.Generator
 ) -> Floats:
-    fold = np.empty(len(events), int)
-    fold[np.lexsort((draws.random(len(events)), events))] = np.arange(len(events)) % _FOLDS
     weights = np.empty((len(values), len(events)))
-    for inside in (fold == number for number in range(_FOLDS)):
+    for inside in folds(_FOLDS, [events], draws):
         for row, (name, column) in enumerate(values.items()):
             node = fit_node(name, column[~inside], events[~inside], counts[~inside])
             weights[row, inside] = node.weights.take(node.bins(column[inside]))

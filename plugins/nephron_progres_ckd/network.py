@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from nephron import Category
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices, expit
 from nephron.contract.strict import Strict
-from nephron.engine.calibration import expit
 from nephron_progres_ckd.variables import KINDS
 
 # Which risk a version gives: see `estimator._RISK_NOTES`.

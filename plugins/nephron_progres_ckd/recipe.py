@@ -10,55 +10,31 @@ import numpy as np
 import polars as pl
 
 from nephron import Target, Version
-from nephron.contract.columns import Floats
-from nephron.engine.version import bundled_versions
+from nephron.arrays import Floats, folds
 from nephron.quantities import SETTING
+from nephron.recipes import Cohort, Records, bundle, load, train, uk_cohorts
+from nephron.recipes.uk_cohorts import EGFR, LICENCE, ORIGIN, summarise_aucs, swap_settings
 from nephron.statistics.risk import auc, calibration_line, observed_over_expected
-from nephron.validation.cohort import Cohort, Records
-from nephron.validation.training import train
-from nephron_progres_ckd import plugin
 from nephron_progres_ckd.trainer import EGFR_BELOW, TRAINER
 
-EGFR = "egfr [mL/min/1.73m2]"
 REPEATS, FOLDS = 5, 5
-ORIGIN = (
-    "primary care in Leicester (Major et al. 2019, doi 10.1371/journal.pmed.1002955) and a kidney "
-    "clinic in Salford (Ali et al. 2021, doi 10.1186/s12882-021-02402-1)"
-)
 NOTES = [
     "These are Nephron's own weights, on the few of the paper's variables that two UK cohorts "
     "hold. They are not the authors', whose accuracy says nothing of these.",
-    "The Leicester data state no licence, in a GPL-3.0 repository, and that of the Salford data is "
-    "unconfirmed. Neither is distributed with Nephron.",
+    LICENCE,
 ]
 
 
 def read_cohorts(leicester: str, salford: str) -> pl.DataFrame:
     causes = ["diabetic_kidney_disease", "hypertensive_kidney_disease", "glomerulonephritis"]
     causes.append("polycystic_kidney_disease")
-    primary = pl.read_csv(leicester).select(
-        "age",
-        "acr_mgmmol",
-        pl.col("epi").alias(EGFR),
-        sex=pl.col("male").replace_strict({1: "M", 0: "F"}),
-        diabetes="dm",
-        hypertension="htn",
-        heart_failure="hf",
-        death="death",
-        krt="rrt",
-        followup_years="time",
-    )
-    clinic = pl.read_csv(salford).select(
-        *("age", "sex", "diabetes", "hypertension", "death", "followup_years"),
-        *("calcium_mmol_l", "phosphate_mmol_l", "albumin_g_l"),
-        pl.col("egfr").alias(EGFR),
+    flags = {"dm": "diabetes", "htn": "hypertension", "hf": "heart_failure"}
+    primary = [pl.col(header).alias(name) for header, name in flags.items()]
+    clinic = [
+        pl.col("diabetes", "hypertension", "calcium_mmol_l", "phosphate_mmol_l", "albumin_g_l"),
         *((pl.col("aetiology") == code).alias(name) for code, name in enumerate(causes, 1)),
-        pcr_mg_mmol="upcr_mg_mmol",
-        krt="esrd",
-    )
-    cohorts = {"primary-care": primary, "kidney-clinic": clinic}
-    labelled = (frame.with_columns(setting=pl.lit(name)) for name, frame in cohorts.items())
-    return pl.concat(labelled, how="diagonal_relaxed").with_row_index("patient_id")
+    ]
+    return uk_cohorts.read_cohorts(leicester, salford, primary, clinic)
 
 
 def read(frame: pl.DataFrame, months: int) -> Records:
@@ -83,7 +59,7 @@ def withheld(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def figures(frame: pl.DataFrame, predicted: dict[str, Floats], months: int) -> pl.DataFrame:
     """For each setting apart, with the AUC of KFRE-4 at two years on the same rows."""
-    kfre, target = dict(bundled_versions())["kfre-4"].load(), Target("krt", months / 12)
+    kfre, target = load("kfre-4").scorer, Target("krt", months / 12)
     records = Cohort(frame, values={"region": "other"}).read(target, kfre.spec.inputs)
     theirs, found = records.score(kfre).spread()["risk_2y"].values, []
     for setting, (way, risk) in product(SETTING.values, predicted.items()):
@@ -112,10 +88,8 @@ def cross_validate(frame: pl.DataFrame, months: int, repeats: int = REPEATS) -> 
     observed, runs = read(frame, months).observed, []
     strata = (observed.lost, observed.event, frame["setting"].to_numpy())
     for seed in range(repeats):
-        luck, fold = np.random.default_rng(seed).random(len(frame)), np.empty(len(frame), int)
-        fold[np.lexsort((luck, *strata))] = np.arange(len(frame)) % FOLDS
         predicted = {way: np.empty(len(frame)) for way in withheld(frame)}
-        for inside in (fold == number for number in range(FOLDS)):
+        for inside in folds(FOLDS, strata, np.random.default_rng(seed)):
             version = fit(frame.filter(~inside), months, seed)
             for way, patients in withheld(frame.filter(inside)).items():
                 predicted[way][inside] = risks(version, patients, months)
@@ -127,21 +101,12 @@ def main(leicester: str, salford: str) -> None:
     for months in (24, 6):
         frame = read_cohorts(leicester, salford).filter(pl.col(EGFR) < EGFR_BELOW[months])
         version, validated = fit(frame, months), cross_validate(frame, months)
-        swapped = frame.with_columns(
-            pl.col("setting").replace(SETTING.values, SETTING.values[::-1])
-        )
+        swapped = swap_settings(frame)
         crossed = figures(frame, {"the other's network": risks(version, swapped, months)}, months)
         for table in (validated, crossed):
             print(f"{months} months\n{table.write_csv(float_precision=4)}")
-        summary = ", ".join(
-            f"{row['setting']} {row['auc']:.3f} ({row['events']:.0f} events)"
-            for row in validated.filter(inputs="complete").iter_rows(named=True)
-        )
-        provenance = f"{version.provenance} Cross-validated AUC: {summary}."
-        parameters = {**version.parameters, "notes": NOTES}
-        assert plugin.bundled is not None
-        final = Version.create("progres-ckd", parameters, version.evidence, provenance)
-        final.write_if_changed(plugin.bundled / f"progres-ckd-{months}.json")
+        findings = f"Cross-validated AUC: {summarise_aucs(validated.filter(inputs='complete'))}."
+        bundle(f"progres-ckd-{months}", version, findings, notes=NOTES)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from nephron import Category, Labels, Patients, Reason, Refusal, Table
-from nephron.contract.columns import Floats, Mask
+from nephron.arrays import Floats, Mask
 from nephron.proteinuria import acr_from_pcr
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.bounds import Provisional

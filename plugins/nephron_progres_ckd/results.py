@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices
+from nephron.arrays import Floats, Indices
 
 MIN_SLOPE_DAYS = 90  # over a shorter time, a slope is mostly noise
 

@@ -9,6 +9,7 @@ from nephron import (
     Field,
     FollowUp,
     InvalidRequestError,
+    Options,
     Parameters,
     Patients,
     Reason,
@@ -16,9 +17,8 @@ from nephron import (
     Target,
     Trainer,
 )
+from nephron.arrays import Floats
 from nephron.ckd import screen_setting
-from nephron.contract.columns import Floats
-from nephron.contract.plugin import Options
 from nephron.quantities import SETTING
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.network import Labelling, NaiveBayes, ProgresParameters

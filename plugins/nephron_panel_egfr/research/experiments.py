@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from nephron.contract.columns import Floats
+from nephron.arrays import Floats
 from nephron_panel_egfr import population
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.joint import marker_sets

@@ -11,6 +11,7 @@ from nephron.contract.spec import Field, Target
 from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import find_outcome
+from nephron.validation import labelling
 from nephron.validation.cohort import Records
 from nephron.validation.comparators import Comparator, published_comparators
 from nephron.validation.evaluation import evaluate
@@ -51,7 +52,7 @@ class Evaluator:
         readable, failures = dict[Target, Records](), dict[Target, InvalidRequestError]()
         for target in targets:
             try:
-                readable[target] = rows.against(target, model.scorer.spec.inputs)
+                readable[target] = labelling.label(rows, target, model.scorer.spec.inputs)
             except InvalidRequestError as error:
                 failures[target] = error
         # A row is recognised by its inputs and outcome, and so once for each kind of outcome.
