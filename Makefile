@@ -40,7 +40,7 @@ pages: $(VENV)
 
 wheel: $(UV)
 	$(UV) build --wheel
-	$(UV) build --wheel --out-dir dist clients/python
+	$(UV) build --wheel --out-dir dist/client clients/python
 
 # Every wheel that an install needs, for this system and this version of Python.
 offline: $(UV)
