@@ -53,9 +53,11 @@ _URINE_WORDS = re.compile(
     r"\burin|urin\b|\(u\)|\bu[- ]?[ck]rea|crea\w*[ ,-]+u$|\b(ur|orina|harn)\b", re.IGNORECASE
 )
 _OTHER_WORDS = re.compile(
-    r"\b(csf|fld)\b|fluid|dialys?ate|effluent|drain|ascit|pleura|peritone(um|al cavity)",
+    r"\b(csf|fld)\b|fluid|dialys?ate|effluent|drain|ascit|pleura|peritone(um|al(?! dialysis))"
+    r"|pericardial|synovial|amniotic|cerebrospinal",
     re.IGNORECASE,
 )
+_WITH_BLOOD = re.compile(r"clearance|crcl|fractional|(with|and|[&+]) ?(spot )?urin", re.IGNORECASE)
 # In an order's name, "Ur" in a list with electrolytes is urea, and this "fluid" is the patient's.
 _AND, _LYTES = r" ?(?:[/&+]|and) ?", r"(?:elec|lytes|e\b)"
 _NO_FLUID = re.compile(
@@ -113,9 +115,15 @@ def stated_material(test: Sequence[str], answer: Sequence[str]) -> list[str]:
     return list(filter(None, answer)) if is_source else []
 
 
-def orders_other_fluid(name: str) -> bool:
-    """Whether the name of an order, a panel or a report says any fluid but blood."""
-    return names_other_fluid(_NO_FLUID.sub("", name))
+def fluid_of_order(name: str) -> str:
+    """The fluid that the name of an order, panel or report says: `urine`, `other` or none."""
+    name = _NO_FLUID.sub("", name)
+    return "other" if _names_neither(name) else "urine" if names_urine(name) else ""
+
+
+def orders_blood_too(name: str) -> bool:
+    """Whether the name of a urine order says that it has blood tests too, as a clearance does."""
+    return names_blood(name) or bool(_WITH_BLOOD.search(name))
 
 
 def names_blood(text: str) -> bool:
@@ -128,4 +136,9 @@ def names_urine(text: str) -> bool:
 
 def names_other_fluid(text: str) -> bool:
     """Whether it names any fluid but blood."""
-    return names_urine(text) or text.upper() in _OTHER_CODES or bool(_OTHER_WORDS.search(text))
+    return names_urine(text) or _names_neither(text)
+
+
+def _names_neither(text: str) -> bool:
+    """Whether it names a fluid that is neither blood nor urine."""
+    return text.upper() in _OTHER_CODES or bool(_OTHER_WORDS.search(text))

@@ -69,13 +69,13 @@ def _denies_blood(result: LabResult, site: SiteMap) -> bool:
         return True
     if any(map(codes.names_other_fluid, _names(result) + unmapped)):
         return True
-    if _typed_blood(result, site) or any(map(codes.names_blood, _names(result))):
+    if _typed_blood(result, site):
         return False
+    # Labs reuse a serum test for other fluids, so its name counts only in a mixed urine order.
+    is_named = any(map(codes.names_blood, _names(result)))
     return any(
-        site.specimens[name] != "blood"
-        if name in site.specimens
-        else codes.orders_other_fluid(name)
-        for name in result.panel.splitlines()
+        fluid == "other" or (fluid == "urine" and not (is_named and codes.orders_blood_too(name)))
+        for name, fluid in _orders(result, site)
     )
 
 
@@ -86,6 +86,8 @@ def _denies_urine(result: LabResult, site: SiteMap) -> bool:
         return False
     mapped, unmapped = _types(result, site)
     if "blood" in mapped or _name_no_urine(unmapped):
+        return True
+    if any(own == "other" and not codes.names_urine(name) for name, own in _orders(result, site)):
         return True
     return _name_no_urine([result.panel]) and not _named_urine(result)
 
@@ -113,6 +115,12 @@ def _types(result: LabResult, site: SiteMap) -> tuple[set[str], list[str]]:
     """What the site map makes of the result's specimen types, and the types that it lacks."""
     mapped: set[str] = {site.specimens[text] for text in result.material if text in site.specimens}
     return mapped, [text for text in result.material if text not in site.specimens]
+
+
+def _orders(result: LabResult, site: SiteMap) -> list[tuple[str, str]]:
+    """Each name of the result's order, with the fluid that the site map or its words give it."""
+    names = result.panel.splitlines()
+    return [(name, site.specimens.get(name) or codes.fluid_of_order(name)) for name in names]
 
 
 def _names(result: LabResult) -> list[str]:

@@ -6,7 +6,7 @@ from nephron.contract.units import unit_key
 from nephron.engine.notation import read_result
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
-from nephron.lab.names import is_name_of
+from nephron.lab.names import is_name_of, names_hepatitis_or_ketone
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LOINC, LabResult, Specimen
 from nephron.lab.wording import printable, quoted
@@ -112,6 +112,8 @@ def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
         return True
     if any(is_name_of(name, code.text) for name in codes.RATIO_NAMES for code in result.codes):
         return False  # the two have the same units
+    if any(names_hepatitis_or_ketone(code.text) for code in result.codes):
+        return False
     units = _units(result, site) & set(map(unit_key, field.quantity.units))
     is_coded_so = any(is_name_of(field.name, code.code) for code in result.codes)
     return bool(units) and (is_coded_so or not units.isdisjoint(codes.TELLING_UNITS))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from nephron import quantities as q
 
 _CREATININE = r"[ck]rea(t|tin|tinin\w*)?\b"
+_OTHER_HB = r"hepatit|\banti(gen|bod| hb)|\bhb (surface|core)|butyr"
 _DERIVED = r"ratio|quotient|clearance|excretion|fraction|product"
 
 
@@ -43,7 +44,8 @@ _NAMES = {
     q.BICARBONATE.name: (r"bi[ck]arb|hco3|\bt?co2\b|carbon dioxide", "pressure"),
     q.HEMOGLOBIN.name: (
         r"\b(h?a?e?moglobin\w*|hgb|hb)\b",
-        r"a1c|gl[yi][ck]|mean|corpusc|mch|oxy|free|f[oa]?e[tc]al|retic|\b(a2?|c|f|s)\b",
+        r"a1c|gl[yi][ck]|mean|corpusc|mch|oxy|free|f[oa]?e[tc]al|retic|\b(a2?|c|f|s)\b"
+        rf"|{_OTHER_HB}",
     ),
     q.HBA1C.name: (r"a1c|gl[yi][ck]\w+ ha?emoglobin", "glucose"),
     q.PTH.name: (r"\bi?pthi?\b|parath", "related"),
@@ -64,6 +66,11 @@ def is_name_of(name: str, text: str) -> bool:
         return set(name.split("_")) <= set(re.findall(r"\w+", words))
     own, other = _NAMES[name]
     return bool(re.search(own, words)) and not re.search(other, words)
+
+
+def names_hepatitis_or_ketone(text: str) -> bool:
+    """Whether it names a test that shares the code `HB` with haemoglobin."""
+    return bool(re.search(_OTHER_HB, _words(text)))
 
 
 def names_race(text: str) -> bool:

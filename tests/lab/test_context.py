@@ -76,6 +76,31 @@ def test_a_specimens_own_name_is_not_overruled_by_the_tests():
     assert first(observation(specimen={"display": "Urine"}, **changes)) == "wrong_specimen"
 
 
+@pytest.mark.parametrize("test", ["Serum creatinine", "Creatinine in Serum or Plasma"])
+@pytest.mark.parametrize(
+    ("order", "expected"),
+    [
+        ("Drain fluid", "wrong_specimen"),
+        ("Pleural fluid chemistry", "wrong_specimen"),
+        ("Peritoneal creatinine", "wrong_specimen"),
+        ("Pericardial chemistry", "wrong_specimen"),
+        ("Dialysate and urine clearance", "wrong_specimen"),
+        ("Spot urine", "wrong_specimen"),
+        ("24 h urine creatinine clearance", 73.67),
+        ("Renal profile with urine ACR", 73.67),
+        ("Peritoneal dialysis bloods", 73.67),
+    ],
+)
+def test_an_orders_fluid_is_not_overruled_by_the_tests_name(test, order, expected):
+    result = obx(code=f"2160-0^{test}^LN")
+    message = oru(obr(panel="P^" + order), result)
+    assert scored(message) == [expected]
+    assert first(observation(code=coded("2160-0") | {"text": test}), report(order)) == expected
+    assert scored(message, site={"specimens": {order: "blood"}}) == [73.67]
+    assert scored(message, site={"specimens": {order: "other"}}) == ["wrong_specimen"]
+    assert scored(oru(obr(panel="P^" + order, f15="SER"), result)) == [73.67]
+
+
 def test_contained_results_have_their_reports_and_panels_names():
     assert first(report("Urine tests", "#o", contained=[observation()])) == "wrong_specimen"
     inside = [observation(), panel("Urine tests", "#o")]

@@ -225,6 +225,7 @@ def test_a_renamed_egfr_is_not_filled_with_todays():
         ({"f15": "DIAF"}, "NA^Sodium^L", "wrong_specimen"),
         ({"f15": "UR"}, "NA^Serum sodium^L", "wrong_specimen"),
         ({}, "NA^Sodium^L^2951-2^^LN", "wrong_specimen"),
+        ({"panel": "P^Drain fluid"}, "NA^Urine sodium^L", "wrong_specimen"),
         ({"panel": "P^Plasma electrolytes"}, "NA^Sodium^L", "wrong_specimen"),
     ],
 )

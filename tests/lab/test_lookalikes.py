@@ -106,6 +106,22 @@ def test_the_rest_of_a_panel_does_not():
     assert (chosen.state, chosen.notes) == (State.READY, ())
 
 
+@pytest.mark.parametrize(
+    ("code", "unit", "state"),
+    [
+        ("HB^HB surface antigen", "IU/mL", State.READY),
+        ("HB^Anti-HB", "mIU/mL", State.READY),
+        ("HB^Hepatitis B (HB) DNA", "", State.READY),
+        ("HB^Beta-hydroxybutyrate", "mmol/L", State.READY),
+        ("HB^Hb", "g/dL", State.REFUSED),
+        ("HB^FBC 1", "mmol/L", State.REFUSED),
+        ("HB", "", State.REFUSED),
+    ],
+)
+def test_the_code_hb_stops_the_score_unless_its_name_is_another_tests(code, unit, state):
+    assert forecast(oru(EGFR, obx("9", unit, code))).state is state
+
+
 def test_an_older_result_does_not_hide_a_newer_one_with_an_unknown_code():
     old, new = oru(obr("U", "20240101"), ACR), oru(obr("V", "20240201"), obx("9", "mg/g", "A^ACR"))
     assert forecast(oru(EGFR), old, new, look_back_days={"acr": 90}).refusal.field == "acr"
