@@ -7,8 +7,10 @@ from nephron import quantities as q
 from nephron.contract.spec import Quantity
 from nephron.contract.units import unit_key
 from nephron.lab.names import is_name_of, names_race
-from nephron.lab.specimens import LOINC, Code
+from nephron.lab.specimens import Code
 from nephron.v1 import model_pb2
+
+LOINC = "LN"  # as `Code.system` always spells it
 
 # Albumin or protein over creatinine. Unlike the others, these have no like test in blood.
 URINE_RATIOS = frozenset({*q.ACR.loinc, *q.PCR.loinc})
@@ -70,6 +72,7 @@ _SOURCE_NAME = re.compile(r"((specimen|sample|fluid) )?(source|type)|specimen", 
 
 
 def loinc_of(field: model_pb2.Field) -> Sequence[str]:
+    """The LOINC codes that an input is read from."""
     return field.quantity.loinc or field.quantity.lab.read_from
 
 
@@ -101,7 +104,7 @@ def _is_egfr(field: model_pb2.Field) -> bool:
 
 
 def disagree(loinc: str, unit: str) -> bool:
-    """Whether a code for mass has a unit in moles, or the reverse."""
+    """Whether a LOINC code for a mass has a unit in moles, or the reverse."""
     return loinc in (_BY_MASS if "mol" in unit_key(unit) else _BY_MOLES)
 
 

@@ -7,13 +7,7 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from nephron.engine.ages import (
-    FUTURE_COLLECTION,
-    PLACEHOLDER_BIRTH,
-    age_at,
-    is_future,
-    is_placeholder,
-)
+from nephron.engine import ages
 from nephron.errors import Reason, Refusal
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import Patient, Specimen
@@ -98,14 +92,14 @@ def about_patient(
     if not (day := day_of(specimen.collected)):
         reason = "not_a_date" if specimen.collected else Reason.MISSING.value
         return Refusal(reason, "collected", "the specimen needs the full date of its collection")
-    if day > date.today() and is_future(day):
-        return FUTURE_COLLECTION
+    if day > date.today() and ages.is_future(day):
+        return ages.FUTURE_COLLECTION
     about: dict[str, Any] = {}
     if "sex" in wanted and (patient.sex or patient.stated_sex):
         about["sex"] = _sex(patient, site)
     if "age" in wanted and patient.birth_date:
         about["age"] = _age(patient.birth_date, day)
-        if about["age"] is PLACEHOLDER_BIRTH and "age" in given:
+        if about["age"] is ages.PLACEHOLDER_BIRTH and "age" in given:
             del about["age"]
     return next((value for value in about.values() if isinstance(value, Refusal)), about)
 
@@ -147,10 +141,10 @@ def _sex(patient: Patient, site: SiteMap) -> str | Refusal:
 def _age(birth_date: str, day: date) -> float | Refusal:
     if not (born := span(birth_date)):
         return Refusal("not_a_date", "age", "the birth date is not a valid date")
-    if is_placeholder(born[0], day):
-        return PLACEHOLDER_BIRTH
-    age = float(age_at(born[0], day))
-    if born[0] != born[1] and age != age_at(born[1], day):
+    if ages.is_placeholder(born[0], day):
+        return ages.PLACEHOLDER_BIRTH
+    age = float(ages.age_at(born[0], day))
+    if born[0] != born[1] and age != ages.age_at(born[1], day):
         return Refusal("incomplete_date", "age", "the birth date is too incomplete to give the age")
     return age
 

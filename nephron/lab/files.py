@@ -14,9 +14,9 @@ from nephron.lab.fhir.reading import read_resources
 from nephron.lab.formats import files_in, format_of, unpacked
 from nephron.lab.hl7.reading import read_message
 from nephron.lab.hl7.segments import FRAMING, HEADER
+from nephron.lab.quoting import printable, quoted
 from nephron.lab.revisions import collect
 from nephron.lab.specimens import Specimen
-from nephron.lab.wording import printable, quoted
 from nephron.runtime.files import json_documents, unreadable
 from nephron.runtime.text import decode
 
@@ -28,7 +28,7 @@ _BATCH_COUNT = re.compile(rb"[\r\n]BTS[^\w\s](\d{1,9})")
 
 @dataclass
 class LabFile:
-    """All that some files hold."""
+    """The specimens in some files, and counts of what gave none."""
 
     is_fhir: bool = False
     specimens: list[Specimen] = field(default_factory=list)

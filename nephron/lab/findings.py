@@ -1,15 +1,16 @@
 """How a model's outputs are reported to a lab system: code, value, unit and flag."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from nephron.contract.horizons import Horizon
 from nephron.errors import InvalidRequestError
-from nephron.lab.fit import check_fit
+from nephron.lab.codes import LOINC
+from nephron.lab.selection import check_usable
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, Code
+from nephron.lab.specimens import Code
 from nephron.protocol.description import target_of
 from nephron.v1 import model_pb2
 
@@ -22,12 +23,17 @@ _SIGNIFICANT_DIGITS = 4  # of a measurement that states no decimals
 
 @dataclass(frozen=True)
 class Finding:
+    """One output of a model, as a lab result reports it."""
+
     output: str
     codes: tuple[Code, ...]  # the site's own, if it has one, and then LOINC or Nephron's
     value: str  # a decimal number, or empty if there is none
     unit: str  # UCUM
     flag: str = ""  # "L" for a low value
     horizon: Horizon | None = None  # of a risk, whose value is a percentage
+
+    def without_value(self) -> "Finding":
+        return replace(self, value="", flag="")
 
     @property
     def code(self) -> Code:
@@ -37,12 +43,12 @@ class Finding:
 def findings(
     model: model_pb2.Model, outputs: Mapping[str, Any] | None = None, site: SiteMap | None = None
 ) -> list[Finding]:
-    """One for each number that has a target or states its decimals.
+    """The outputs to report: each number that has a target or states its decimals.
 
     Without outputs, as for a refusal, the findings have no values.
     """
     outputs, site = outputs or {}, site or SiteMap()
-    check_fit(model, site)
+    check_usable(model, site)
     fields, found = _reported(model), []
     for field in fields:
         name, number, lab = field.name, outputs.get(field.name), field.quantity.lab

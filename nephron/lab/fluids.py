@@ -7,7 +7,7 @@ from nephron.contract.units import unit_key
 from nephron.lab import codes
 from nephron.lab.names import is_name_of
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import LOINC, LabResult, Specimen
+from nephron.lab.specimens import LabResult, Specimen
 from nephron.v1 import model_pb2
 
 _PER_AMOUNT = ("/g", "/mg", "/mol", "/mmol")
@@ -36,9 +36,9 @@ def is_doubtful(result: LabResult, field: model_pb2.Field, site: SiteMap) -> boo
     """Whether the result has a specimen type that is not known to be the input's."""
     match needed(field):
         case "blood" if result.material:
-            return not _typed_blood(result, site)
+            return not _is_typed(result, "blood", site)
         case "urine" if result.material and not codes.is_ratio(field):
-            return not (_typed_urine(result, site) or _named_urine(result))
+            return not (_is_typed(result, "urine", site) or _named_urine(result))
     return False
 
 
@@ -69,7 +69,7 @@ def _denies_blood(result: LabResult, site: SiteMap) -> bool:
         return True
     if any(map(codes.names_other_fluid, _names(result) + unmapped)):
         return True
-    if _typed_blood(result, site):
+    if _is_typed(result, "blood", site):
         return False
     # Labs reuse a serum test for other fluids, so its name counts only in a mixed urine order.
     is_named = any(map(codes.names_blood, _names(result)))
@@ -82,7 +82,7 @@ def _denies_blood(result: LabResult, site: SiteMap) -> bool:
 def _denies_urine(result: LabResult, site: SiteMap) -> bool:
     if _is_coded(result, codes.BLOOD_LOINC) or _name_no_urine(_names(result)):
         return True
-    if _typed_urine(result, site):
+    if _is_typed(result, "urine", site):
         return False
     mapped, unmapped = _types(result, site)
     if "blood" in mapped or _name_no_urine(unmapped):
@@ -98,13 +98,10 @@ def _name_no_urine(texts: list[str]) -> bool:
     return name_one and not any(map(codes.names_urine, texts))
 
 
-def _typed_blood(result: LabResult, site: SiteMap) -> bool:
-    return any(site.specimens.get(t) == "blood" or codes.names_blood(t) for t in result.material)
-
-
-def _typed_urine(result: LabResult, site: SiteMap) -> bool:
-    mapped, _ = _types(result, site)
-    return "urine" in mapped or any(map(codes.names_urine, result.material))
+def _is_typed(result: LabResult, fluid: str, site: SiteMap) -> bool:
+    """Whether one of its specimen types is that fluid, by the site map or by its words."""
+    names = codes.names_blood if fluid == "blood" else codes.names_urine
+    return any(site.specimens.get(text) == fluid or names(text) for text in result.material)
 
 
 def _named_urine(result: LabResult) -> bool:
@@ -128,4 +125,4 @@ def _names(result: LabResult) -> list[str]:
 
 
 def _is_coded(result: LabResult, loinc: Container[str]) -> bool:
-    return any(code.system in (LOINC, "") and code.code in loinc for code in result.codes)
+    return any(code.system in (codes.LOINC, "") and code.code in loinc for code in result.codes)

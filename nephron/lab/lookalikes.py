@@ -7,9 +7,9 @@ from nephron.engine.notation import read_result
 from nephron.errors import Reason, Refusal
 from nephron.lab import codes, fluids
 from nephron.lab.names import is_name_of, names_hepatitis_or_ketone
+from nephron.lab.quoting import printable, quoted
 from nephron.lab.site_map import IN_MAP, SiteMap
-from nephron.lab.specimens import LOINC, LabResult, Specimen
-from nephron.lab.wording import printable, quoted
+from nephron.lab.specimens import LabResult, Specimen
 from nephron.v1.model_pb2 import Field
 
 _MOST_NAMED = 3
@@ -23,16 +23,15 @@ def unplaced(specimen: Specimen, fields: Mapping[str, Field], site: SiteMap) -> 
     """
 
     def is_placed(result: LabResult) -> bool:
-        for code in result.codes:
-            if (name := site.codes.get(code.code)) is not None:
-                return not name or name in fields or name in codes.SHARED_NAMES
+        if mapped := site.inputs_of(result):
+            return not mapped[0] or mapped[0] in fields or mapped[0] in codes.SHARED_NAMES
         return any(codes.is_known(code, fields.values()) for code in result.codes)
 
     return [result for result in specimen.results if result.codes and not is_placed(result)]
 
 
 def resembling(field: Field, results: Iterable[LabResult], site: SiteMap) -> list[LabResult]:
-    """Those that have the input's name, its LOINC code in another system, or a unit of its own."""
+    """The results that have the input's name, a related LOINC code, or a unit peculiar to it."""
     if not field.HasField("quantity"):
         return []
     return [
@@ -63,19 +62,19 @@ def may_be(field: Field, revision: LabResult, site: SiteMap) -> bool:
     """Whether a revision is not known, by its code or its unit, to be of another test."""
     if not field.HasField("quantity"):
         return False
-    if mapped := [site.codes[c.code] for c in revision.codes if c.code in site.codes]:
+    if mapped := site.inputs_of(revision):
         return field.name in mapped
     if _is_named(field, revision) or any(codes.is_code_of(c, field) for c in revision.codes):
         return True
     # A urine test with no name may be the input's twin, as 2161-8 is creatinine's.
-    loinc = (code for code in revision.codes if code.system == LOINC)
+    loinc = (code for code in revision.codes if code.system == codes.LOINC)
     is_other = any(code.text or code.code not in codes.URINE_LOINC for code in loinc)
     is_passed_over = site.codes.get(revision.service) == ""
     return not (is_other or is_passed_over) and _may_have_unit(field, revision, site)
 
 
 def advice(field: Field, results: list[LabResult], specimen: Specimen, site: SiteMap) -> Refusal:
-    """Names the results. It spells out a mapping only where nothing speaks against it."""
+    """The refusal that names unknown codes. It proposes a mapping only if one is likely."""
     name, fluid = field.name, fluids.needed(field)
     likely = [r for r in results if _is_named(field, r) and _may_have_unit(field, r, site)]
     likely = [r for r in likely if _may_be_number(r) and not codes.has_race_factor(r.codes, field)]
@@ -100,11 +99,9 @@ def advice(field: Field, results: list[LabResult], specimen: Specimen, site: Sit
 
 
 def _is_named(field: Field, result: LabResult) -> bool:
-    """By its words, or by its code if it has none."""
-    texts = [code.text for code in result.codes if code.text]
-    if any(is_name_of(field.name, text) for text in texts):
-        return True
-    return not texts and any(is_name_of(field.name, code.code) for code in result.codes)
+    """Whether the result's name, or its code if it has no name, is the input's."""
+    texts = [c.text for c in result.codes if c.text] or [c.code for c in result.codes]
+    return any(is_name_of(field.name, text) for text in texts)
 
 
 def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
@@ -129,7 +126,7 @@ def _is_another_test(field: Field, result: LabResult, site: SiteMap) -> bool:
 
     A revision is never ruled out, as it may withdraw the input's value.
     """
-    if all(code.system != LOINC for code in result.codes) or result.revises:
+    if all(code.system != codes.LOINC for code in result.codes) or result.revises:
         return False
     if _is_coded_as(field, result) or _has_unit(field, result, site):
         return False
@@ -152,9 +149,8 @@ def _may_have_unit(field: Field, result: LabResult, site: SiteMap) -> bool:
 
 
 def _units(result: LabResult, site: SiteMap) -> set[str]:
-    return {
-        unit_key(site.units.get(unit, unit)) for unit in (result.unit, result.unit_text) if unit
-    }
+    stated = filter(None, (result.unit, result.unit_text))
+    return {unit_key(site.units.get(unit, unit)) for unit in stated}
 
 
 def _shown(result: LabResult) -> str:

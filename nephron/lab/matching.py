@@ -7,22 +7,17 @@ from typing import Any
 from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import Reason, Refusal
-from nephron.lab import codes, fluids
-from nephron.lab.revisions import (
-    MOST_VERSIONS,
-    current,
-    is_out_of_order,
-    reading,
-    same_order,
-    same_test,
-)
+from nephron.lab import codes, fluids, revisions
+from nephron.lab.quoting import quoted
+from nephron.lab.revisions import MOST_VERSIONS, current, one_message, reading, same_test
 from nephron.lab.site_map import IN_MAP, SiteMap
-from nephron.lab.specimens import LOINC, LabResult, Specimen, Status
-from nephron.lab.wording import quoted
+from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.v1 import model_pb2
 
 
 class State(StrEnum):
+    """How far a specimen, or one of its inputs, is from being scored."""
+
     READY = "ready"  # for the intake, which may still refuse it
     REFUSED = "refused"
     WITHDRAWN = "withdrawn"
@@ -32,6 +27,8 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Match:
+    """One input's current results in a specimen, with their value or why there is none."""
+
     state: State
     results: tuple[LabResult, ...] = ()
     refusal: Refusal | None = None
@@ -39,7 +36,13 @@ class Match:
     note: str = ""
 
 
+def conflict(name: str, message: str) -> Refusal:
+    """The refusal of an input whose sources disagree."""
+    return Refusal(Reason.CONFLICTING_VALUES.value, name, message)
+
+
 def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
+    """Finds the input among the specimen's results, once their revisions are applied."""
     name = field.name
 
     def without(state: State, reason: str, message: str) -> Match:
@@ -49,7 +52,7 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
         return Match(State.NOT_APPLICABLE)
     if len(versions) > MOST_VERSIONS:
         message = f"the specimen has over {MOST_VERSIONS} results for {name}"
-        return Match(State.REFUSED, (), Refusal(Reason.CONFLICTING_VALUES.value, name, message))
+        return Match(State.REFUSED, (), conflict(name, message))
     raced = [r for r in versions if codes.has_race_factor(r.codes, field)]
     versions = [r for r in versions if r not in raced]
     if raced and not any(r.codes for r in versions):
@@ -64,7 +67,7 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     versions = [r for r in versions if r not in ignored]
     stated = {_with_old_codes(r, versions): r for r in versions}
     results = [stated[r] for r in current([*stated]) if stated[r] not in foreign]
-    if results and is_out_of_order([*stated]):
+    if results and revisions.is_out_of_order([*stated]):
         message = (
             f"a revision of {name} came after another version but is stamped before it, "
             "so the last is not known; the lab must send it again as a new correction"
@@ -129,13 +132,13 @@ def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap)
     unit, *second = known
     if second and text[-1].isdigit():
         text += f" {second[0]}"  # the intake checks that the two agree
-    odd = [c.code for c in result.codes if c.system == LOINC and codes.disagree(c.code, unit)]
+    odd = [c.code for c in result.codes if c.system == codes.LOINC and codes.disagree(c.code, unit)]
     note = f"{name} was read in {unit} as stated, which does not fit LOINC {odd[0]}" if odd else ""
     return Match(State.READY, results, value={"number": text, "unit": unit}, note=note)
 
 
 def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
-    """A revision may carry only one of the codes that its original had."""
+    """Every version of the input's result. A revision may have only one of its codes."""
     if not (own := [r for r in specimen.results if gives(r, field, site)]):
         return []
     known = {(code.code, code.system) for result in own for code in result.codes}
@@ -154,15 +157,15 @@ def _with_old_codes(result: LabResult, versions: list[LabResult]) -> LabResult:
         return result
     others = [own for own in versions if own.codes and not same_test(own, result)]
     has_original = any(not own.revises and same_test(own, result) for own in versions)
-    is_beside = any((own.message, own.issued) == (result.message, result.issued) for own in others)
+    is_beside = any(one_message(own, result) for own in others)
     if has_original or is_beside or result.reference:
         return result
-    old = (code for own in others if same_order(own, result) for code in own.codes)
+    old = (code for own in others if revisions.same_order(own, result) for code in own.codes)
     return replace(result, codes=tuple(dict.fromkeys((*result.codes, *old))))
 
 
 def gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
     """Whether the result is coded as the input."""
-    if mapped := [site.codes[c.code] for c in result.codes if c.code in site.codes]:
+    if mapped := site.inputs_of(result):
         return field.name in mapped
     return any(codes.is_code_of(code, field) for code in result.codes)

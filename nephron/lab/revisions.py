@@ -22,7 +22,7 @@ MOST_VERSIONS = 200  # of one test in one specimen
 
 
 def apply_revisions(first: Specimen, *rest: Specimen) -> Specimen:
-    """All must have one key. A resend changes nothing."""
+    """Merges the versions of one specimen, in order of arrival. A resend changes nothing."""
     if not rest:
         return first
     patient, disputed, results = first.patient, first.disputed, dict.fromkeys(first.results)
@@ -58,7 +58,7 @@ def with_placers(
 
 
 def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
-    """Folds together those with one key, and keeps the order in which they first came."""
+    """Merges the versions of each specimen, and keeps the order in which they first came."""
     versions: dict[str, list[tuple[int, Specimen]]] = defaultdict(list)
     arrivals: dict[object, int] = {}
     keys: dict[object, str] = {}  # one message may state the zone that another only implies
@@ -69,11 +69,11 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
         versions[key].append((place, specimen))
         for result in specimen.results[:1]:
             arrivals.setdefault((result.issued, result.message), place)
-    folded = {
+    revised = {
         key: apply_revisions(*(specimen for _, specimen in own)) for key, own in versions.items()
     }
     linked = defaultdict(list)
-    for specimen in folded.values():
+    for specimen in revised.values():
         for link in specimen.links:
             linked[link].append(specimen)
     for withdrawal in (own for group in linked.values() for own in left_behind(group)):
@@ -81,12 +81,12 @@ def collect(specimens: Iterable[Specimen]) -> list[Specimen]:
         own, (gone,) = versions[withdrawal.key], withdrawal.results
         place = max(own[0][0], arrivals.get((gone.issued, gone.message), 0))
         insort(own, (place, replace(own[0][1], results=(gone,))), key=itemgetter(0))
-        folded[withdrawal.key] = apply_revisions(*(specimen for _, specimen in own))
-    return list(folded.values())
+        revised[withdrawal.key] = apply_revisions(*(specimen for _, specimen in own))
+    return list(revised.values())
 
 
 def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
-    """Withdrawals, to be folded in, of results that were moved to another time or patient.
+    """Withdrawals of the results that a revision moved to another time or patient.
 
     The specimens must share a link. An order with the test final in several is left alone.
     """
@@ -98,21 +98,21 @@ def left_behind(linked: Sequence[Specimen]) -> Iterator[Specimen]:
         versions = [(at, result) for at, result in stated if same_test(result, revision)]
         finals = {at for at, result in versions if result.status is Status.FINAL}
         together = {at for at, result in versions if one_message(result, revision)}
+        if len(finals) > 1 or len(together) > 1:
+            continue
         revised = linked[here]
         # One time of a series may be cancelled, and a result withdrawn from the wrong patient.
         cancels_a_time = revision.status is Status.CANCELLED and revised.collected
-        if len(finals) > 1 or len(together) > 1:
-            continue
         gone = replace(revision, status=Status.WITHDRAWN, value="", is_implied=True)
         for other in (linked[at] for at in {at for at, r in versions if r.is_valid} - {here}):
             if cancels_a_time and instant(other.collected) != instant(revised.collected):
                 continue
-            if _is_about(revised, other) or revision.status is Status.CORRECTED:
+            if _may_be_same_patient(revised, other) or revision.status is Status.CORRECTED:
                 yield replace(other, results=(gone,))
 
 
 def current(results: Sequence[LabResult]) -> list[LabResult]:
-    """Those that no revision has overtaken. They may still disagree."""
+    """The results that no revision has replaced. They may still disagree."""
     return [result for result, _ in _standing(results)]
 
 
@@ -128,7 +128,7 @@ def is_out_of_order(results: Sequence[LabResult]) -> bool:
 
 
 def reading(result: LabResult) -> tuple[object, ...]:
-    """Equal for results that say the same, such as 1.2 and 1.20."""
+    """A result's value and unit, in a form in which 1.2 and 1.20 are equal."""
     number, unit, _ = read_result(result.value)
     value = number if number == number else result.value
     return result.comparator, value, unit_key(unit), unit_key(result.unit)
@@ -141,7 +141,7 @@ def patients_differ(one: Patient, other: Patient) -> bool:
 
 
 def same_test(one: LabResult, other: LabResult) -> bool:
-    """What only one of them states does not tell them apart."""
+    """Whether two results are of one test in one order, by the fields that both state."""
     if not same_order(one, other) or _disagree((one.part, other.part)):
         return False
     if one.is_whole_order or other.is_whole_order:
@@ -276,10 +276,11 @@ def _lead(one: LabResult, other: LabResult) -> int:
     return next((1 if a > b else -1 for a, b in times if _disagree((a, b))), 0)
 
 
-def _is_about(revised: Specimen, other: Specimen) -> bool:
+def _may_be_same_patient(revised: Specimen, other: Specimen) -> bool:
     """Whether a revision names the other's patient, or nobody.
 
-    A sender may list identifiers in any order, and leave out their authority.
+    This is wider than `patient_key`, as a sender may reorder identifiers or leave out their
+    authority. It serves only to withdraw a result, and never to join two.
     """
     pairs = product(revised.patient.identifiers, other.patient.identifiers)
     shared = any(a.value == b.value and not _disagree((a.authority, b.authority)) for a, b in pairs)

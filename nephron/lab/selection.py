@@ -6,25 +6,26 @@ from typing import Any
 
 from nephron.engine.intake import first_lacking
 from nephron.engine.notation import is_blank
-from nephron.errors import Reason, Refusal
+from nephron.errors import InvalidRequestError, Reason, Refusal, UnusableVersionError
 from nephron.lab import fluids, lookalikes
+from nephron.lab.codes import LOINC
 from nephron.lab.demographics import about_patient, sex_notes
-from nephron.lab.fit import check_fit
-from nephron.lab.matching import Match, State, gives, match
+from nephron.lab.matching import Match, State, conflict, gives, match
+from nephron.lab.quoting import printable, quoted
 from nephron.lab.revisions import same_order
+from nephron.lab.security_labels import TEST_DATA
 from nephron.lab.site_map import IN_MAP, SiteMap
-from nephron.lab.specimens import LOINC, TEST_DATA, Code, LabResult, Specimen, Status
+from nephron.lab.specimens import Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of, instant
 from nephron.lab.unmatched import meant_for, unmatched
-from nephron.lab.wording import printable, quoted
 from nephron.v1 import model_pb2
 
-__all__ = ["Selection", "State", "select"]
+__all__ = ["Selection", "State", "check_usable", "select"]
 
 
 @dataclass(frozen=True)
 class Selection:
-    """When READY, `client.score(model, **inputs)` scores it. Otherwise `refusal` says why not."""
+    """A model's inputs from one specimen if it is READY, or else the `refusal`."""
 
     state: State
     inputs: dict[str, Any] = field(default_factory=dict)
@@ -42,6 +43,23 @@ class Selection:
         return tuple(dict.fromkeys(label for result in self.basis for label in result.labels))
 
 
+def check_usable(model: model_pb2.Model, site: SiteMap) -> None:
+    """Raises if the gateway is too old, or if the site map looks back for a marker."""
+    if not model.states_lab_form:
+        message = (
+            f"the gateway is older than this client, and does not say how {model.name} is read "
+            "from lab messages or written to them; upgrade the gateway"
+        )
+        raise UnusableVersionError("gateway_too_old", message)
+    for own in model.inputs:
+        if own.name in site.look_back_days and own.quantity.lab.marker:
+            message = (
+                f"{own.name} always comes from the specimen itself; "
+                "take it out of [look_back_days] in the site map"
+            )
+            raise InvalidRequestError("bad_map", message)
+
+
 def select(
     model: model_pb2.Model,
     specimen: Specimen,
@@ -49,12 +67,12 @@ def select(
     values: Mapping[str, Any] | None = None,
     others: Sequence[Specimen] = (),
 ) -> Selection:
-    """`values` give what messages do not, such as a region.
+    """Picks the model's inputs from a specimen. Raises as `check_usable` does.
 
-    `others` are specimens in which the site map may let an input be looked for.
+    `values` give what messages lack, such as a region. `others` are specimens to look back in.
     """
     site = site or SiteMap()
-    check_fit(model, site)
+    check_usable(model, site)
     chosen = _select(model, specimen, site, values or {}, others)
     labels = ", ".join(label.code for label in chosen.labels if label.code != TEST_DATA)
     notes = [*chosen.notes, f"security labels: {labels}"] if labels else chosen.notes
@@ -90,7 +108,7 @@ def _select(
 
     ready = {name: m for name, m in matches.items() if m.state is State.READY}
     inputs = {name: m.value for name, m in ready.items()}
-    basis = tuple(r for m in matches.values() if m.state is State.READY for r in m.results)
+    basis = tuple(r for m in ready.values() for r in m.results)
     lacking = first_lacking(model.inputs, {*inputs, *values, "age", "sex"})
     wanted = [lacking] if lacking else []
     wanted += [name for name, own in fields.items() if lacking and own.instead_of == lacking]
@@ -111,8 +129,7 @@ def _select(
     for name in sorted(inputs.keys() & values.keys()):
         if inputs[name] != values[name]:
             message = f"{name} is both in the message and given for all patients"
-            twice = Refusal(Reason.CONFLICTING_VALUES.value, name, message)
-            return Selection(State.REFUSED, {}, basis, twice)
+            return Selection(State.REFUSED, {}, basis, conflict(name, message))
     inputs |= values
     if first_lacking(model.inputs, {*inputs, "sex"}):
         message = "age is required, and needs the patient's birth date"
@@ -156,8 +173,7 @@ def _or_lookalike(
             f"a revision coded {quoted(recoded[0].codes[0].code)}, which its order never had, may "
             f"replace {wanted.name}; the lab must withdraw {wanted.name}, or correct it anew"
         )
-        doubt = Refusal(Reason.CONFLICTING_VALUES.value, wanted.name, message)
-        return Match(State.REFUSED, tuple(recoded), doubt)
+        return Match(State.REFUSED, tuple(recoded), conflict(wanted.name, message))
     return found
 
 
@@ -180,7 +196,7 @@ def _look_back(
     others: Sequence[Specimen],
     site: SiteMap,
 ) -> Match:
-    """The patient's latest result in the allowed days. An older one never hides its fault."""
+    """The patient's latest result in the allowed days. If it is refused, no older one is used."""
     wanted, today, who = fields[name], day_of(specimen.collected), specimen.patient_key
     if not (today and who):
         return Match(State.NOT_APPLICABLE)
@@ -192,11 +208,10 @@ def _look_back(
             if found.state in (State.READY, State.REFUSED):
                 if other.disputed or other.patient.birth_date != specimen.patient.birth_date:
                     message = f"the latest {name} came with another birth date, or a disputed one"
-                    doubt = Refusal(Reason.CONFLICTING_VALUES.value, name, message)
-                    return Match(State.NOT_APPLICABLE, refusal=doubt)
+                    return Match(State.NOT_APPLICABLE, refusal=conflict(name, message))
                 when = f"{days} day{'s' * (days > 1)} before" if days else "on the same day"
                 note = "; ".join(filter(None, [f"{wanted.name} was collected {when}", found.note]))
-                return Match(found.state, found.results, found.refusal, found.value, note)
+                return replace(found, note=note)
     return Match(State.NOT_APPLICABLE)
 
 
@@ -214,7 +229,7 @@ def _lacks(name: str, wanted: model_pb2.Field | None) -> Refusal:
 def _no_test(
     leading: list[model_pb2.Field], unplaced: list[LabResult], specimen: Specimen, site: SiteMap
 ) -> Refusal:
-    """Names the local codes, as the test may be among them. A name alone is never trusted."""
+    """The refusal for a specimen with no marker. It lists local codes, as one may be the test."""
     for wanted in leading:
         if alike := lookalikes.resembling(wanted, unplaced, site):
             return lookalikes.advice(wanted, alike, specimen, site)

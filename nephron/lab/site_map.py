@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from nephron.contract.strict import Strict
+from nephron.lab.specimens import LabResult
 from nephron.runtime.toml import read_toml
 
 IN_MAP = "in the site map (--map)"
@@ -14,12 +15,16 @@ InputName = Annotated[str, Field(pattern=r"^([a-z][a-z0-9_]*)?$")]
 
 
 class ResultCode(Strict):
+    """The site's own code for a model's output."""
+
     code: str = Field(min_length=1)
     text: str = ""
     system: str = "L"
 
 
 class SiteMap(BaseModel):
+    """The TOML file that says what a site's codes, units and specimen types mean."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     codes: dict[str, InputName] = {}  # "" passes a test over
@@ -39,6 +44,14 @@ class SiteMap(BaseModel):
         except LookupError:
             raise ValueError("no such encoding") from None
         return encoding
+
+    @property
+    def longest_look_back(self) -> int:
+        return max(self.look_back_days.values(), default=0)
+
+    def inputs_of(self, result: LabResult) -> list[str]:
+        """The inputs that the result's codes are mapped to, with "" for one to pass over."""
+        return [self.codes[own.code] for own in result.codes if own.code in self.codes]
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -6,13 +6,12 @@ from enum import StrEnum
 
 from nephron.lab.times import day_of, instant, zone_of
 
-LOINC = "LN"
 PRODUCTION = "P"
-TEST_DATA = "HTEST"  # FHIR's security label
-CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 
 
 class Status(StrEnum):
+    """A result's status, from OBX-11 or `Observation.status`."""
+
     FINAL = "final"
     CORRECTED = "corrected"  # or amended
     WITHDRAWN = "withdrawn"  # deleted, or reported for the wrong patient
@@ -23,6 +22,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Code:
+    """A code with its words and its coding system."""
+
     code: str
     text: str = ""
     system: str = ""  # LOINC is always written "LN"
@@ -30,6 +31,8 @@ class Code:
 
 @dataclass(frozen=True, slots=True)
 class Identifier:
+    """A patient's number, and who issued it."""
+
     value: str
     authority: str = ""
     kind: str = ""
@@ -37,6 +40,8 @@ class Identifier:
 
 @dataclass(frozen=True, slots=True)
 class Patient:
+    """A patient, as one message describes them."""
+
     identifiers: tuple[Identifier, ...] = ()  # the first tells patients apart
     birth_date: str = ""  # ISO 8601, as far as it is known
     sex: str = ""
@@ -48,6 +53,8 @@ class Patient:
 
 @dataclass(frozen=True, slots=True)
 class LabResult:
+    """One version of one test's result: an OBX, or an Observation."""
+
     codes: tuple[Code, ...]
     value: str = ""
     comparator: str = ""
@@ -106,7 +113,10 @@ class Specimen:
 
     @property
     def patient_key(self) -> str:
-        """Empty for a patient with no identifier. A number with no authority is its sender's."""
+        """The patient's identity: the first identifier with its authority, or else its sender.
+
+        It is empty with no identifier. The listener stores its hash, so its form must not change.
+        """
         if not self.patient.identifiers:
             return ""
         first = self.patient.identifiers[0]
@@ -114,8 +124,13 @@ class Specimen:
         return json.dumps([first.value, first.authority, sender, self.mode])
 
     @property
+    def patient_group(self) -> str:
+        """Equal for the specimens of one patient. One with no identifier is a group of its own."""
+        return self.patient_key or self.key
+
+    @property
     def links(self) -> list[str]:
-        """Shared with specimens of the same order, if only the time or the patient differs.
+        """Keys shared with specimens of the same order, if only the time or the patient differs.
 
         Both may differ if the placer's number agrees too. One number alone may be used again.
         """
@@ -128,13 +143,13 @@ class Specimen:
 
     @property
     def order_keys(self) -> list[str]:
-        """Shared with every specimen of its sender that has one of its order numbers."""
+        """Keys shared with every specimen of its sender that has one of its order numbers."""
         numbers = {number for r in self.results for number in (r.order, r.placer) if number}
         return [json.dumps([self.sender, self.mode, [number]]) for number in sorted(numbers)]
 
     @property
     def key(self) -> str:
-        """Equal for the parts and versions of one specimen. It holds an identifier."""
+        """The specimen's identity, equal in all of its versions. It holds a patient's number."""
         parts = [who := self.patient_key, self.moment]
         for first in self.results[:1]:
             if not who:  # the order stands alone

@@ -14,7 +14,7 @@ _ZONE = re.compile(r".{10}T.*?(Z|[+-]\d\d:\d\d)")
 
 @lru_cache
 def from_hl7(text: str) -> str:
-    """Text that is no HL7 time stays as it is."""
+    """An HL7 time in ISO 8601. Any other text stays as it is."""
     if not (match := _HL7.fullmatch(text)):
         return text
     year, month, day, hour, minute, second, *zone = match.groups()
@@ -56,7 +56,7 @@ def day_of(time: str) -> date | None:
 
 @lru_cache(4096)
 def instant(time: str) -> str:
-    """A form that sorts, and is equal for all ways to write one moment."""
+    """The time in a form that sorts, and is equal for all ways to write one moment."""
     try:
         moment = datetime.fromisoformat(time)
         moment = moment.astimezone(UTC) if moment.tzinfo else moment

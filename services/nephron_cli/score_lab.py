@@ -14,14 +14,14 @@ from nephron.contract.refusals import Refusals
 from nephron.engine.limits import SLOW_CHUNK
 from nephron.engine.scorer import Batch
 from nephron.errors import InvalidRequestError, Refusal
-from nephron.lab.cohort import select_all
 from nephron.lab.fhir.writing import Answer, bundle
+from nephron.lab.file_selection import select_all
 from nephron.lab.files import read_lab_files
 from nephron.lab.findings import findings
+from nephron.lab.quoting import printable
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import PRODUCTION, Specimen
-from nephron.lab.wording import printable
 from nephron.rows import plain, row_of, stack
 from nephron.tables.layout import Layout
 from nephron.tables.scoring import Scored, TableScorer
@@ -34,6 +34,8 @@ Chosen = tuple[Specimen, Selection]
 
 
 class LabScoring:
+    """Reads the files once, scores their specimens, and reports what got no row."""
+
     def __init__(
         self,
         paths: Sequence[Path],

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, ValidationInfo, model
 
 from nephron.contract.strict import Strict
 from nephron.errors import InvalidRequestError
-from nephron.lab.hl7.reading import APPLICATION
+from nephron.lab.hl7.segments import APPLICATION
 from nephron.lab.site_map import SiteMap
 from nephron.protocol.loopback import is_loopback
 from nephron.runtime.settings import Settings
@@ -47,6 +47,8 @@ def is_among(address: str, networks: Iterable[Network]) -> bool:
 
 @dataclass(frozen=True)
 class Peer:
+    """A connection's address, and the names in its certificate."""
+
     address: str
     names: frozenset[str]
 
@@ -58,6 +60,8 @@ class Peer:
 
 
 class ModelConfig(Strict):
+    """A model to score for a sender, with the values that messages do not give."""
+
     model: str = Field(min_length=1)
     values: Values = Field(default={})
     options: Values = Field(default={})
@@ -68,6 +72,8 @@ class ModelConfig(Strict):
 
 
 class Sender(Strict):
+    """A lab system that may send messages: `[senders.NAME]`."""
+
     application: Name
     facility: Name
     addresses: Networks = Field(default=[])
@@ -87,15 +93,13 @@ class Sender(Strict):
     def site(self) -> SiteMap:
         return SiteMap.load(self.site_map) if self.site_map else SiteMap()
 
-    @property
-    def look_back_days(self) -> int:
-        return max(self.site.look_back_days.values(), default=0)
-
     def may_be_at(self, address: str) -> bool:
         return not self.addresses or is_among(address, self.addresses)
 
 
 class ListenerTls(Strict):
+    """The listener's certificate, and the authorities of its senders': `[tls]`."""
+
     cert: File
     key: File
     client_ca: File | None = None
@@ -112,6 +116,8 @@ class ListenerTls(Strict):
 
 
 class Destination(Strict):
+    """Where results are sent: `[destination]`."""
+
     host: str = Field(pattern=r"^([\w-]{1,63}(\.|$))+$|^[0-9a-fA-F:]+:[0-9a-fA-F.]+$")
     port: int = Field(ge=1, le=65535)
     application: str = ""
@@ -142,6 +148,8 @@ class Destination(Strict):
 
 
 class Config(Strict):
+    """The whole file. See docs/labfeed.md."""
+
     senders: dict[str, Sender] = Field(min_length=1)
     destination: Destination
     tls: ListenerTls | None = None
@@ -151,29 +159,28 @@ class Config(Strict):
     idle_seconds: float = Field(3600, gt=0)
 
     @model_validator(mode="after")
-    def _senders_can_be_told(self) -> Self:
+    def _check_senders(self) -> Self:
         seen: dict[tuple[str, str], str] = {}
         for name, sender in self.senders.items():
             if (first := seen.setdefault((sender.application, sender.facility), name)) != name:
                 raise ValueError(f"senders.{name} has the application and facility of {first}")
             if sender.certificate and not (self.tls and self.tls.client_ca):
                 raise ValueError(f"senders.{name}.certificate needs tls.client_ca")
-            if sender.look_back_days > self.days_remembered:
+            if sender.site.longest_look_back > self.days_remembered:
                 raise ValueError(f"retention_days is under a look_back_days of senders.{name}")
         return self
 
     @property
     def days_remembered(self) -> float:
-        return self.retention_days or max(30, *(s.look_back_days for s in self.senders.values()))
+        look_backs = (sender.site.longest_look_back for sender in self.senders.values())
+        return self.retention_days or max(30, *look_backs)
 
     def reload_site_map(self, name: str) -> bool:
         """Reads a sender's site map again, and says whether it changed. Raises if it is wrong."""
         sender = self.senders[name]
         if not sender.site_map or (site := SiteMap.load(sender.site_map)) == sender.site:
             return False
-        if self.retention_days and any(
-            d > self.retention_days for d in site.look_back_days.values()
-        ):
+        if self.retention_days and site.longest_look_back > self.retention_days:
             raise InvalidRequestError("bad_map", "retention_days is under a look_back_days")
         vars(sender)["site"] = site  # where cached_property keeps it
         return True
@@ -188,7 +195,7 @@ class Config(Strict):
 
 
 def load_config(settings: Settings) -> Config:
-    """Refuses a listener that anyone on the network could send to."""
+    """Reads the file. Raises InvalidRequestError if it is wrong, or would let anyone send."""
     if not (path := settings.labfeed_file):
         raise InvalidRequestError("bad_setting", "set labfeed_file, or give --config")
     config = read_toml(path, partial(Config.model_validate, context=path.parent), "bad_setting")

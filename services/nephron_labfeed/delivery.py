@@ -9,20 +9,23 @@ from contextlib import suppress
 
 from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
 
+from nephron.lab.hl7.acknowledgements import read_acknowledgement
 from nephron_labfeed import outbox
 from nephron_labfeed.config import Destination, is_among
-from nephron_labfeed.envelope import read_acknowledgement
+from nephron_labfeed.envelope import Envelope
 from nephron_labfeed.mllp import read_block
 from nephron_labfeed.store import MessageStore
 from nephron_labfeed.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE, _UNSETTLED_SECONDS = 64, 0.1
+_AT_ONCE, _UNSETTLED_SECONDS = 64, 0.1  # answers are saved after this many results, or this long
 _MOST_ANSWERS = 10  # to one result, before the connection is given up
 
 
 class Delivery(Worker):
+    """The worker that sends results and records the destination's answers."""
+
     def __init__(self, store: MessageStore, destination: Destination) -> None:
         super().__init__("delivery")
         self._store, self._destination = store, destination
@@ -66,7 +69,8 @@ class Delivery(Worker):
                 writer.writeblock(result["body"])
                 await writer.drain()
                 for _ in range(_MOST_ANSWERS):
-                    code, control_id = read_acknowledgement((await read_block(reader))[0])
+                    answer = Envelope((await read_block(reader))[0])
+                    code, control_id = read_acknowledgement(answer.block, answer.header)
                     if code and control_id == result["control_id"]:
                         return code
                     # It may be a second answer to the result before.

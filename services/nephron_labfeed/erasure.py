@@ -29,7 +29,7 @@ def is_addressed(record: Record, model: str) -> bool:
 
 
 def erase(record: Record, keyed: Keyed) -> Record:
-    """Copies only what is named here, so that a field added later is erased by default."""
+    """The record without patient data. A field that is not named here is erased by default."""
     hide, own = _hiding(record, keyed), record.specimen
     results = tuple(
         LabResult(
@@ -62,7 +62,7 @@ def erase(record: Record, keyed: Keyed) -> Record:
         model: Reported(
             grounds=WITHDRAWN if last.grounds == WITHDRAWN else ERASED,
             request={3: hide(_number(last.request))},
-            findings=[replace(finding, value="", flag="") for finding in last.findings],
+            findings=[finding.without_value() for finding in last.findings],
             label=last.label,
             evidence=last.evidence,
             trouble=last.trouble,

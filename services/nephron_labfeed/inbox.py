@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nephron_labfeed.kept_reasons import FORGOTTEN
 from nephron_labfeed.store import MessageStore
-from nephron_labfeed.troubles import FORGOTTEN
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,8 @@ _RETRIED = "UPDATE store SET retries = retries + 1"
 
 @dataclass(frozen=True)
 class Arrival:
+    """A message that has passed the listener's checks."""
+
     sender: str
     control_id: str
     fingerprint: bytes
@@ -27,13 +29,15 @@ class Arrival:
 
 
 class Inbox:
+    """Writes arrivals to the store in groups, with one sync for each group."""
+
     def __init__(self, store: MessageStore, on_stored: Callable[[str], None]) -> None:
         self._store, self._on_stored = store, on_stored
         self._queue = asyncio.Queue[tuple[Arrival | str, asyncio.Future[bool]]]()
         self.works, self.failures = True, 0
 
     async def put(self, arrival: Arrival | str) -> bool:
-        """Whether it is on the disk. A text is the reason that a message was turned away for."""
+        """Stores a message, or counts the reason for turning one away. False if it cannot."""
         stored = asyncio.get_running_loop().create_future()
         self._queue.put_nowait((arrival, stored))
         return bool(await asyncio.shield(stored))
@@ -100,8 +104,7 @@ def discard(store: MessageStore, control_id: str | None, reason: str | None = No
     """Erases kept messages. A resend of one is then taken as new."""
     change = """UPDATE messages SET kept = '', body = NULL, fingerprint = NULL
         WHERE kept != '' AND state != 'waiting' AND (control_id = ? OR kept = ?)"""
-    with store.writing() as db:
-        return db.execute(change, [control_id, reason]).rowcount
+    return store.change(change, control_id, reason)
 
 
 def _rerun(store: MessageStore, db: sqlite3.Connection, chosen: str, *values: str) -> int:

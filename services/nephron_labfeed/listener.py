@@ -29,6 +29,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 class Listener:
+    """Serves MLLP connections, within the limits on their number and addresses."""
+
     def __init__(self, config: Config, inbox: Inbox) -> None:
         self._config, self._inbox = config, inbox
         self._tls = config.tls.context() if config.tls else None
@@ -59,7 +61,7 @@ class Listener:
                 await asyncio.sleep(0)  # once it has started, it can give way to the next
 
     def stop(self) -> None:
-        """A message that has been read still gets its answer."""
+        """Closes idle connections. A message that has been read still gets its answer."""
         self._stopping = True
         for task in self._idle:
             task.cancel()
@@ -115,7 +117,9 @@ class Listener:
             with suppress(OSError, EOFError):
                 while not self._stopping:
                     with self._idling(is_proven):
-                        block, is_whole = await self._next(reader, writer)
+                        async with asyncio.timeout(self._config.idle_seconds):
+                            await writer.drain()
+                            block, is_whole = await read_block(reader)
                     envelope = Envelope(block)
                     error = await self._take(envelope, is_whole, peer)
                     is_proven |= not error
@@ -126,15 +130,10 @@ class Listener:
                 transport.abort()
             writer.close()
 
-    async def _next(self, reader: HL7StreamReader, writer: HL7StreamWriter) -> tuple[bytes, bool]:
-        async with asyncio.timeout(self._config.idle_seconds):
-            await writer.drain()
-            return await read_block(reader)
-
     async def _take(self, envelope: Envelope, is_whole: bool, peer: Peer) -> TurnedAwayError | None:
         """Stores the message, or says why not."""
         try:
-            arrival = await self._admit(envelope, is_whole, peer)
+            arrival = await self._checked(envelope, is_whole, peer)
         except TurnedAwayError as error:
             log.warning("a message from %s was turned away: %s", peer.address, error)
             await self._inbox.put(error.fault.name.lower())
@@ -144,7 +143,7 @@ class Listener:
         cause = "the store cannot be written, as when its disk is full; send it again later"
         return TurnedAwayError(Fault.NOT_STORED, cause)
 
-    async def _admit(self, envelope: Envelope, is_whole: bool, peer: Peer) -> Arrival:
+    async def _checked(self, envelope: Envelope, is_whole: bool, peer: Peer) -> Arrival:
         if not is_whole:
             cause = f"a message may hold {self._config.max_message_bytes:,} bytes"
             raise TurnedAwayError(Fault.TOO_LARGE, cause)

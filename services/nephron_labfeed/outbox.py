@@ -22,6 +22,8 @@ _SUPERSEDE = """
 
 
 class Outgoing(NamedTuple):
+    """A result message that is ready to be queued."""
+
     control_id: str
     lane: str  # results that share it are sent in order
     specimen: str
@@ -54,7 +56,7 @@ def due(store: MessageStore, most: int) -> list[sqlite3.Row]:
 
 
 def settle(store: MessageStore, answers: list[tuple[sqlite3.Row, str]]) -> None:
-    """An answer is the destination's MSA-1, or why there was none."""
+    """Records each result's answer: the destination's MSA-1, or why there was none."""
     # If a power cut undoes this, the results are only sent again.
     with store.writing(synced=False) as db:
         for result, answer in answers:
@@ -87,17 +89,14 @@ def retry(store: MessageStore, control_id: str | None = None) -> int:
     change = """UPDATE results SET state = 'waiting', rejections = 0, deferrals = 0, due = 0
         WHERE (state = 'rejected' OR state = 'waiting' AND due > 0)
         AND control_id = coalesce(?, control_id)"""
-    with store.writing() as db:
-        return db.execute(change, [control_id]).rowcount
+    return store.change(change, control_id)
 
 
 def end_pauses(store: MessageStore) -> None:
-    with store.writing() as db:
-        db.execute("UPDATE results SET due = 0 WHERE state = 'waiting' AND due > 0")
+    store.change("UPDATE results SET due = 0 WHERE state = 'waiting' AND due > 0")
 
 
 def discard(store: MessageStore, control_id: str) -> int:
     change = """UPDATE results SET state = 'discarded', body = NULL
         WHERE state = 'rejected' AND control_id = ?"""
-    with store.writing() as db:
-        return db.execute(change, [control_id]).rowcount
+    return store.change(change, control_id)

@@ -1,4 +1,4 @@
-"""Which results a message calls for. A model speaks again only when its inputs have changed."""
+"""Decides which results a message calls for: one for each model whose inputs have changed."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -17,9 +17,9 @@ from nephron.lab.unmatched import in_doubt, unmatched
 from nephron.v1 import model_pb2
 from nephron_labfeed.config import ModelConfig
 from nephron_labfeed.erasure import is_addressed, is_erased
+from nephron_labfeed.kept_reasons import FORGOTTEN, TRANSIENT, UNMATCHED, kept_reason
 from nephron_labfeed.record import ERASED, WITHDRAWN, Record, Reported
-from nephron_labfeed.records import SpecimenRecords
-from nephron_labfeed.troubles import FORGOTTEN, PASSING, UNMATCHED, trouble_of
+from nephron_labfeed.specimen_store import SpecimenStore
 
 Models = list[tuple[ModelConfig, model_pb2.Model]]
 Choice = tuple[ModelConfig, model_pb2.Model, Selection]
@@ -34,6 +34,8 @@ _CANNOT_REDO = {
 
 @dataclass(frozen=True)
 class Job:
+    """One result to send: a score, a refusal or a withdrawal."""
+
     record: Record
     patient: str  # as it was then: a later message may have changed the record's
     scored: ModelConfig
@@ -45,6 +47,8 @@ class Job:
 
 @dataclass
 class Plan:
+    """A message's jobs, and what an operator should know of it."""
+
     jobs: list[Job] = field(default_factory=list)
     reason: str = "no_results"  # for there being no jobs
     advice: str = ""  # on a code that the site map lacks
@@ -66,19 +70,17 @@ class Plan:
 
 
 def plan(
-    body: bytes,
-    records: SpecimenRecords,
-    models: Models,
-    site: SiteMap,
-    unusable: Collection[str] = (),
+    body: bytes, records: SpecimenStore, models: Models, site: SiteMap, unusable: Collection[str]
 ) -> Plan:
-    """Folds a message into the records. Planning it a second time repeats no result."""
+    """Applies a message to the records, and plans its results. A second time, it repeats none."""
     return _Planner(records, models, site, unusable).plan(body)
 
 
 @dataclass
 class _Planner:
-    records: SpecimenRecords
+    """Plans one message."""
+
+    records: SpecimenStore
     models: Models
     site: SiteMap
     unusable: Collection[str]
@@ -88,7 +90,7 @@ class _Planner:
     wrong: set[str] = field(default_factory=set)  # marked W, as for a wrong patient
 
     def plan(self, body: bytes) -> Plan:
-        touched = self._fold(body)
+        touched = self._apply(body)
         groups = [[record] for record in touched]
         if self.site.look_back_days:  # other specimens' results may rest on these
             patients = dict.fromkeys(record.patient_key for record in touched)
@@ -96,7 +98,7 @@ class _Planner:
         for related in groups:
             for record in related:
                 for choice in self._choices(record, related):
-                    self._consider(record, related, *choice)
+                    self._consider(record, related, choice)
         for record in touched:
             # A revision is kept in any case, as what it revises may be yet to come.
             is_needed = record.reported or record.key in self.revised or self.unusable
@@ -106,8 +108,8 @@ class _Planner:
         self.planned.jobs.sort(key=lambda job: job.selection.state in _STANDING)
         return self.planned
 
-    def _fold(self, body: bytes) -> list[Record]:
-        """Returns the records that the message touches."""
+    def _apply(self, body: bytes) -> list[Record]:
+        """Applies the message's results and revisions, and returns the records that they touch."""
         orders = read_message(body, self.site.encoding).orders()
         stated = [(specimen, order) for order in orders for specimen in order.specimens()]
         changes = [self.records.add(*own) for own in stated]
@@ -144,9 +146,9 @@ class _Planner:
         for scored, model in self.models:
             last = reported.get(scored.name)
             if last and last.grounds == ERASED:
-                if not is_touched and self.revised.intersection(last.rests_on):
-                    yield scored, model, _withdrawal(FORGOTTEN)
                 if not is_touched:
+                    if self.revised.intersection(last.rests_on):
+                        yield scored, model, _withdrawal(FORGOTTEN)
                     continue
                 if not (last.trouble or self._has_changed(record, model)):
                     self.planned.explain(None)
@@ -175,15 +177,9 @@ class _Planner:
             return Selection(State.REFUSED, {}, selection.basis, doubt)
         return selection
 
-    def _consider(
-        self,
-        record: Record,
-        related: list[Record],
-        scored: ModelConfig,
-        model: model_pb2.Model,
-        selection: Selection,
-    ) -> None:
+    def _consider(self, record: Record, related: list[Record], choice: Choice) -> None:
         """Adds a job if the selection is news, and notes why not otherwise."""
+        scored, model, selection = choice
         planned, why, is_touched = self.planned, selection.refusal, record.key in self.before
         replaces = scored.name in record.reported
         if replaces and not is_addressed(record, scored.name):
@@ -191,14 +187,13 @@ class _Planner:
                 planned.troubles.append(FORGOTTEN)
                 planned.explain(_withdrawal(FORGOTTEN).refusal)
             return
-        if _is_news(record, scored.name, selection):
+        if _note_if_new(record, scored.name, selection):
             causes = [record.key] if is_touched else [own.key for own in related]
             is_wrong = not self.wrong.isdisjoint(causes)
-            job = Job(record, record.patient, scored, model, selection, replaces, is_wrong)
-            planned.jobs.append(job)
+            planned.jobs.append(Job(record, record.patient, *choice, replaces, is_wrong))
         elif is_touched:
             planned.explain(None if replaces else why)
-            planned.troubles.append(trouble_of(why, scored, model, selection))
+            planned.troubles.append(kept_reason(why, scored, model, selection))
         else:
             return
         if is_touched and selection.state is State.WITHDRAWN and _may_be_back(record, selection):
@@ -259,13 +254,13 @@ def _stamp(result: LabResult) -> str:
     return next(filter(None, result.issued), "")
 
 
-def _is_news(record: Record, model: str, selection: Selection) -> bool:
+def _note_if_new(record: Record, model: str, selection: Selection) -> bool:
     """Whether this result differs from the last one sent. If so, records it."""
     stands = selection.state in _STANDING
     said = [selection.inputs, str(selection.refusal), *selection.notes]
     grounds = json.dumps(said, sort_keys=True) if stands else WITHDRAWN
     if last := record.reported.get(model):
-        is_news, last.grounds = last.grounds != grounds or last.trouble in PASSING, grounds
+        is_news, last.grounds = last.grounds != grounds or last.trouble in TRANSIENT, grounds
         return is_news
     if not (stands or _withdraws_the_unknown(record, selection)):
         return False

@@ -17,11 +17,11 @@ from nephron.lab.findings import findings
 from nephron.lab.selection import State
 from nephron_labfeed import inbox, outbox
 from nephron_labfeed.config import Config, ModelConfig
+from nephron_labfeed.kept_reasons import FAILED, FORGOTTEN
 from nephron_labfeed.planning import Job, Models, Plan, plan
-from nephron_labfeed.records import SpecimenRecords
 from nephron_labfeed.reporting import outcome, report
+from nephron_labfeed.specimen_store import SpecimenStore
 from nephron_labfeed.store import MessageStore
-from nephron_labfeed.troubles import FAILED, FORGOTTEN
 from nephron_labfeed.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ Answer = Result | Refusal | None
 
 
 class Scoring(Worker):
+    """The worker that turns one sender's waiting messages into queued results."""
+
     def __init__(
         self,
         store: MessageStore,
@@ -151,7 +153,7 @@ class Scoring(Worker):
             log.error("messages wait for one model, and the others go on: %s", own)
 
     def _work(self, messages: list[sqlite3.Row], models: Models) -> None:
-        """Nothing is saved unless all is, so whatever fails can be done again."""
+        """Scores the messages in one transaction, or one by one to find which of them fails."""
         try:
             if messages:
                 self._score(messages, models)
@@ -165,12 +167,11 @@ class Scoring(Worker):
                     self._work([message], models)
                 return
             log.exception("message %s cannot be scored", messages[0]["id"])
-            with self._store.writing() as db:
-                change = "UPDATE messages SET state = 'failed', reason = '', kept = ? WHERE id = ?"
-                db.execute(change, [FAILED, messages[0]["id"]])
+            change = "UPDATE messages SET state = 'failed', reason = '', kept = ? WHERE id = ?"
+            self._store.change(change, FAILED, messages[0]["id"])
 
     def _score(self, messages: list[sqlite3.Row], models: Models) -> None:
-        records, site = SpecimenRecords(self._store, self._sender_name), self._sender.site
+        records, site = SpecimenStore(self._store, self._sender_name), self._sender.site
         plans = [(m, plan(m["body"], records, models, site, self._unusable)) for m in messages]
         jobs = [(message, job) for message, planned in plans for job in planned.jobs]
         answers = list(self._calls.map(lambda pair: self._ask(*pair), jobs))

@@ -11,7 +11,7 @@ WITHDRAWN, ERASED = "withdrawn", "erased"  # grounds that name no inputs
 
 
 class Reported(BaseModel):
-    """The last word on a specimen from one model."""
+    """The last result that one model sent for a specimen."""
 
     grounds: str  # equal for selections that would give the same result
     request: Fields
@@ -24,6 +24,8 @@ class Reported(BaseModel):
 
 
 class Record(BaseModel):
+    """A specimen with all its versions, and the fields that its results must repeat."""
+
     key: str
     patient_key: str
     specimen: Specimen

@@ -3,20 +3,19 @@
 import hashlib
 import re
 import time
-from dataclasses import replace
 
 from nephron.client import Result
 from nephron.errors import Refusal
 from nephron.lab.findings import LOCAL, Finding, findings
-from nephron.lab.hl7.reading import APPLICATION
+from nephron.lab.hl7.segments import APPLICATION
 from nephron.lab.hl7.writing import Writer, new_control_id, stamp
 from nephron.lab.selection import State
 from nephron.lab.site_map import SiteMap
 from nephron.lab.times import span, zone_of
 from nephron_labfeed.config import Destination
+from nephron_labfeed.kept_reasons import kept_reason
 from nephron_labfeed.outbox import Outgoing
 from nephron_labfeed.planning import Job
-from nephron_labfeed.troubles import trouble_of
 
 _NULL = '""'  # an empty field would mean that the earlier value stands
 _STRICTNESS = {"V": 0, "R": 1, "N": 3, "M": 4, "L": 5, "U": 6}  # any other label comes after R
@@ -33,17 +32,17 @@ def outcome(job: Job, answer: Result | Refusal | None) -> tuple[str, Refusal | N
 
 
 def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destination) -> Outgoing:
-    """Also notes in the specimen's record what has now been said."""
+    """Writes the job's ORU^R01, and notes in the specimen's record what it says."""
     state, refusal = outcome(job, answer)
     reported = job.record.reported[job.scored.name]
-    earlier = [replace(finding, value="", flag="") for finding in reported.findings]
+    earlier = [finding.without_value() for finding in reported.findings]
     if state != "withdrawn" or not earlier:
         outputs = answer.outputs if isinstance(answer, Result) else None
         reported.findings = findings(job.model, outputs, site)
         reported.label = f"{job.model.name}@{job.model.version}"
         reported.evidence = job.model.evidence
 
-    reported.trouble = trouble_of(refusal, job.scored, job.model, job.selection)
+    reported.trouble = kept_reason(refusal, job.scored, job.model, job.selection)
     # A destination may order versions by their time, which must rise even if the clock goes back.
     reported.issued = max(int(time.time()), reported.issued + 1)
 
@@ -59,15 +58,10 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
         lines += [(old, "D") for old in earlier if old.code.code not in codes]
 
     request = {7: _time(job.record.specimen.collected)} | reported.request
-    request |= {
-        1: "1",
-        4: _code(lines[0][0]),
-        22: stamp(reported.issued, "Z"),
-        25: "F" if status in "FX" else "C",
-    }
+    request |= {1: "1", 4: _code(lines[0][0]), 22: stamp(reported.issued, "Z")}
+    request[25] = "F" if status in "FX" else "C"
     control = {1: "RE", 2: request.get(2, ""), 3: request.get(3, ""), 28: _confidentiality(job)}
-    body = job.patient + _segment("ORC", control)
-    body += _segment("OBR", request)
+    body = job.patient + _segment("ORC", control) + _segment("OBR", request)
     notes = [f"{reported.label}, evidence: {reported.evidence}", *job.selection.notes]
     if refusal:
         notes.insert(0, f"{state.capitalize()} ({refusal.reason}): {refusal.message}")

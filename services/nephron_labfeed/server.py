@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from nephron import Client
 from nephron.runtime.settings import Settings
-from nephron_labfeed import accounts, inbox, outbox, retention
+from nephron_labfeed import inbox, outbox, retention, store_status
 from nephron_labfeed.config import Config, load_config
 from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.inbox import Inbox
@@ -30,6 +30,7 @@ _TIDY_SECONDS = 60
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    """Runs the listener until SIGINT or SIGTERM. `on_ready` is given its address."""
     config = load_config(settings)
     with (
         Client.from_settings(settings) as client,
@@ -39,22 +40,16 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
         address = settings.address(server.getsockname()[1])
         feed = Feed(settings, config, store, client)
         gc.freeze()  # or every full collection walks all that was imported
-        asyncio.run(_until_signalled(feed, server, lambda: on_ready(address)))
-
-
-async def _until_signalled(
-    feed: "Feed", server: socket.socket, on_ready: Callable[[], None]
-) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, feed.stopped.set)
-    await feed.run(server, on_ready)
+        with asyncio.Runner() as runner:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                runner.get_loop().add_signal_handler(number, feed.stopped.set)
+            runner.run(feed.run(server, lambda: on_ready(address)))
 
 
 def resume(store: MessageStore, config: Config) -> None:
     """Tries again whatever was held up, as a restart often follows a repair."""
     outbox.end_pauses(store)
-    with store.writing() as db:
-        db.execute("DELETE FROM unusable_models")
+    store.change("DELETE FROM unusable_models")
     for name, sender in config.senders.items():
         if count := inbox.retry_mended(store, name, sender.site.codes):
             log.info("%s kept messages from %s are scored again", count, name)
@@ -64,6 +59,8 @@ def resume(store: MessageStore, config: Config) -> None:
 
 
 class Feed(Collector):
+    """The listener with its scoring and delivery workers, and their metrics."""
+
     def __init__(
         self, settings: Settings, config: Config, store: MessageStore, client: Client
     ) -> None:
@@ -79,7 +76,7 @@ class Feed(Collector):
         self.stopped = asyncio.Event()
 
     async def run(self, server: socket.socket, on_ready: Callable[[], None]) -> None:
-        """A task that fails ends the process, rather than leave it half alive."""
+        """Runs until `stopped` is set. A task that fails ends all, so none is left half alive."""
         settings = self._settings
         try:
             resume(self._store, self._config)
@@ -117,29 +114,38 @@ class Feed(Collector):
             await asyncio.sleep(_TIDY_SECONDS)
 
     def ready(self) -> bool:
-        """A gateway or destination that is down is no cause to turn senders away."""
+        """Whether messages can be stored, even if the gateway or the destination is down."""
         return self._inbox.works and not self.stopped.is_set()
 
     def collect(self) -> Iterator[Metric]:
-        counts = accounts.counts(self._store)
+        counts = store_status.counts(self._store)
         for kind, states in counts.items():
             totals = {(state,): sum(reasons.values()) for state, reasons in states.items()}
-            yield family(f"labfeed_{kind}", "Since the store was made", totals, ["state"])
+            yield family(f"labfeed_{kind}", f"Count of {kind} in each state", totals, ["state"])
         reasons = {(s, r): n for s, by in counts["messages"].items() for r, n in by.items() if r}
-        yield family("labfeed_reasons", "Of messages", reasons, ["state", "reason"])
-        kept = {(reason,): count for reason, count in accounts.kept(self._store).items()}
+        yield family(
+            "labfeed_reasons", "Messages by state and reason", reasons, ["state", "reason"]
+        )
+        kept = {(reason,): count for reason, count in store_status.kept(self._store).items()}
         yield family("labfeed_kept", "Messages that need an operator", kept, ["reason"])
         labels = "sender", "model", "reason"
-        unusable = {tuple(map(m.get, labels)): 1 for m in accounts.unusable_models(self._store)}
-        yield family("labfeed_model_unusable", "Messages wait for it", unusable, labels)
-        waits = {(queue,): age for queue, age in accounts.longest_waits(self._store).items()}
-        yield family("labfeed_wait_seconds", "Of the oldest that waits", waits, ["queue"])
-        yield family("labfeed_ready", "Whether messages are taken", {(): self.ready()})
-        yield family("labfeed_connections", "Open", {(): len(self._listener.connections)})
-        refused = {(reason,): count for reason, count in self._listener.refused.items()}
-        yield family("labfeed_connections_refused_total", "Closed at once", refused, ["reason"])
-        displaced = {(): self._listener.displaced}
-        yield family("labfeed_connections_displaced_total", "Closed to make room", displaced)
-        late = {(): self._delivery.late_errors}
-        yield family("labfeed_late_errors_total", "Errors for results that were taken", late)
-        yield family("labfeed_store_failures_total", "Not stored", {(): self._inbox.failures})
+        unusable = {tuple(map(m.get, labels)): 1 for m in store_status.unusable_models(self._store)}
+        yield family(
+            "labfeed_model_unusable", "1 for a model that cannot be used", unusable, labels
+        )
+        waits = {(queue,): age for queue, age in store_status.longest_waits(self._store).items()}
+        yield family(
+            "labfeed_wait_seconds", "Age of the oldest item in each queue", waits, ["queue"]
+        )
+        yield family("labfeed_ready", "1 while messages can be stored", {(): self.ready()})
+        listener = self._listener
+        refused = {(reason,): count for reason, count in listener.refused.items()}
+        about = "Connections that were closed before any message"
+        yield family("labfeed_connections_refused_total", about, refused, ["reason"])
+        for name, about, value in (
+            ("connections", "Senders' open connections", len(listener.connections)),
+            ("connections_displaced_total", "Connections closed to make room", listener.displaced),
+            ("late_errors_total", "Error answers to earlier results", self._delivery.late_errors),
+            ("store_failures_total", "Messages that could not be stored", self._inbox.failures),
+        ):
+            yield family(f"labfeed_{name}", about, {(): value})

@@ -75,6 +75,11 @@ class MessageStore:
         with self._lock:
             return self._db.execute(query, values).fetchall()
 
+    def change(self, statement: str, *values: Any) -> int:
+        """Runs one statement as a transaction, and returns how many rows it changed."""
+        with self.writing() as db:
+            return db.execute(statement, values).rowcount
+
     @contextmanager
     def writing(self, synced: bool = True) -> Iterator[sqlite3.Connection]:
         """One transaction. A power cut can undo it only if it is not `synced`."""

@@ -14,6 +14,8 @@ _POLL_SECONDS, _LONGEST_PAUSE = 0.25, 10
 
 
 class Worker(ABC):
+    """Calls `step` until stopped, with growing pauses while it fails."""
+
     def __init__(self, name: str) -> None:
         self.name, self.stopping, self.problem = name, False, ""
         self._woken, self._stopped = asyncio.Event(), asyncio.Event()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nephron.lab.specimens import CONFIDENTIALITY
+from nephron.lab.security_labels import CONFIDENTIALITY
 from tests.lab.messages import obr, obx, oru, outcomes, pid, scored, segment
 from tests.lab.test_fhir import MAN, bundle, coded, observation, quantity, read, written
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nephron.lab.fhir.resources import Entry, objects, part_of
+from nephron.lab.fhir.resources import BundleEntry, objects, part_of
 from nephron.lab.times import instant
 
 _ADDRESS = re.compile(r"(?:^|/)([A-Z]\w+/[^/?]+)(?:/_history/[^/?]+)?$")
@@ -15,9 +15,9 @@ _INCOMPLETE = "the search is incomplete"
 class Versions:
     """Tells which versions of a resource no longer stand."""
 
-    def __init__(self, every: Iterable[Entry], faults: Counter[str]) -> None:
+    def __init__(self, every: Iterable[BundleEntry], faults: Counter[str]) -> None:
         self._latest: dict[str, str] = defaultdict(str)
-        self._deletions: dict[str, list[Entry]] = defaultdict(list)
+        self._deletions: dict[str, list[BundleEntry]] = defaultdict(list)
         for entry in every:
             if entry.is_deletion:
                 named = _ADDRESS.search(str(part_of(entry.frame, "request").get("url", entry.url)))
@@ -28,11 +28,11 @@ class Versions:
             elif entry.reference:
                 self._latest[entry.reference] = max(self._latest[entry.reference], _updated(entry))
 
-    def is_gone(self, entry: Entry) -> bool:
+    def is_gone(self, entry: BundleEntry) -> bool:
         """Whether it has a later version, or was deleted and is not known to have come back."""
         return self.is_deleted(entry) or "" < _updated(entry) < self._latest[entry.reference]
 
-    def is_deleted(self, entry: Entry) -> bool:
+    def is_deleted(self, entry: BundleEntry) -> bool:
         return any(
             len({deletion.server, entry.server} - {""}) <= 1
             and not "" < _deleted(deletion) < self._latest[entry.reference]
@@ -40,7 +40,7 @@ class Versions:
         )
 
 
-def gaps(documents: Iterable[Any], every: Iterable[Entry]) -> Iterator[str]:
+def gaps(documents: Iterable[Any], every: Iterable[BundleEntry]) -> Iterator[str]:
     """Each sign that the server has more results than these."""
     pages = [page for document in documents for page in _pages(document)]
     here = {url for page in pages for url in _links(page, "self")}
@@ -58,10 +58,8 @@ def gaps(documents: Iterable[Any], every: Iterable[Entry]) -> Iterator[str]:
     if pages and all(_links(page, "previous", "prev") for page in pages):
         yield f"{_INCOMPLETE}: its first page is not here"
     for entry in every:
-        issues = (
-            objects(entry.resource.get("issue", [])) if entry.kind == "OperationOutcome" else []
-        )
-        if any(_is_failure(issue) for issue in issues):
+        issues = objects(entry.resource.get("issue", []))
+        if entry.kind == "OperationOutcome" and any(map(_is_failure, issues)):
             yield f"{_INCOMPLETE}: an OperationOutcome says so, or reports an error"
 
 
@@ -91,9 +89,9 @@ def _is_failure(issue: dict[str, Any]) -> bool:
     return is_cut_short or issue.get("severity") in ("error", "fatal")
 
 
-def _updated(entry: Entry) -> str:
+def _updated(entry: BundleEntry) -> str:
     return instant(str(part_of(entry.resource, "meta").get("lastUpdated", "")))
 
 
-def _deleted(deletion: Entry) -> str:
+def _deleted(deletion: BundleEntry) -> str:
     return instant(str(part_of(deletion.frame, "response").get("lastModified", "")))

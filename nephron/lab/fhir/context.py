@@ -11,11 +11,15 @@ from nephron.lab import codes
 from nephron.lab.fhir import resources as fhir
 from nephron.lab.fhir.bundles import Versions
 
+Samples = list[tuple[fhir.BundleEntry, fhir.Specimen]]
+
 
 @dataclass(frozen=True)
 class Context:
-    groups: list[fhir.Event]  # the reports and panels that hold the Observation
-    samples: list[tuple[fhir.Entry, fhir.Sample]]
+    """The reports, specimens and order names that belong to one Observation."""
+
+    groups: list[fhir.CodedResource]  # the reports and panels that hold the Observation
+    samples: Samples
     material: list[str]  # the codes and words that give the specimen's type
     names: list[str]  # of what was ordered and reported
 
@@ -24,23 +28,23 @@ class Groups:
     """Which DiagnosticReports and panels hold each Observation, at any depth."""
 
     def __init__(self, index: fhir.Index, versions: Versions) -> None:
-        self._index, self._versions = index, versions
-        self._holders: dict[int, list[fhir.Entry]] = defaultdict(list)
+        self.index, self.versions = index, versions
+        self._holders: dict[int, list[fhir.BundleEntry]] = defaultdict(list)
         self._sources: dict[int, list[str]] = defaultdict(list)  # types that members give
 
-    def add(self, group: fhir.Entry) -> None:
+    def add(self, group: fhir.BundleEntry) -> None:
         """Records the members of a report or panel. Raises ValidationError if it cannot."""
         links = fhir.Members.model_validate(group.resource)
-        if self._versions.is_gone(group):
+        if self.versions.is_gone(group):
             return
         for link in links.result + links.has_member:
-            for member in self._index.find("Observation", link, group):
+            for member in self.index.find("Observation", link, group):
                 self._holders[member.identity].append(group)
                 with suppress(ValidationError):  # it is counted when the member itself is read
                     self._sources[group.identity] += self._source(member)
 
-    def around(self, entry: fhir.Entry, observation: fhir.Observation) -> Context:
-        """Raises ValidationError if any of it is unreadable, as that may change the result."""
+    def around(self, entry: fhir.BundleEntry, observation: fhir.Observation) -> Context:
+        """Finds an Observation's context. Raises ValidationError if any of it is unreadable."""
         groups = [(own, _event(own)) for own in self._above(entry)]
         events = [(entry, observation), *groups]
         samples = self._samples(events[:1]) or _fitting(observation, self._samples(groups))
@@ -59,8 +63,10 @@ class Groups:
         names += [name for own, event in events for name in self._orders(own, event)]
         return Context([group for _, group in groups], samples, material, names)
 
-    def _above(self, entry: fhir.Entry) -> list[fhir.Entry]:
-        inside = (own for own in map(fhir.Entry, entry.holders) if own.kind == "DiagnosticReport")
+    def _above(self, entry: fhir.BundleEntry) -> list[fhir.BundleEntry]:
+        inside = (
+            own for own in map(fhir.BundleEntry, entry.holders) if own.kind == "DiagnosticReport"
+        )
         found, waiting = {entry.identity: entry}, [*inside, *self._holders[entry.identity]]
         while waiting:
             if (group := waiting.pop(0)).identity not in found:
@@ -68,42 +74,36 @@ class Groups:
                 waiting += self._holders[group.identity]
         return [*found.values()][1:]
 
-    def _samples(
-        self, events: list[tuple[fhir.Entry, fhir.Event]]
-    ) -> list[tuple[fhir.Entry, fhir.Sample]]:
-        """The Specimens of the nearest that has any."""
+    def _samples(self, events: list[tuple[fhir.BundleEntry, fhir.CodedResource]]) -> Samples:
+        """The Specimens of the first of these resources that has any."""
         for entry, event in events:
-            links = event.specimens()
-            if found := [
-                own for link in links for own in self._index.find("Specimen", link, entry)
-            ]:
-                return [(own, fhir.Sample.model_validate(own.resource)) for own in found]
+            linked = (self.index.find("Specimen", link, entry) for link in event.specimens())
+            if found := [own for copies in linked for own in copies]:
+                return [(own, fhir.Specimen.model_validate(own.resource)) for own in found]
         return []
 
-    def _orders(self, entry: fhir.Entry, event: fhir.Event) -> Iterator[str]:
+    def _orders(self, entry: fhir.BundleEntry, event: fhir.CodedResource) -> Iterator[str]:
         for link in event.based_on:
             yield link.display
-            for order in self._index.find("ServiceRequest", link, entry):
-                yield from fhir.Event.model_validate(order.resource).code.names()
+            for order in self.index.find("ServiceRequest", link, entry):
+                yield from fhir.CodedResource.model_validate(order.resource).code.names()
 
-    def _source(self, member: fhir.Entry) -> list[str]:
+    def _source(self, member: fhir.BundleEntry) -> list[str]:
         """The specimen type that a member gives as its value."""
         resource = member.resource
-        if "valueQuantity" in resource or self._versions.is_gone(member):
+        if "valueQuantity" in resource or self.versions.is_gone(member):
             return []
         own = fhir.Observation.model_validate(resource)
         is_void = own.status in ("entered-in-error", "cancelled")
         return [] if is_void else codes.stated_material(own.code.words(), own.answer())
 
 
-def _event(group: fhir.Entry) -> fhir.Event:
-    kind = fhir.Observation if group.kind == "Observation" else fhir.Report
+def _event(group: fhir.BundleEntry) -> fhir.CodedResource:
+    kind = fhir.Observation if group.kind == "Observation" else fhir.DiagnosticReport
     return kind.model_validate(group.resource)
 
 
-def _fitting(
-    observation: fhir.Observation, samples: list[tuple[fhir.Entry, fhir.Sample]]
-) -> list[tuple[fhir.Entry, fhir.Sample]]:
+def _fitting(observation: fhir.Observation, samples: Samples) -> Samples:
     """Those of a report's specimens that are of the fluid the test names, or else all of them."""
     words = observation.code.words()
     for loinc, names in (

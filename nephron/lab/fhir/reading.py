@@ -9,30 +9,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from nephron.lab.demographics import (
-    FOR_CLINICAL_USE,
-    RECORDED,
-    UNPLACED,
-    Statement,
-    is_within,
-    kind_of_sex,
-    stated_sex,
-)
+from nephron.lab import demographics
+from nephron.lab.codes import LOINC
+from nephron.lab.demographics import FOR_CLINICAL_USE, RECORDED, UNPLACED, is_within, kind_of_sex
 from nephron.lab.fhir import resources as fhir
 from nephron.lab.fhir.bundles import Versions, gaps
 from nephron.lab.fhir.context import Groups
 from nephron.lab.flags import failed, limit_in, off_scale
-from nephron.lab.specimens import (
-    LOINC,
-    PRODUCTION,
-    TEST_DATA,
-    Code,
-    Identifier,
-    LabResult,
-    Patient,
-    Specimen,
-    Status,
-)
+from nephron.lab.security_labels import TEST_DATA
+from nephron.lab.specimens import PRODUCTION, Code, Identifier, LabResult, Patient, Specimen, Status
 from nephron.lab.times import instant
 
 _MODIFIED = "has a modifierExtension, which may change its meaning"
@@ -54,15 +39,15 @@ _STATUS = {
     "cancelled": Status.CANCELLED,
 }
 
-_Dated = tuple[Statement, fhir.Period]
+_Dated = tuple[demographics.Statement, fhir.Period]
 
 
 def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[Specimen]:
     """One specimen for each Observation. What is unreadable or lacking is counted in `faults`."""
-    every = [entry for resource in resources for entry in fhir.entries(fhir.Entry(resource))]
-    index, versions = fhir.Index(every), Versions(every, faults)
+    every = [entry for resource in resources for entry in fhir.entries(fhir.BundleEntry(resource))]
+    versions = Versions(every, faults)
     faults.update(gaps(resources, every))
-    groups = Groups(index, versions)
+    groups = Groups(fhir.Index(every), versions)
     for entry in every:
         if entry.kind == "DiagnosticReport" or "hasMember" in entry.resource:
             with _counting(entry, faults):
@@ -73,7 +58,7 @@ def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[S
         with _counting(entry, faults):
             if entry.kind == "Observation":
                 observation = fhir.Observation.model_validate(entry.resource)
-                specimen, sexes = _specimen(entry, observation, index, versions, groups, place)
+                specimen, sexes = _specimen(entry, observation, groups, place)
                 read.append((specimen, sexes))
                 if specimen.patient_key and not versions.is_gone(entry):
                     observed[specimen.patient_key] += _observed_sexes(observation)
@@ -84,11 +69,12 @@ def read_resources(resources: Sequence[Any], faults: Counter[str]) -> Iterator[S
     for specimen, sexes in read:
         every_sex = sexes + observed[specimen.patient_key]
         holding = (own for own, at in every_sex if is_within(specimen.collected, at.start, at.end))
-        yield replace(specimen, patient=replace(specimen.patient, **stated_sex(holding)))
+        patient = replace(specimen.patient, **demographics.stated_sex(holding))
+        yield replace(specimen, patient=patient)
 
 
 @contextmanager
-def _counting(entry: fhir.Entry, faults: Counter[str]) -> Iterator[None]:
+def _counting(entry: fhir.BundleEntry, faults: Counter[str]) -> Iterator[None]:
     """Counts the entry as a fault if it is not valid, and goes on."""
     try:
         yield
@@ -98,16 +84,12 @@ def _counting(entry: fhir.Entry, faults: Counter[str]) -> Iterator[None]:
 
 
 def _specimen(
-    entry: fhir.Entry,
-    observation: fhir.Observation,
-    index: fhir.Index,
-    versions: Versions,
-    groups: Groups,
-    place: int,
+    entry: fhir.BundleEntry, observation: fhir.Observation, groups: Groups, place: int
 ) -> tuple[Specimen, list[_Dated]]:
     """The Observation's specimen, and the sexes that extensions state for it."""
+    index, versions = groups.index, groups.versions
     subjects = index.find("Patient", observation.subject, entry)
-    people = [fhir.Person.model_validate(subject.resource) for subject in subjects]
+    people = [fhir.Patient.model_validate(subject.resource) for subject in subjects]
     context = groups.around(entry, observation)
     found, samples = [own for own, _ in context.samples], [own for _, own in context.samples]
     holders = [*context.groups, *map(_about, entry.holders)]
@@ -143,10 +125,9 @@ def _specimen(
         observation.effective_instant,
         observation.effective_period.start,
     ]
-    collected = next(filter(None, times), "")
     specimen = Specimen(
         patient=_patient(observation.subject, subjects, people, entry, place),
-        collected=collected,
+        collected=next(filter(None, times), ""),
         mode="T" if any(own.code == TEST_DATA for own in labels + tags) else PRODUCTION,
         results=tuple(_result(part, shared) for part in (observation, *observation.component)),
         disputed=len({(person.birth_date, person.gender) for person in people}) > 1,
@@ -161,7 +142,7 @@ def _about(holder: dict[str, Any]) -> fhir.Resource:
 
 
 def _obstacle(
-    observation: fhir.Observation, parts: list[fhir.Resource], samples: list[fhir.Sample]
+    observation: fhir.Observation, parts: list[fhir.Resource], samples: list[fhir.Specimen]
 ) -> str:
     inner = [observation.value_quantity, *(sample.collection for sample in samples)]
     if any(part.modifier_extension for part in (*parts, *inner)):
@@ -194,18 +175,18 @@ def _observed_sexes(observation: fhir.Observation) -> Iterator[_Dated]:
             yield (UNPLACED if is_modified else kind, part.answer()), observation.effective_period
 
 
-def _said(concept: fhir.Concept) -> str:
+def _said(concept: fhir.CodeableConcept) -> str:
     return "".join(concept.words()[-1:])
 
 
 def _patient(
     link: fhir.Reference,
-    subjects: list[fhir.Entry],
-    people: list[fhir.Person],
-    source: fhir.Entry,
+    subjects: list[fhir.BundleEntry],
+    people: list[fhir.Patient],
+    source: fhir.BundleEntry,
     place: int,
 ) -> Patient:
-    person = people[0] if people else fhir.Person(identifier=[link.identifier])
+    person = people[0] if people else fhir.Patient(identifier=[link.identifier])
     ids = [Identifier(value=i.value, authority=i.system) for i in person.identifier if i.value]
     reference = link.reference
     if reference.startswith("#"):  # the name holds only inside this Observation
@@ -225,18 +206,16 @@ def _patient(
     )
 
 
-def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
+def _result(part: fhir.ObservationComponent, shared: LabResult) -> LabResult:
     quantity, concept = part.value_quantity, part.code
-    codes = [
+    codes = tuple(
         Code(
             code=coding.code,
-            text=f"{coding.display} {concept.text}"
-            if coding.display != concept.text
-            else concept.text,
+            text=" ".join(dict.fromkeys((coding.display, concept.text))).strip(),
             system=LOINC if _LOINC.fullmatch(coding.system) else coding.system,
         )
         for coding in concept.coding or [fhir.Coding(code=concept.text)]
-    ]
+    )
     other = [name for name in part.model_extra or {} if name.startswith("value")]
     other += ["valueCodeableConcept"] * ("value_codeable_concept" in part.model_fields_set)
     value = quantity.value or part.value_string or "".join(f"({name})" for name in other)
@@ -248,7 +227,7 @@ def _result(part: fhir.Measurement, shared: LabResult) -> LabResult:
     return replace(
         shared,
         notes=(*notes, *shared.notes),
-        codes=tuple(replace(code, text=code.text.strip()) for code in codes),
+        codes=codes,
         value="" if absence else value,
         comparator=quantity.comparator or off_scale(flags) or limit_in(part.wordings()),
         unit=unit,

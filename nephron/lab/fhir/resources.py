@@ -1,4 +1,7 @@
-"""The parts of FHIR R4 resources that are read, and how one resource finds another."""
+"""The parts of FHIR R4 resources that are read, and how one resource finds another.
+
+A class with no docstring is FHIR's type of that name. Elsewhere it is written `fhir.Name`.
+"""
 
 import re
 from collections import defaultdict
@@ -29,7 +32,7 @@ class Coding(_Element):
     display: str = ""
 
 
-class Concept(_Element):
+class CodeableConcept(_Element):
     coding: list[Coding] = Field(default_factory=list)
     text: str = ""
 
@@ -42,14 +45,14 @@ class Concept(_Element):
         return list(filter(None, [*(c.display for c in self.coding), self.text])) or self.words()
 
 
-class BusinessId(_Element):
+class Identifier(_Element):
     system: str = ""
     value: str = ""
 
 
 class Reference(_Element):
     reference: str = ""
-    identifier: BusinessId = Field(default_factory=BusinessId)
+    identifier: Identifier = Field(default_factory=Identifier)
     display: str = ""
 
 
@@ -63,7 +66,7 @@ class Extension(_Element):
     value_code: str = ""
     value_string: str = ""
     value_coding: Coding = Field(default_factory=Coding)
-    value_codeable_concept: Concept = Field(default_factory=Concept)
+    value_codeable_concept: CodeableConcept = Field(default_factory=CodeableConcept)
     value_period: Period = Field(default_factory=Period)
     extension: list["Extension"] = Field(default_factory=list)
 
@@ -73,12 +76,8 @@ class Extension(_Element):
 
     def words(self) -> list[str]:
         """Its value's codes and words, or those of its part that is named `value`."""
-        own = [
-            self.value_code,
-            self.value_coding.code,
-            self.value_coding.display,
-            self.value_string,
-        ]
+        coding = self.value_coding
+        own = [self.value_code, coding.code, coding.display, self.value_string]
         return [*filter(None, own), *self.value_codeable_concept.words(), *self.part("value")]
 
     def part(self, name: str) -> list[str]:
@@ -103,13 +102,15 @@ class Quantity(_Extended):
     code: str = ""
 
 
-class Measurement(_Extended):
-    code: Concept
+class ObservationComponent(_Extended):
+    """A code and its value: an Observation's own, or one of its components."""
+
+    code: CodeableConcept
     value_quantity: Quantity = Field(default_factory=Quantity)
     value_string: str = ""
-    data_absent_reason: Concept | None = None
-    interpretation: list[Concept] = Field(default_factory=list)
-    value_codeable_concept: Concept = Field(default_factory=Concept)
+    data_absent_reason: CodeableConcept | None = None
+    interpretation: list[CodeableConcept] = Field(default_factory=list)
+    value_codeable_concept: CodeableConcept = Field(default_factory=CodeableConcept)
 
     def answer(self) -> list[str]:
         """The codes and words of a value that is not a number."""
@@ -139,10 +140,10 @@ class Annotation(_Element):
     text: str = ""
 
 
-class Event(Resource):
+class CodedResource(Resource):
     """What an Observation, a DiagnosticReport and a ServiceRequest say alike."""
 
-    code: Concept = Field(default_factory=Concept)
+    code: CodeableConcept = Field(default_factory=CodeableConcept)
     based_on: list[Reference] = Field(default_factory=list)
     note: list[Annotation] = Field(default_factory=list)
 
@@ -160,8 +161,8 @@ class Members(_Element):
     has_member: list[Reference] = Field(default_factory=list)
 
 
-class Observation(Measurement, Event):
-    body_site: Concept = Field(default_factory=Concept)
+class Observation(ObservationComponent, CodedResource):
+    body_site: CodeableConcept = Field(default_factory=CodeableConcept)
     subject: Reference = Field(default_factory=Reference)
     specimen: Reference = Field(default_factory=Reference)
     focus: list[Any] = Field(default_factory=list)
@@ -169,28 +170,28 @@ class Observation(Measurement, Event):
     effective_instant: str = ""
     effective_period: Period = Field(default_factory=Period)
     issued: str = ""
-    component: list[Measurement] = Field(default_factory=list)
+    component: list[ObservationComponent] = Field(default_factory=list)
 
     def specimens(self) -> list[Reference]:
         return [self.specimen]
 
 
-class Person(Resource):
-    identifier: list[BusinessId] = Field(default_factory=list)
+class Patient(Resource):
+    identifier: list[Identifier] = Field(default_factory=list)
     gender: str = ""
     birth_date: str = ""
 
 
 class Collection(_Element):
-    body_site: Concept = Field(default_factory=Concept)
+    body_site: CodeableConcept = Field(default_factory=CodeableConcept)
     collected_date_time: str = ""
     collected_period: Period = Field(default_factory=Period)
 
 
-class Report(Event):
+class DiagnosticReport(CodedResource):
     specimen: list[Reference] = Field(default_factory=list)
     conclusion: str = ""
-    conclusion_code: list[Concept] = Field(default_factory=list)
+    conclusion_code: list[CodeableConcept] = Field(default_factory=list)
 
     def specimens(self) -> list[Reference]:
         return self.specimen
@@ -200,15 +201,17 @@ class Report(Event):
         return [*super().comments(), self.conclusion, *coded]
 
 
-class Sample(Resource):
+class Specimen(Resource):
     note: list[Annotation] = Field(default_factory=list)
-    condition: list[Concept] = Field(default_factory=list)
-    type: Concept = Field(default_factory=Concept)
+    condition: list[CodeableConcept] = Field(default_factory=list)
+    type: CodeableConcept = Field(default_factory=CodeableConcept)
     collection: Collection = Field(default_factory=Collection)
 
 
 @dataclass(frozen=True)
-class Entry:
+class BundleEntry:
+    """A resource's JSON, with its address and the Bundles or report that hold it."""
+
     resource: dict[str, Any]
     url: str = ""
     frame: dict[str, Any] = field(default_factory=dict)  # the Bundle's entry that holds it
@@ -242,13 +245,13 @@ class Entry:
         return f"{self.kind}/{self.id}" if self.id and not self.server else self.url
 
 
-def entries(entry: Entry) -> Iterator[Entry]:
+def entries(entry: BundleEntry) -> Iterator[BundleEntry]:
     """The entry, or all that are in it if it is a Bundle, and a report's contained Observations."""
     resource, holders = entry.resource, (*entry.holders, entry.resource)
     if entry.kind == "Bundle":
         for frame in objects(resource.get("entry", [])):
             url = str(frame.get("fullUrl") or "")
-            yield from entries(Entry(part_of(frame, "resource"), url, frame, holders))
+            yield from entries(BundleEntry(part_of(frame, "resource"), url, frame, holders))
         return
     yield entry
     if entry.kind == "DiagnosticReport":
@@ -256,23 +259,25 @@ def entries(entry: Entry) -> Iterator[Entry]:
         shared = {k: resource[k] for k in ("subject", "issued", "contained") if k in resource}
         for own in contained:
             if own.get("resourceType") == "Observation":  # whose id means nothing outside
-                yield Entry(shared | own | {"id": ""}, holders=holders, original=own)
+                yield BundleEntry(shared | own | {"id": ""}, holders=holders, original=own)
 
 
 class Index:
-    def __init__(self, every: Iterable[Entry]) -> None:
-        self._named: dict[object, list[Entry]] = defaultdict(list)
+    """Finds resources by URL, id or identifier."""
+
+    def __init__(self, every: Iterable[BundleEntry]) -> None:
+        self._named: dict[object, list[BundleEntry]] = defaultdict(list)
         for entry in every:
             ids = objects(entry.resource.get("identifier", []))
             names = {(str(i.get("system", "")), str(i.get("value"))) for i in ids}
             for name in {entry.url, f"{entry.kind}/{entry.id}", *names}:
                 self._named[entry.kind, name].append(entry)
 
-    def find(self, kind: str, link: Reference, source: Entry) -> list[Entry]:
+    def find(self, kind: str, link: Reference, source: BundleEntry) -> list[BundleEntry]:
         """Every copy of what the link names. An id means nothing on another server."""
         target = _VERSION.sub("", link.reference)
         if target.startswith("#"):
-            inside = map(Entry, objects(source.resource.get("contained", [])))
+            inside = map(BundleEntry, objects(source.resource.get("contained", [])))
             return [own for own in inside if (own.kind, own.id) == (kind, target[1:])]
         if not target:
             return self._named.get((kind, (link.identifier.system, link.identifier.value)), [])

@@ -9,20 +9,13 @@ from typing import Any
 
 from nephron.engine.notation import read_result
 from nephron.errors import Refusal
+from nephron.lab.codes import LOINC
 from nephron.lab.fhir.resources import LOINC_URL, UCUM_URL
 from nephron.lab.findings import LOCAL, Finding, findings, written
+from nephron.lab.security_labels import CONFIDENTIALITY, LEVELS, TEST_DATA
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
-from nephron.lab.specimens import (
-    CONFIDENTIALITY,
-    LOINC,
-    PRODUCTION,
-    TEST_DATA,
-    Code,
-    LabResult,
-    Specimen,
-    Status,
-)
+from nephron.lab.specimens import PRODUCTION, Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of
 from nephron.v1.model_pb2 import Model
 
@@ -37,18 +30,20 @@ _WITHOUT_VALUE = {  # the status, and why the value is absent
     State.NOT_SCORED: ("registered", "temp-unknown"),
 }
 _TEST_DATA = {"system": f"{_TERMS}/v3-ActReason", "code": TEST_DATA}
-_LEVELS = ("U", "L", "M", "N", "R", "V")  # of confidentiality, from the least
 _MARKUP = re.compile(r"[\\*`]|<(?=[A-Za-z/!?])|(?<=\])[(:]|&(?=#?\w+;)")
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A specimen, the inputs that were picked from it, and the model's outputs or refusal."""
+
     specimen: Specimen
     selection: Selection
     outputs: Mapping[str, Any] | Refusal
 
 
 def bundle(model: Model, answers: Iterable[Answer], site: SiteMap) -> Json:
+    """Writes the answers as a Bundle of type `collection`."""
     entries = [
         {"fullUrl": f"urn:uuid:{resource['id']}", "resource": resource}
         for answer in answers
@@ -115,8 +110,8 @@ def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
 def _security(specimen: Specimen, selection: Selection) -> list[Json]:
     """The inputs' labels, with only the highest confidentiality, as a resource may have one."""
     labels = [own for own in selection.labels if own.code != TEST_DATA]
-    levels = [own for own in labels if own.system == CONFIDENTIALITY and own.code in _LEVELS]
-    lower = sorted(levels, key=lambda own: _LEVELS.index(own.code))[:-1]
+    levels = [own for own in labels if own.system == CONFIDENTIALITY and own.code in LEVELS]
+    lower = sorted(levels, key=lambda own: LEVELS.index(own.code))[:-1]
     kept = [_filled({"system": own.system, "code": own.code}) for own in labels if own not in lower]
     return kept if specimen.mode == PRODUCTION else [_TEST_DATA, *kept]
 
@@ -175,13 +170,12 @@ def _basis(results: Iterable[LabResult], subject: Json) -> tuple[list[Json], lis
             measured = number == number and not result.comparator
             quantity = _filled({"value": number, "unit": result.unit or unit})
             text = f"{result.comparator}{result.value} {result.unit}".strip()
+            status = "entered-in-error" if result.status is Status.WITHDRAWN else result.status
             copy = {
                 "resourceType": "Observation",
                 "id": f"input-{len(contained) + 1}",
                 "identifier": result.order and [{"value": result.order}],
-                "status": "entered-in-error"
-                if result.status is Status.WITHDRAWN
-                else result.status,
+                "status": status,
                 "code": _concept(result.codes),
                 "subject": subject,
                 "valueQuantity": quantity if measured and abs(number) < 1e300 else None,
@@ -193,7 +187,7 @@ def _basis(results: Iterable[LabResult], subject: Json) -> tuple[list[Json], lis
 
 
 def _concept(codes: tuple[Code, ...]) -> Json:
-    """`display` is left out, as it must be the code system's own wording."""
+    """Builds a CodeableConcept with no `display`, which must be the code system's wording."""
     codings = []
     for code in codes:
         system = _SYSTEMS.get(code.system, code.system if _is_uri(code.system) else "")
@@ -206,7 +200,7 @@ def _term(system: str, code: str) -> Json:
 
 
 def _date_time(time: str) -> str:
-    """FHIR allows a time of day only with its zone, which is never guessed."""
+    """The time as a FHIR dateTime. With no zone it is the date alone, as FHIR requires."""
     day = day_of(time)
     return "" if day is None else time if _ZONED.fullmatch(time) else day.isoformat()
 
@@ -216,5 +210,5 @@ def _is_uri(text: str) -> bool:
 
 
 def _filled(element: Json) -> Json:
-    """FHIR allows no empty element."""
+    """The element without its empty parts, which FHIR forbids."""
     return {name: value for name, value in element.items() if value not in (None, "", [], {})}

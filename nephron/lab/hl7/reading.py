@@ -4,31 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nephron.lab.codes import stated_material
-from nephron.lab.demographics import (
-    FOR_CLINICAL_USE,
-    UNPLACED,
-    Statement,
-    is_within,
-    kind_of_sex,
-    stated_sex,
-)
+from nephron.lab import demographics
+from nephron.lab.codes import LOINC, stated_material
+from nephron.lab.demographics import FOR_CLINICAL_USE, UNPLACED, Statement, is_within, kind_of_sex
 from nephron.lab.flags import failed, off_scale
-from nephron.lab.hl7.segments import ABSENT, Segment, broken, read_segments
-from nephron.lab.specimens import (
-    CONFIDENTIALITY,
-    LOINC,
-    PRODUCTION,
-    Code,
-    Identifier,
-    LabResult,
-    Patient,
-    Specimen,
-    Status,
-)
+from nephron.lab.hl7.segments import ABSENT, APPLICATION, Segment, broken, read_segments
+from nephron.lab.security_labels import CONFIDENTIALITY, LEVELS
+from nephron.lab.specimens import PRODUCTION, Code, Identifier, LabResult, Patient, Specimen, Status
 from nephron.lab.times import day_of, from_hl7, in_zone, instant, zone_of
-
-APPLICATION = "NEPHRON"  # marks its own results, which a lab system may send back
 
 RESULT_EVENTS = {  # by message type, in MSH-9
     "ORU": ("R01", "R30", "R31", "R32"),
@@ -54,17 +37,20 @@ _ORDER_STATUS = {  # OBR-25, where A is "some results are available"
 }
 _ORDER_CANCELLED = ("CA", "CR", "OC")  # ORC-1
 _COMMENTS = ("48767-8", "8251-1", "8262-8", "8264-4")  # LOINC codes of an OBX that is a note
+_NOT_A_PATIENTS = ("B", "C", "E", "F", "G", "L", "O", "Q", "V")  # specimen roles, in SPM-11
 _VOID = ("D", "W", "X")  # OBX-11
-# MSH-8 is free text, and often holds a user's name or a password. Only these are taken for labels.
-_LEVELS = ("U", "L", "M", "N", "R", "V")
+# MSH-8 is free text, and often holds a user's name or a password. Only these and LEVELS are labels.
 _RESTRICTIONS = {"RESTRICTED", "VERY RESTRICTED", "CONFIDENTIAL", "SENSITIVE", "PRIVATE", "VIP"}
 _RESTRICTIONS |= {"ETH", "HIV", "PSY", "SDV", "STD", "NOPAT"}
+_CODED = (1, 2, 4, 5, 9)  # the components of a coded field that hold codes and words
 _MOST_NOTE = 4000  # characters of an order's notes, which each of its results carries
 _NUMBER_TYPES = ("NM", "SN", "ST", "TX", "FT", "")
 
 
 @dataclass
 class Order:
+    """The segments of one order, with those of its patient."""
+
     header: Segment
     pid: Segment = ABSENT
     pv1: Segment = ABSENT
@@ -83,7 +69,7 @@ class Order:
         return self.orc.text(1).upper() in _ORDER_CANCELLED
 
     def specimens(self) -> list[Specimen]:
-        """One for each collection time."""
+        """The order's specimens: one for each collection time."""
         header, shared = self.header, _shared(self)
         status = _ORDER_STATUS.get(self.obr.text(25).upper(), Status.UNKNOWN)
         if self.is_cancelled:
@@ -104,7 +90,7 @@ class Order:
         zone = _zone(header)
         return [
             Specimen(
-                patient=_patient(self.pid, stated_sex(_sexes(self, time))),
+                patient=_patient(self.pid, demographics.stated_sex(_sexes(self, time))),
                 collected=in_zone(time, zone),
                 sender=sender,
                 mode=mode.upper() or PRODUCTION,
@@ -117,6 +103,8 @@ class Order:
 
 @dataclass(frozen=True)
 class Message:
+    """A parsed message, whose first segment is MSH."""
+
     segments: list[Segment]
 
     @property
@@ -124,7 +112,7 @@ class Message:
         return is_result(*(self.segments[0].text(9, part) for part in (1, 2)))
 
     def orders(self) -> list[Order]:
-        """Any other kind of message has none."""
+        """The message's orders, if it is a result message."""
         orders = _orders(self.segments) if self.is_result else []
         requests = [order for order in orders if order.obr is not ABSENT]
         for number, order in enumerate(requests, 1):
@@ -143,7 +131,7 @@ def is_result(kind: str, event: str) -> bool:
 
 
 def read_message(data: bytes | str, encoding: str | None = None) -> Message:
-    """Raises InvalidRequestError, which quotes nothing from the message, if it is not HL7."""
+    """Parses a message. Raises InvalidRequestError, quoting none of it, if it is not HL7."""
     segments = read_segments(data, encoding)
     if not segments[0].text(9):
         raise broken("it has no type in MSH-9")
@@ -262,13 +250,11 @@ def _labels(order: Order) -> tuple[Code, ...]:
     places = [(order.header, 27), (order.orc, 28)]
     places += [(arv, n) for arv in restrictions if arv.text(2) != "D" for n in (3, 4)]
     labels = [Code(order.header.text(26), system=CONFIDENTIALITY)]
-    if (security := order.header.text(8).upper()) in _LEVELS:
+    if (security := order.header.text(8).upper()) in LEVELS:
         labels.append(Code(security, system=CONFIDENTIALITY))
     elif security in _RESTRICTIONS:
         labels.append(Code(security))
-    labels += [
-        Code(own[0][0]) for segment, n in places if segment.raw(n) for own in segment.tree(n)
-    ]
+    labels += [Code(own[0][0]) for where, n in places if where.raw(n) for own in where.tree(n)]
     return tuple(label for label in dict.fromkeys(labels) if label.code)
 
 
@@ -287,9 +273,7 @@ def _order_notes(order: Order) -> tuple[str, ...]:
 def _obstacle(samples: list[Segment]) -> str:
     if any(any(spm.components(21)) for spm in samples):
         return "is from a specimen that the lab rejected, in SPM-21"
-    if any(
-        spm.text(11).upper() in ("B", "C", "E", "F", "G", "L", "O", "Q", "V") for spm in samples
-    ):
+    if any(spm.text(11).upper() in _NOT_A_PATIENTS for spm in samples):
         return "is from a control, a calibrator or a pool, by SPM-11"
     return ""
 
@@ -300,7 +284,7 @@ def _zone(header: Segment) -> str:
 
 
 def _time(obx: Segment, collected: str) -> str:
-    """Many labs put the time of analysis in OBX-14, so it counts only if it cannot be that."""
+    """The collection time. OBX-14 counts only if it cannot be the time of analysis."""
     observed = from_hl7(obx.text(14))
     day, observed_day = day_of(collected), day_of(observed)
     return observed if not collected or (day and observed_day and observed_day < day) else collected
@@ -311,12 +295,11 @@ def _shared(order: Order) -> dict[str, Any]:
     obr = order.obr
     material = [text for repetition in obr.tree(15) for text in repetition[0][:2]]
     material += obr.components(15)[1:3] if any(material) else obr.components(15)[2:3]
-    material += [spm.text(4, part) for spm in order.samples for part in (1, 2, 4, 5, 9)]
+    material += [spm.text(4, part) for spm in order.samples for part in _CODED]
     for obx in order.observations:
         if obx.text(11).upper() not in _VOID:
-            material += stated_material(
-                obx.components(3), [obx.text(5, n) for n in (1, 2, 4, 5, 9)]
-            )
+            answer = [obx.text(5, part) for part in _CODED]
+            material += stated_material(obx.components(3), answer)
     placer = obr.text(2) or order.orc.text(2)
     times = in_zone(from_hl7(obr.text(22)), _zone(order.header)), from_hl7(order.header.text(7))
     return {
@@ -363,7 +346,7 @@ def _codes(obx: Segment) -> Iterator[Code]:
 
 
 def _value(obx: Segment) -> tuple[str, str]:
-    """The comparator, and the rest. Whatever is more than one number must not read as one."""
+    """OBX-5's comparator and value. A range, ratio or repeat is left unreadable as a number."""
     kind = obx.text(2).upper()
     repetitions = [["&".join(part) for part in parts] for parts in obx.tree(5)] or [[""]]
     comparator, first = "", repetitions[0]

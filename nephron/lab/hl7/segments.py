@@ -13,7 +13,9 @@ from typing import NamedTuple
 from nephron.errors import InvalidRequestError
 from nephron.runtime.text import decode
 
+APPLICATION = "NEPHRON"  # marks its own results, which a lab system may send back
 HEADER = r"MSH([^\w\s])(?:(?!\1)[^\w\s]){3,5}\1"
+_MSH = re.compile(HEADER + r"[^\r\n]*")
 FRAMING = "\x0b\x1c\x1a\x00\ufeff \t\r\n"
 
 # HL7 table 0211, and other spellings. A name that is not here, such as ASCII, states nothing.
@@ -34,6 +36,8 @@ def broken(message: str) -> InvalidRequestError:
 
 
 class Delimiters(NamedTuple):
+    """The characters in MSH-1 and MSH-2."""
+
     field: str = "|"
     component: str = "^"
     repetition: str = "~"
@@ -43,7 +47,7 @@ class Delimiters(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """Fields are numbered as in the standard. Whatever is absent or null is empty."""
+    """One segment, with fields numbered as in the standard. An absent or null one is empty."""
 
     fields: Sequence[str] = ("",)
     delimiters: Delimiters = Delimiters()  # noqa: RUF009
@@ -61,7 +65,7 @@ class Segment:
         return parts[component - 1] if component <= len(parts) else ""
 
     def components(self, field: int) -> list[str]:
-        """Of the first repetition, each as its first subcomponent."""
+        """The components of the field's first repetition, each as its first subcomponent."""
         if not (raw := self.raw(field)):
             return [""]
         marks = self.delimiters
@@ -69,7 +73,7 @@ class Segment:
         return [self.plain(part.partition(marks.subcomponent)[0]) for part in parts]
 
     def tree(self, field: int) -> list[list[list[str]]]:
-        """Repetitions, of components, of subcomponents."""
+        """The field as a list of repetitions, of components, of subcomponents."""
         marks = self.delimiters
         return [
             [
@@ -110,7 +114,7 @@ def read_header(data: bytes | str, encoding: str | None = None) -> Segment:
     Bytes are decoded as for `checked`. To keep the sender's own bytes, pass them as Latin-1 text.
     """
     text = (data if isinstance(data, str) else _decode(data, encoding)).lstrip(FRAMING)
-    if not (header := re.match(HEADER + r"[^\r\n]*", text)):
+    if not (header := _MSH.match(text)):
         raise broken("it does not start with an MSH segment")
     name, *fields = header[0].split(header[1])
     marks = header[1] + fields[0]
@@ -137,9 +141,9 @@ def checked(data: bytes | str, encoding: str | None) -> str:
 
 def _decode(data: bytes, encoding: str | None) -> str:
     """Decodes by MSH-18, or else by `encoding`, or else as a table is."""
-    header = re.search(HEADER.encode() + rb"[^\r\n]*", data)
-    named = b"".join(header[0].split(header[1])[17:18]) if header else b""
-    stated = _CHARSETS.get(re.sub(rb"ISO|[\W_]", b"", named.upper()).decode())
+    line = _MSH.search(data.decode("latin-1"))
+    named = read_header(line[0]).raw(18) if line else ""
+    stated = _CHARSETS.get(re.sub(r"ISO|[^A-Z0-9]", "", named.upper()))
     encoding = stated or encoding
     try:
         return decode(data, encoding).text

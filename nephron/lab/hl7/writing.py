@@ -4,13 +4,16 @@ import secrets
 import time
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Self
 
-from nephron.lab.hl7.reading import APPLICATION
+from nephron.lab.hl7.segments import APPLICATION, Segment
 
 _CONTROL = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]
 
 
 class Writer:
+    """Escapes text and joins it into segments, with one set of delimiters."""
+
     def __init__(self, delimiters: str = "|^~\\&") -> None:
         self.delimiters = delimiters
         self.field, self.component, self._repetition, mark, self._subcomponent = list(delimiters)
@@ -19,12 +22,17 @@ class Writer:
             for delimiter, letter in zip(delimiters, "FSRET", strict=True)
         }
 
+    @classmethod
+    def like(cls, header: Segment) -> Self:
+        """A writer with that MSH's delimiters, and `&` if it leaves out the last."""
+        return cls("".join(header.delimiters).replace("\r", "&"))
+
     def header(self, fields: Mapping[int, str]) -> str:
         own = {2: self.delimiters[1:], 3: APPLICATION, 7: stamp(time.time(), "Z")}
         return self.segment("MSH", {n - 1: value for n, value in (own | dict(fields)).items()})
 
     def segment(self, name: str, fields: Mapping[int, str]) -> str:
-        """The fields must be escaped already."""
+        """Joins fields, which must be escaped already, by their numbers."""
         values = (fields.get(number, "") for number in range(1, max(fields) + 1))
         return self.field.join([name, *values]).rstrip(self.field) + "\r"
 

@@ -18,12 +18,12 @@ def labfeed() -> None:
 def status(form: str) -> None:
     """Count every message and result. Exit status 1 if something needs an operator."""
     from nephron_cli.output.display import console, grid
-    from nephron_labfeed import accounts
+    from nephron_labfeed import store_status
     from nephron_labfeed.store import visited_store
 
     with visited_store(load_settings()) as store:
-        counts, waits = accounts.counts(store), accounts.longest_waits(store)
-        kept, unusable = accounts.kept(store), accounts.unusable_models(store)
+        counts, waits = store_status.counts(store), store_status.longest_waits(store)
+        kept, unusable = store_status.kept(store), store_status.unusable_models(store)
     if form == "json":
         totals: dict[str, object]
         totals = {k: {s: sum(r.values()) for s, r in by.items()} for k, by in counts.items()}
@@ -51,11 +51,11 @@ def status(form: str) -> None:
 @click.option("--state", help="Of the message or its result, such as refused, kept or rejected.")
 def trace(control_id: str | None, state: str | None) -> None:
     """Print a line of JSON for each message and result. Exit status 1 if there is none."""
-    from nephron_labfeed import accounts
+    from nephron_labfeed import store_status
     from nephron_labfeed.store import visited_store
 
     with visited_store(load_settings()) as store:
-        rows = accounts.trace(store, control_id, state)
+        rows = store_status.trace(store, control_id, state)
     for row in rows:
         click.echo(json.dumps(dict(row)))
     sys.exit(not rows)

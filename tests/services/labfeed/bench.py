@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 from nephron.runtime.settings import Settings
-from nephron_labfeed import accounts, retention
+from nephron_labfeed import retention, store_status
 from nephron_labfeed.config import load_config
 from nephron_labfeed.delivery import Delivery
 from nephron_labfeed.envelope import Envelope
@@ -72,10 +72,10 @@ class Bench:
         return [(result.status, result.value) for result in self.taken[before:]]
 
     def count(self, kind, state):
-        return accounts.counts(self.store)[kind][state]
+        return store_status.counts(self.store)[kind][state]
 
     def kept(self):
-        return accounts.kept(self.store)
+        return store_status.kept(self.store)
 
     def bytes_held(self):
         return b"".join(path.read_bytes() for path in (self.home / "labfeed").iterdir())

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from nephron import Client
 from nephron.runtime.settings import Settings
 from nephron_cli.main import main
-from nephron_labfeed import accounts
+from nephron_labfeed import store_status
 from nephron_labfeed.config import load_config
 from nephron_labfeed.server import Feed
 from nephron_labfeed.store import owned_store
@@ -168,7 +168,7 @@ def listening(home, gateway, port, **config):
         (thread := threading.Thread(target=loop.run_until_complete, args=[running])).start()
 
         def count(kind, state):
-            return accounts.counts(store)[kind][state]
+            return store_status.counts(store)[kind][state]
 
         def settled():
             eventually(lambda: not (count("messages", "waiting") or count("results", "waiting")))

@@ -178,7 +178,7 @@ def test_a_specimen_from_the_clocks_future_is_scored_once_the_clock_is_right(ben
     text = message("1", "2.1", born="21500101", taken="22000301")
     assert bench.send(text) == [("X", "")]
     assert bench.kept() == {"future_collection": 1}
-    monkeypatch.setattr("nephron.lab.demographics.is_future", lambda _: False)
+    monkeypatch.setattr("nephron.engine.ages.is_future", lambda _: False)
     assert bench.send(text) == [("C", "38")]
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import closing
 from random import Random
 
-from nephron_labfeed import accounts, outbox
+from nephron_labfeed import outbox, store_status
 from nephron_serving.ports import free_port
 from tests.services.labfeed.bench import DAY, Bench
 from tests.services.labfeed.histories import History, interleaved, judge
@@ -18,7 +18,7 @@ SEEDS = int(os.environ.get("HISTORY_SEEDS", "4"))
 
 
 def alerted(store):
-    return [row["message_id"] for row in accounts.trace(store, None, "kept")]
+    return [row["message_id"] for row in store_status.trace(store, None, "kept")]
 
 
 def play(bench, random, messages, events):

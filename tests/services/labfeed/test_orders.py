@@ -5,7 +5,7 @@ CKD-EPI 2021 for a man of 50 is 38 at 2.1 mg/dL, and 74 at 1.2.
 
 import pytest
 
-from nephron.lab.cohort import select_all
+from nephron.lab.file_selection import select_all
 from nephron.lab.site_map import SiteMap
 from tests.lab.messages import described, obr, obx, oru, pid, scored, segment, specimens
 from tests.services.labfeed.bench import DAY

@@ -7,16 +7,11 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
+from nephron.lab import revisions
 from nephron.lab.hl7.reading import Order
 from nephron.lab.hl7.segments import Segment
 from nephron.lab.hl7.writing import Writer
-from nephron.lab.revisions import (
-    MOST_LINKED,
-    apply_revisions,
-    left_behind,
-    patients_differ,
-    with_placers,
-)
+from nephron.lab.revisions import MOST_LINKED, apply_revisions, one_message, patients_differ
 from nephron.lab.specimens import PRODUCTION, Specimen
 from nephron_labfeed.erasure import is_erased, restore
 from nephron_labfeed.record import Fields, Record
@@ -26,12 +21,14 @@ _writer = Writer()
 
 
 class Change(NamedTuple):
+    """A record that a message touched, and its specimen before that."""
+
     record: Record
     before: Specimen | None
 
 
-class SpecimenRecords:
-    """One sender's, with the changes that are yet to be saved."""
+class SpecimenStore:
+    """One sender's records, with the changes that are yet to be saved."""
 
     def __init__(self, store: MessageStore, sender: str) -> None:
         self._store, self._sender = store, sender
@@ -42,8 +39,8 @@ class SpecimenRecords:
         self.sex_codes = {row["code"] for row in used}  # the letters that it has ever sent
 
     def add(self, specimen: Specimen, order: Order) -> Change:
-        """Folds a specimen into its record, and notes the fields that a result must repeat."""
-        key, patient_key = self._hash(specimen.key), self._patient_key(specimen)
+        """Applies a specimen to its record, and notes the fields that a result must repeat."""
+        key, patient_key = self._hash(specimen.key), self._hash(specimen.patient_group)
         self._load("WHERE key = ?", key)
         if len(sex := specimen.patient.sex) == 1 and specimen.mode == PRODUCTION:
             self.sex_codes.add(sex.upper())
@@ -57,7 +54,7 @@ class SpecimenRecords:
             self._linked[link][key] = record
         # A late resend must not bring back a birth date or sex that has been corrected.
         if not record.patient or record.specimen.patient == specimen.patient:
-            _address(record, order)
+            _copy_patient(record, order)
         record.requests[specimen.results[0].order] = _request(order)
         return Change(record, before)
 
@@ -66,14 +63,16 @@ class SpecimenRecords:
         changes, own = [], specimen.results[0]
         for link in specimen.links:
             by_key = {own.specimen.key: own for own in self._sharing(link, specimen, order)}
-            for withdrawal in left_behind([record.specimen for record in by_key.values()]):
+            for withdrawal in revisions.left_behind(
+                [record.specimen for record in by_key.values()]
+            ):
                 other, (gone,) = by_key[withdrawal.key], withdrawal.results
                 if gone not in other.specimen.results:
                     changes.append(Change(other, other.specimen))
                     # It takes the place, in the order of arrival, of the revision that implies it.
-                    is_last = (gone.issued, gone.message) == (own.issued, own.message)
                     parts = [other.specimen, withdrawal]
-                    other.specimen = apply_revisions(*(parts if is_last else reversed(parts)))
+                    in_order = parts if one_message(gone, own) else reversed(parts)
+                    other.specimen = apply_revisions(*in_order)
         return changes
 
     def of_order(self, specimen: Specimen, order: Order) -> list[Record]:
@@ -121,10 +120,10 @@ class SpecimenRecords:
     def _restore(self, record: Record, specimen: Specimen, order: Order) -> None:
         if not any(map(is_erased, record.specimen.results)):
             return
-        is_same_patient = record.patient_key == self._patient_key(specimen)
+        is_same_patient = record.patient_key == self._hash(specimen.patient_group)
         restore(record, specimen, _request(order), self._store.keyed, is_same_patient)
         if is_same_patient and not record.patient:
-            _address(record, order)
+            _copy_patient(record, order)
 
     def _load(self, clause: str, value: str) -> list[Record]:
         rows = self._store.read(f"SELECT key, body FROM specimens {clause}", value)
@@ -133,11 +132,8 @@ class SpecimenRecords:
                 self._held[key] = _read(body)
         return [self._held[key] for key, _ in rows]
 
-    def _patient_key(self, specimen: Specimen) -> str:
-        return self._hash(specimen.patient_key or specimen.key)
-
     def _hash(self, text: str) -> str:
-        """Format 1 stored the inner hash, from which its upgrade made this one."""
+        """The keyed hash of a key. It is of a plain hash, as that is what format 1 stored."""
         inner = hashlib.sha256(json.dumps([self._sender, text]).encode()).hexdigest()
         return self._store.keyed(inner)
 
@@ -150,12 +146,12 @@ def _read(body: str) -> Record:
     """Reads a stored record. Format 1 kept the placer's number only in the request."""
     record = Record.model_validate_json(body)
     placers = {order: own.get(2, "").partition("^")[0] for order, own in record.requests.items()}
-    results = with_placers(record.specimen.results, placers)
+    results = revisions.with_placers(record.specimen.results, placers)
     record.specimen = replace(record.specimen, results=results)
     return record
 
 
-def _address(record: Record, order: Order) -> None:
+def _copy_patient(record: Record, order: Order) -> None:
     record.facility = _writer.tree(order.header.tree(4))
     record.patient = _writer.segment("PID", {1: "1"} | _copied(order.pid, 2, 3, 4, 5, 7, 8, 18))
     if visit := _copied(order.pv1, 2, 3, 19):

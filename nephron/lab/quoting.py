@@ -1,4 +1,4 @@
-"""A lab's own words, made safe to show in a terminal, a log or a message."""
+"""Quotes a lab's text safely in a terminal, a log or a message."""
 
 import json
 

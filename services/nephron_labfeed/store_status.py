@@ -13,7 +13,7 @@ STATES = {
 
 
 def counts(store: MessageStore) -> dict[str, dict[str, dict[str, int]]]:
-    """By kind, state and reason, since the store was made."""
+    """Counts messages and results by kind, state and reason, since the store was made."""
     found: dict[str, Any] = {kind: {s: {} for s in states} for kind, states in STATES.items()}
     for kind, state, reason, count in store.read("SELECT * FROM counts WHERE count"):
         found[kind][state][reason] = count
@@ -21,7 +21,7 @@ def counts(store: MessageStore) -> dict[str, dict[str, dict[str, int]]]:
 
 
 def longest_waits(store: MessageStore) -> dict[str, float]:
-    """In seconds for which a listener has run."""
+    """The age of the oldest waiting message and result, in seconds that a listener has run."""
     query = "SELECT min(time) FROM {0} INDEXED BY {0}_waiting WHERE state = 'waiting'"
     oldest = {kind: store.read(query.format(kind))[0][0] for kind in ("messages", "results")}
     return {k: 0 if since is None else abs(store.now() - since) for k, since in oldest.items()}

@@ -7,19 +7,19 @@ from nephron.v1 import model_pb2
 from nephron_labfeed.config import ModelConfig
 
 FAILED, FORGOTTEN, UNMATCHED = "failed", "forgotten", "unmatched_revision"
-PASSING = ("plugin_failed", "not_finished")  # the same inputs may be scored another time
+TRANSIENT = ("plugin_failed", "not_finished")  # the same inputs may be scored another time
 
 _FOR_THE_SITE_MAP = ("unmapped_code", "unknown_unit", "unknown_specimen", "ambiguous_coding")
 _STANDARD_SEXES = ("A", "F", "M", "N", "O", "U", "X", "")  # HL7 table 0001
 
 
-def trouble_of(
+def kept_reason(
     refusal: Refusal | None, scored: ModelConfig, model: model_pb2.Model, selection: Selection
 ) -> str:
-    """The refusal's reason, unless it only says that the model does not serve this specimen."""
+    """The refusal's reason if an operator can mend it, and otherwise an empty text."""
     if not refusal:
         return ""
-    if refusal.reason in (*_FOR_THE_SITE_MAP, *PASSING, FORGOTTEN, "conflicting_values"):
+    if refusal.reason in (*_FOR_THE_SITE_MAP, *TRANSIENT, FORGOTTEN, "conflicting_values"):
         return str(refusal.reason)
     if refusal == FUTURE_COLLECTION:  # the listener's own clock may be behind
         return "future_collection"

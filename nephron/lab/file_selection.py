@@ -1,4 +1,4 @@
-"""Selects the inputs of all the specimens in a file, with what only the whole file can tell."""
+"""Selects the inputs of every specimen in a file, with the checks that need all of them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +10,13 @@ from nephron.errors import InvalidRequestError
 from nephron.lab import lookalikes
 from nephron.lab.demographics import ambiguous_coding
 from nephron.lab.matching import State, match
+from nephron.lab.quoting import quoted
 from nephron.lab.revisions import MOST_VERSIONS, patients_differ
 from nephron.lab.selection import Selection, select
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.times import day_of
 from nephron.lab.unmatched import in_doubt, unmatched
-from nephron.lab.wording import quoted
 from nephron.v1.model_pb2 import Field, Model
 
 
@@ -28,10 +28,10 @@ def select_all(
     if any(f.name == "sex" for f in model.inputs) and (why := ambiguous_coding(sexes, site)):
         raise InvalidRequestError(why.reason, why.message, why.field)
     by_patient = defaultdict(list)
-    for place, specimen in enumerate(specimens):
-        by_patient[specimen.patient_key or place].append(specimen)
+    for specimen in specimens:
+        by_patient[specimen.patient_group].append(specimen)
     chosen = {key: _of_patient(model, own, site, values) for key, own in by_patient.items()}
-    selections = [next(chosen[own.patient_key or place]) for place, own in enumerate(specimens)]
+    selections = [next(chosen[own.patient_group]) for own in specimens]
     return list(_with_doubts(model, specimens, selections, site))
 
 
@@ -99,7 +99,7 @@ def _first_days(
 
 
 def _unused(field: Field, specimen: Specimen, unplaced: list[LabResult], site: SiteMap) -> str:
-    """What to say of the specimen's result for the input, on the row of another time."""
+    """The note for a later specimen that lacks the input, if this one has a result for it."""
     if match(field, specimen, site).value:
         return f"{field.name} from another time was not used; see [look_back_days] {IN_MAP}"
     numbers = (own for own in unplaced if own.has_digits)
