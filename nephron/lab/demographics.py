@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -128,13 +127,13 @@ def _sex(patient: Patient, site: SiteMap) -> str | Refusal:
                 "clinical use (LOINC 99501-9) or at birth (76689-9); the sender must give either"
             )
             return Refusal(Reason.CONFLICTING_VALUES.value, "sex", message)
-        patient = replace(patient, stated_sex="")
-    if patient.stated_sex == _UNSETTLED:
+    elif patient.stated_sex == _UNSETTLED:
         message = f"the {patient.stated_as} must be either female or male, and only one of them"
         return Refusal(Reason.UNKNOWN_CATEGORY.value, "sex", message)
+    elif patient.stated_sex:
+        return patient.stated_sex
     code = patient.sex.upper()
-    own = _sex_codes(site).get(code, patient.sex)
-    return patient.stated_sex or ambiguous_coding({code}, site) or own
+    return ambiguous_coding({code}, site) or _sex_codes(site).get(code, patient.sex)
 
 
 @lru_cache(4096)

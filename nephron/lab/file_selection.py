@@ -69,11 +69,8 @@ def _of_patient(
         if selection.state is State.READY and (day := day_of(specimen.collected)):
             given = {*selection.inputs}
             given |= {field.name for field in model.inputs if field.instead_of in given}
-            notes = [
-                note
-                for (name, note), first in first_days.items()
-                if first <= day and name not in given
-            ]
+            earlier = (key for key, first in first_days.items() if first <= day)
+            notes = [note for name, note in earlier if name not in given]
             notes += ["the patient's messages give several birth dates"] * (len(births) > 1)
             selection = replace(selection, notes=(*selection.notes, *notes))
         yield selection

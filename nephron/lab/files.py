@@ -12,7 +12,7 @@ from typing import Any
 from nephron.errors import InvalidRequestError
 from nephron.lab.fhir.reading import read_resources
 from nephron.lab.formats import files_in, format_of, unpacked
-from nephron.lab.hl7.reading import read_message
+from nephron.lab.hl7.reading import is_result, read_message
 from nephron.lab.hl7.segments import FRAMING, HEADER
 from nephron.lab.quoting import printable, quoted
 from nephron.lab.revisions import collect
@@ -104,7 +104,8 @@ def _read_messages(
         if specimens := message.specimens():
             yield from specimens
         else:
-            why = "has no OBX segment" if message.is_result else "is not a result, by MSH-9"
+            header = message.segments[0]
+            why = "has no OBX segment" if is_result(header) else "is not a result, by MSH-9"
             lab.passed_over[f"a message {why}"] += 1
 
 

@@ -26,9 +26,8 @@ def is_foreign(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool
             return _denies_blood(result, site)
         case "urine":
             # Feeds often file a ratio under the order of the blood tests that go with it.
-            return _denies_urine(result, site) and not (
-                codes.is_ratio(field) and _named_urine(result)
-            )
+            is_exempt = codes.is_ratio(field) and _named_urine(result)
+            return not is_exempt and _denies_urine(result, site)
     return False
 
 

@@ -41,12 +41,8 @@ def format_of(path: Path, data: bytes) -> Literal["hl7", "fhir", "no results", "
 
 def files_in(folder: Path) -> list[Path]:
     """All that are not hidden, at any depth, with `9.hl7` before `10.hl7`."""
-    shown = (
-        path
-        for path in folder.rglob("*")
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    shown = (path for path in paths if "/." not in f"/{path.relative_to(folder).as_posix()}")
     return sorted(shown, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 

@@ -46,12 +46,11 @@ def resembling(field: Field, results: Iterable[LabResult], site: SiteMap) -> lis
 def nameless(lacking: list[Field], results: Iterable[LabResult], site: SiteMap) -> list[str]:
     """Notes on the results that have no name to judge them by, and the unit of a lacking input."""
     bare = [r for r in results if r.value and all(c.text in ("", c.code) for c in r.codes)]
-    found = {
-        quoted(result.codes[0].code): None
-        for result in bare
-        for field in lacking
-        if _has_unit(field, result, site) and not fluids.is_foreign(result, field, site)
-    }
+
+    def fits(field: Field, result: LabResult) -> bool:
+        return _has_unit(field, result, site) and not fluids.is_foreign(result, field, site)
+
+    found = {quoted(r.codes[0].code): None for r in bare if any(fits(f, r) for f in lacking)}
     if not found:
         return []
     shown = ", ".join([*found][:_MOST_NOTED]) + " and more" * (len(found) > _MOST_NOTED)

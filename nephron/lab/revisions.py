@@ -119,12 +119,9 @@ def current(results: Sequence[LabResult]) -> list[LabResult]:
 def is_out_of_order(results: Sequence[LabResult]) -> bool:
     """Whether a revision came after a result that it contradicts, but is stamped before it."""
     firsts = sorted({first for _, first in _standing(results)})
-    return any(
-        _came_late(results, late, early)
-        and same_test(results[late], results[early])
-        and _contradicts(results[late], results[early])
-        for early, late in combinations(firsts, 2)
-    )
+    pairs = combinations(firsts, 2)
+    crossed = ((results[b], results[a]) for a, b in pairs if _came_late(results, b, a))
+    return any(same_test(late, early) and _contradicts(late, early) for late, early in crossed)
 
 
 def reading(result: LabResult) -> tuple[object, ...]:
@@ -261,13 +258,8 @@ def _overtakes(results: Sequence[LabResult], revision_at: int, result_at: int) -
     if result.revises or _disagree((result.issued[0], revision.issued[0])):
         return False
     # Only its message is newer, and a resend may have been given a new time.
-    return any(
-        old.status is not Status.PRELIMINARY
-        and same_test(result, old)
-        and _lead(old, revision) <= 0
-        and reading(old) == reading(result)
-        for old in results
-    )
+    olds = (r for r in results if r.status is not Status.PRELIMINARY and same_test(result, r))
+    return any(_lead(old, revision) <= 0 and reading(old) == reading(result) for old in olds)
 
 
 def _lead(one: LabResult, other: LabResult) -> int:

@@ -115,10 +115,9 @@ def _select(
     wanted += [] if ready.keys() & leading else leading
     blocking = [m for n, m in matches.items() if n in wanted or m.state is State.REFUSED]
     for state in (State.WITHDRAWN, State.REFUSED, State.NOT_SCORED):
-        for blocked in blocking:
-            if blocked.state is state:
-                said = _lab_notes({n: m for n, m in matches.items() if m is blocked})
-                return Selection(state, {}, basis + blocked.results, blocked.refusal, tuple(said))
+        if blocked := next((m for m in blocking if m.state is state), None):
+            said = _lab_notes({n: m for n, m in matches.items() if m is blocked})
+            return Selection(state, {}, basis + blocked.results, blocked.refusal, tuple(said))
     if lacking:
         return Selection(State.NOT_SCORED, {}, basis, _lacks(lacking, fields.get(lacking)))
 

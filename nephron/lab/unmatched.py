@@ -49,9 +49,5 @@ def meant_for(
         is_beside = any(one_message(revision, own) for own in versions)
         return not (is_beside or is_superseded(revision, result, specimen.results))
 
-    return [
-        revision
-        for revision in revisions
-        if any(may_revise(revision, result) for result in standing)
-        and lookalikes.may_be(field, revision, site)
-    ]
+    of_order = (own for own in revisions if any(may_revise(own, result) for result in standing))
+    return [revision for revision in of_order if lookalikes.may_be(field, revision, site)]

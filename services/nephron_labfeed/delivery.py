@@ -12,8 +12,7 @@ from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
 from nephron.lab.hl7.acknowledgements import read_acknowledgement
 from nephron_labfeed import outbox
 from nephron_labfeed.config import Destination, is_among
-from nephron_labfeed.envelope import Envelope
-from nephron_labfeed.mllp import read_block
+from nephron_labfeed.envelope import Envelope, read_block
 from nephron_labfeed.store import MessageStore
 from nephron_labfeed.worker import Worker
 

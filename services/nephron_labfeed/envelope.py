@@ -1,4 +1,4 @@
-"""Checks an arriving message by its header, and chooses its acknowledgement.
+"""Reads MLLP blocks, checks them by their MSH, and answers even a bad one under its MSH-10.
 
 Bytes are read as Latin-1, so that whatever is copied into an answer keeps the sender's own bytes.
 """
@@ -6,13 +6,17 @@ Bytes are read as Latin-1, so that whatever is copied into an answer keeps the s
 import hashlib
 import re
 import unicodedata
+from asyncio import LimitOverrunError, StreamReader
 from enum import Enum
+
+from hl7.mllp.streams import CARRIAGE_RETURN, END_BLOCK, START_BLOCK
 
 from nephron.errors import InvalidRequestError
 from nephron.lab.hl7.acknowledgements import write_acknowledgement
 from nephron.lab.hl7.reading import RESULT_EVENTS, is_result
 from nephron.lab.hl7.segments import read_header
 
+_END: bytes = END_BLOCK + CARRIAGE_RETURN
 _FRAMING = b"[\x0b\x1c]"
 _UNREADABLE = read_header("MSH|^~\\&|")
 _MAX_FIELD = 227  # of MSH-3, the longest that an answer repeats
@@ -35,6 +39,20 @@ class TurnedAwayError(Exception):
     def __init__(self, fault: Fault, cause: str) -> None:
         super().__init__(f"{fault.name.lower()}: {cause}")
         self.fault = fault
+
+
+async def read_block(reader: StreamReader) -> tuple[bytes, bool]:
+    """Reads an MLLP block, and says if it is whole. Of an oversized one, the start is kept."""
+    start = b""
+    while True:
+        try:
+            rest = await reader.readuntil(_END)
+        except LimitOverrunError as overrun:
+            skipped = await reader.readexactly(overrun.consumed)
+            start = start or skipped
+        else:
+            block = start or rest.removesuffix(_END)
+            return block.lstrip(b"\r\n\0 ").removeprefix(START_BLOCK), not start
 
 
 class Envelope:
@@ -77,7 +95,7 @@ class Envelope:
         raise TurnedAwayError(Fault.GARBLED, cause)
 
     def check_kind(self) -> None:
-        if not is_result(self.header.text(9), self.header.text(9, 2)):
+        if not is_result(self.header):
             cause = f"MSH-9 must be a result message: {', '.join(RESULT_EVENTS)}"
             raise TurnedAwayError(Fault.NOT_ORU, cause)
         if self.header.text(11) not in ("P", "T", "D"):

@@ -16,6 +16,8 @@ Keyed = Callable[[str], str]
 
 _MARK = "\0"  # begins a hash, and no field of a message
 _OBSTACLE = "was erased after retention_days"
+_RETAINED = ["status", "material", "panel", "service", "part", "issued", "labels"]  # of a result
+_RETAINED += ["is_whole_order", "is_implied", "confirms"]
 
 
 def is_erased(result: LabResult) -> bool:
@@ -35,26 +37,15 @@ def erase(record: Record, keyed: Keyed) -> Record:
         LabResult(
             codes=tuple(Code(code.code, system=code.system) for code in result.codes),
             value=hide(_said(result)),
-            status=result.status,
-            material=result.material,
-            panel=result.panel,
-            service=result.service,
             order=hide(result.order),
             placer=hide(result.placer),
-            part=result.part,
-            issued=result.issued,
             message=hide(result.message),
             obstacle=_OBSTACLE,
-            is_whole_order=result.is_whole_order,
-            is_implied=result.is_implied,
-            confirms=result.confirms,
-            labels=result.labels,
+            **{name: getattr(result, name) for name in _RETAINED},
         )
         for result in own.results
     )
-    someone = Identifier(_MARK + record.patient_key)
-    about: dict[str, Any] = {name: hide(text) for name, text in _about(own).items()}
-    patient = Patient((someone,), **about)
+    patient = Patient((Identifier(_MARK + record.patient_key),), **_about(own, hide))
     specimen = Specimen(
         patient, own.collected, own.sender, own.mode, results, own.disputed, own.is_zone_implied
     )
@@ -63,11 +54,7 @@ def erase(record: Record, keyed: Keyed) -> Record:
             grounds=WITHDRAWN if last.grounds == WITHDRAWN else ERASED,
             request={3: hide(_number(last.request))},
             findings=[finding.without_value() for finding in last.findings],
-            label=last.label,
-            evidence=last.evidence,
-            trouble=last.trouble,
-            rests_on=last.rests_on,
-            issued=last.issued,
+            **last.model_dump(include={"label", "evidence", "trouble", "rests_on", "issued"}),
         )
         for model, last in record.reported.items()
     }
@@ -98,7 +85,7 @@ def restore(
             confirms=old.confirms,
         )
 
-    about: dict[str, Any] = {name: plain.get(text, text) for name, text in _about(own).items()}
+    about = _about(own, lambda text: plain.get(text, text))
     patient = new.patient if is_same_patient and not record.patient else own.patient
     record.specimen = replace(
         own,
@@ -115,9 +102,10 @@ def _hiding(record: Record, keyed: Keyed) -> Keyed:
     return lambda text: text if text[:1] in ("", _MARK) else _MARK + keyed(record.key + text)[:16]
 
 
-def _about(specimen: Specimen) -> dict[str, Any]:
-    """What a model may take from the patient."""
-    return {name: getattr(specimen.patient, name) for name in ("birth_date", "sex", "stated_sex")}
+def _about(specimen: Specimen, changed: Keyed = str) -> dict[str, Any]:
+    """What a model may take from the patient, each put through `changed`."""
+    names = "birth_date", "sex", "stated_sex"
+    return {name: changed(getattr(specimen.patient, name)) for name in names}
 
 
 def _said(result: LabResult) -> str:

@@ -14,9 +14,8 @@ from hl7.mllp import HL7StreamProtocol, HL7StreamReader, HL7StreamWriter
 from nephron.errors import InvalidRequestError
 from nephron.lab.hl7.segments import checked
 from nephron_labfeed.config import Config, Peer
-from nephron_labfeed.envelope import Envelope, Fault, TurnedAwayError
+from nephron_labfeed.envelope import Envelope, Fault, TurnedAwayError, read_block
 from nephron_labfeed.inbox import Arrival, Inbox
-from nephron_labfeed.mllp import read_block
 from nephron_serving import threads
 
 log = logging.getLogger(__name__)

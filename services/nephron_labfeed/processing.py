@@ -90,9 +90,8 @@ class Scoring(Worker):
             (first, _), *_ = self._unusable.values()
             self._unusable, self._next_check = {}, 0
             raise first
-        self._next_check = min(
-            [self._store.now() + _CHECK_SECONDS, *(until for _, until in self._unusable.values())]
-        )
+        pauses = (until for _, until in self._unusable.values())
+        self._next_check = min([self._store.now() + _CHECK_SECONDS, *pauses])
         self._is_behind = len(messages) == _MESSAGES_AT_ONCE
         return bool(messages)
 
@@ -210,16 +209,12 @@ class Scoring(Worker):
     def _ask(self, message: sqlite3.Row, job: Job) -> Answer:
         if job.selection.state is not State.READY:
             return None
+        version, options = f"{job.model.name}@{job.model.version}", job.scored.options
+        request_id = f"{self._sender_name}:{message['control_id']}"
+        score = partial(self._client.score, version, options=options, request_id=request_id)
         with self._naming(job.scored):
             try:
-                return self._client.when_free(
-                    lambda: self._client.score(
-                        f"{job.model.name}@{job.model.version}",
-                        options=job.scored.options,
-                        request_id=f"{self._sender_name}:{message['control_id']}",
-                        **job.selection.inputs,
-                    )
-                )
+                return self._client.when_free(partial(score, **job.selection.inputs))
             except NephronError as error:
                 if (error.status, error.reason) != ("INTERNAL", "plugin_failed"):
                     raise

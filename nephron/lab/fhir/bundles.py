@@ -20,8 +20,8 @@ class Versions:
         self._deletions: dict[str, list[BundleEntry]] = defaultdict(list)
         for entry in every:
             if entry.is_deletion:
-                named = _ADDRESS.search(str(part_of(entry.frame, "request").get("url", entry.url)))
-                if named:
+                url = str(part_of(entry.frame, "request").get("url", entry.url))
+                if named := _ADDRESS.search(url):
                     self._deletions[named[1]].append(entry)
                 else:
                     faults["a DELETE does not name its resource by id"] += 1

@@ -11,6 +11,8 @@ from nephron.lab import codes
 from nephron.lab.fhir import resources as fhir
 from nephron.lab.fhir.bundles import Versions
 
+_FLUIDS = (codes.URINE_LOINC, codes.names_urine), (codes.BLOOD_LOINC, codes.names_blood)
+
 Samples = list[tuple[fhir.BundleEntry, fhir.Specimen]]
 
 
@@ -106,10 +108,7 @@ def _event(group: fhir.BundleEntry) -> fhir.CodedResource:
 def _fitting(observation: fhir.Observation, samples: Samples) -> Samples:
     """Those of a report's specimens that are of the fluid the test names, or else all of them."""
     words = observation.code.words()
-    for loinc, names in (
-        (codes.URINE_LOINC, codes.names_urine),
-        (codes.BLOOD_LOINC, codes.names_blood),
-    ):
+    for loinc, names in _FLUIDS:
         if not loinc.isdisjoint(words) or any(map(names, words)):
             return [own for own in samples if any(map(names, own[1].type.words()))] or samples
     return samples

@@ -102,7 +102,7 @@ def _specimen(
     notes = [text for event in (observation, *context.groups) for text in event.comments()]
     for sample in samples:
         notes += [note.text for note in sample.note]
-        notes += [f"specimen condition: {_said(concept)}" for concept in sample.condition]
+        notes += [f"specimen condition: {concept.label}" for concept in sample.condition]
     status = _STATUS.get(observation.status, Status.UNKNOWN)
     shared = LabResult(
         codes=(),
@@ -119,15 +119,10 @@ def _specimen(
     )
     # A report's specimens may have several times, so only the Observation's own gives it one.
     taken = [s.collection for s in samples if index.find("Specimen", observation.specimen, entry)]
-    times = [
-        *(own.collected_date_time or own.collected_period.start for own in taken),
-        observation.effective_date_time,
-        observation.effective_instant,
-        observation.effective_period.start,
-    ]
+    times = [own.collected_date_time or own.collected_period.start for own in taken]
     specimen = Specimen(
         patient=_patient(observation.subject, subjects, people, entry, place),
-        collected=next(filter(None, times), ""),
+        collected=next(filter(None, times), observation.effective),
         mode="T" if any(own.code == TEST_DATA for own in labels + tags) else PRODUCTION,
         results=tuple(_result(part, shared) for part in (observation, *observation.component)),
         disputed=len({(person.birth_date, person.gender) for person in people}) > 1,
@@ -175,10 +170,6 @@ def _observed_sexes(observation: fhir.Observation) -> Iterator[_Dated]:
             yield (UNPLACED if is_modified else kind, part.answer()), observation.effective_period
 
 
-def _said(concept: fhir.CodeableConcept) -> str:
-    return "".join(concept.words()[-1:])
-
-
 def _patient(
     link: fhir.Reference,
     subjects: list[fhir.BundleEntry],
@@ -197,13 +188,7 @@ def _patient(
         ids = [Identifier(value=subject.id or subject.url, authority=subject.url or reference)]
     elif reference:
         ids = [Identifier(value=reference, authority=source.server)]
-    return Patient(
-        identifiers=tuple(ids),
-        birth_date=person.birth_date,
-        sex=person.gender,
-        reference=reference,
-        is_absent=not people,
-    )
+    return Patient(tuple(ids), person.birth_date, person.gender, reference, is_absent=not people)
 
 
 def _result(part: fhir.ObservationComponent, shared: LabResult) -> LabResult:
@@ -223,7 +208,7 @@ def _result(part: fhir.ObservationComponent, shared: LabResult) -> LabResult:
     units = [quantity.code if quantity.system == fhir.UCUM_URL else "", quantity.unit]
     unit, *second = [*dict.fromkeys(filter(None, units))] or [quantity.code]
     absence = part.data_absent_reason
-    notes = [f"no value: {_said(absence)}"] if absence else []
+    notes = [f"no value: {absence.label}"] if absence else []
     return replace(
         shared,
         notes=(*notes, *shared.notes),

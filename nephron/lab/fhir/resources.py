@@ -40,6 +40,10 @@ class CodeableConcept(_Element):
         every = [*(text for c in self.coding for text in (c.code, c.display)), self.text]
         return list(filter(None, every))
 
+    @property
+    def label(self) -> str:
+        return "".join(self.words()[-1:])
+
     def names(self) -> list[str]:
         """Its words, or its codes if it has none."""
         return list(filter(None, [*(c.display for c in self.coding), self.text])) or self.words()
@@ -171,6 +175,10 @@ class Observation(ObservationComponent, CodedResource):
     effective_period: Period = Field(default_factory=Period)
     issued: str = ""
     component: list[ObservationComponent] = Field(default_factory=list)
+
+    @property
+    def effective(self) -> str:
+        return self.effective_date_time or self.effective_instant or self.effective_period.start
 
     def specimens(self) -> list[Reference]:
         return [self.specimen]

@@ -8,7 +8,7 @@ from nephron.lab import demographics
 from nephron.lab.codes import LOINC, stated_material
 from nephron.lab.demographics import FOR_CLINICAL_USE, UNPLACED, Statement, is_within, kind_of_sex
 from nephron.lab.flags import failed, off_scale
-from nephron.lab.hl7.segments import ABSENT, APPLICATION, Segment, broken, read_segments
+from nephron.lab.hl7.segments import ABSENT, APPLICATION, Segment, broken, checked, read_header
 from nephron.lab.security_labels import CONFIDENTIALITY, LEVELS
 from nephron.lab.specimens import PRODUCTION, Code, Identifier, LabResult, Patient, Specimen, Status
 from nephron.lab.times import day_of, from_hl7, in_zone, instant, zone_of
@@ -107,13 +107,9 @@ class Message:
 
     segments: list[Segment]
 
-    @property
-    def is_result(self) -> bool:
-        return is_result(*(self.segments[0].text(9, part) for part in (1, 2)))
-
     def orders(self) -> list[Order]:
         """The message's orders, if it is a result message."""
-        orders = _orders(self.segments) if self.is_result else []
+        orders = _orders(self.segments) if is_result(self.segments[0]) else []
         requests = [order for order in orders if order.obr is not ABSENT]
         for number, order in enumerate(requests, 1):
             statements = order.about_patient
@@ -124,18 +120,20 @@ class Message:
         return [specimen for order in self.orders() for specimen in order.specimens()]
 
 
-def is_result(kind: str, event: str) -> bool:
-    """Whether a message with this type and event, from MSH-9, holds lab results."""
-    events = RESULT_EVENTS.get(kind.upper())
-    return events is not None and event.upper() in ("", *events)
+def is_result(header: Segment) -> bool:
+    """Whether the type and event in MSH-9 are those of a message with lab results."""
+    events = RESULT_EVENTS.get(header.text(9).upper())
+    return events is not None and header.text(9, 2).upper() in ("", *events)
 
 
 def read_message(data: bytes | str, encoding: str | None = None) -> Message:
     """Parses a message. Raises InvalidRequestError, quoting none of it, if it is not HL7."""
-    segments = read_segments(data, encoding)
-    if not segments[0].text(9):
+    first, *lines = checked(data, encoding).split("\r")
+    header = read_header(first)
+    if not header.text(9):
         raise broken("it has no type in MSH-9")
-    return Message(segments)
+    marks = header.delimiters
+    return Message([header, *(Segment(line.split(marks.field), marks) for line in lines)])
 
 
 def _orders(segments: list[Segment]) -> list[Order]:
@@ -148,9 +146,9 @@ def _orders(segments: list[Segment]) -> list[Order]:
 
     def start(samples: list[Segment]) -> None:
         last = orders[-1]
-        order = Order(header, last.pid, last.pv1, about_patient=last.about_patient)
-        order.patient_notes = last.patient_notes
-        orders.append(replace(order, samples=samples) if is_spm_first else order)
+        order = Order(header, last.pid, last.pv1, samples=samples if is_spm_first else [])
+        order.about_patient, order.patient_notes = last.about_patient, last.patient_notes
+        orders.append(order)
 
     for segment in segments:
         order = orders[-1]
@@ -208,12 +206,8 @@ def _patient(pid: Segment, stated: dict[str, Any]) -> Patient:
         if value[0]:
             issuer = next(filter(None, authority), "")
             identifiers.append(Identifier(value=value[0], authority=issuer, kind=kind[0]))
-    return Patient(
-        identifiers=tuple(dict.fromkeys(identifiers)),
-        birth_date=from_hl7(pid.text(7)).partition("T")[0],
-        sex=pid.text(8),
-        **stated,
-    )
+    born = from_hl7(pid.text(7)).partition("T")[0]
+    return Patient(tuple(dict.fromkeys(identifiers)), birth_date=born, sex=pid.text(8), **stated)
 
 
 def _covers(statement: Segment, number: int, count: int) -> bool:

@@ -101,13 +101,6 @@ class Segment:
 ABSENT = Segment()
 
 
-def read_segments(data: bytes | str, encoding: str | None) -> list[Segment]:
-    first, *lines = checked(data, encoding).split("\r")
-    header = read_header(first)
-    marks = header.delimiters
-    return [header, *(Segment(line.split(marks.field), marks) for line in lines)]
-
-
 def read_header(data: bytes | str, encoding: str | None = None) -> Segment:
     """A message's MSH segment, whatever follows it. Raises InvalidRequestError if it has none.
 

@@ -25,10 +25,9 @@ def status(form: str) -> None:
         counts, waits = store_status.counts(store), store_status.longest_waits(store)
         kept, unusable = store_status.kept(store), store_status.unusable_models(store)
     if form == "json":
-        totals: dict[str, object]
         totals = {k: {s: sum(r.values()) for s, r in by.items()} for k, by in counts.items()}
-        totals |= {"reasons": counts, "wait_seconds": waits}
-        click.echo(json.dumps(totals | {"kept": kept, "unusable_models": unusable}))
+        rest = {"reasons": counts, "wait_seconds": waits, "kept": kept, "unusable_models": unusable}
+        click.echo(json.dumps(totals | rest))
     else:
         rows = [
             (kind, state, sum(why.values()), ", ".join(f"{r} {n}" for r, n in why.items() if r))
