@@ -11,9 +11,7 @@ from tests.support import eventually
 
 
 def logged(form, code):
-    setup = (
-        f"import logging, nephron.logs; nephron.runtime.logs.configure_logging('INFO', {form!r})\n"
-    )
+    setup = f"import logging, nephron.runtime.logs; nephron.runtime.logs.configure_logging('INFO', {form!r})\n"
     script = setup + "log = logging.getLogger('nephron_labfeed')\n" + code
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 
