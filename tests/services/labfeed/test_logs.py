@@ -11,7 +11,8 @@ from tests.support import eventually
 
 
 def logged(form, code):
-    setup = f"import logging, nephron.runtime.logs; nephron.runtime.logs.configure_logging('INFO', {form!r})\n"
+    setup = "import logging\nfrom nephron.runtime.logs import configure_logging\n"
+    setup += f"configure_logging('INFO', {form!r})\n"
     script = setup + "log = logging.getLogger('nephron_labfeed')\n" + code
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 
