@@ -1,4 +1,4 @@
-"""Writes a table, part by part, as CSV, JSON, JSON Lines or Parquet."""
+"""Writes a table, part by part, as CSV, JSON or JSON Lines."""
 
 import json
 import re
@@ -7,7 +7,6 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import polars as pl
-import pyarrow.parquet
 
 from nephron.errors import InvalidRequestError
 from nephron.tables.decimal_marks import doubtful_columns
@@ -16,7 +15,6 @@ from nephron.tables.headers import unique_headers
 from nephron.tables.mixed import NUMBER, TAG, holds_mixed, untagged
 
 _TAGGED_LITERAL = re.compile(f'(?<!\\\\)"{TAG}({NUMBER}|true|false)"')
-_ROW_GROUP_BYTES = 16 * 2**20
 
 
 def write_csv(
@@ -81,25 +79,3 @@ def _json_lines(frame: pl.DataFrame) -> str:
     if any(map(holds_mixed, frame.dtypes)):
         return _TAGGED_LITERAL.sub(r"\1", lines).replace(f'"{TAG}', '"')
     return lines
-
-
-def write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    tables = (untagged(frame).to_arrow() for frame in _row_groups(frames))
-    first = next(tables)
-    # Measurements seldom repeat, and finding that out takes most of the writer's time.
-    repeating = [f.name for f in first.schema if not pyarrow.types.is_floating(f.type)]
-    with pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-
-
-def _row_groups(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The writer keeps every group's statistics until the end, so there should be few."""
-    group, size = [], 0.0
-    for frame in frames:
-        group.append(frame)
-        if (size := size + frame.estimated_size()) >= _ROW_GROUP_BYTES:
-            yield pl.concat(group)
-            group, size = [], 0
-    if group:
-        yield pl.concat(group)

@@ -19,13 +19,8 @@ from rich.progress import Progress
 from nephron import Refusal
 from nephron.runtime.atomic import no_wider_than, whole_stream
 from nephron.tables.formats.csv_escaping import FormulaGuard
-from nephron.tables.formats.writing import (
-    flatten,
-    write_csv,
-    write_json,
-    write_json_lines,
-    write_parquet,
-)
+from nephron.tables.formats.parquet import write_parquet
+from nephron.tables.formats.writing import flatten, write_csv, write_json, write_json_lines
 from nephron.tables.scoring import Scored
 from nephron.v1.model_pb2 import Model
 from nephron_cli.commands.arguments import check_output
