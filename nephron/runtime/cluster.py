@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, Self, TypeVar, cast
 
-from nephron.errors import NephronError, UnavailableError
+from nephron.errors import InvalidRequestError, NephronError, UnavailableError
+from nephron.protocol.loopback import is_loopback
 from nephron.runtime.logs import configure_logging
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,11 @@ _MAX_CALLS = 64  # each holds a chunk's results in this process
 
 
 class Cluster:
-    """`call` blocks, so keep `width` calls going to keep every worker busy."""
+    """A connection to a scheduler. `call` blocks, so keep `width` calls going at once."""
 
     def __init__(self, address: str) -> None:
         import distributed
-        from distributed.comm.addressing import get_address_host_port
+        from distributed.comm.addressing import get_address_host_port, parse_address
 
         connect: Any = distributed.Client  # it is only partly typed
         self._address = address
@@ -32,7 +33,11 @@ class Cluster:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", "Sending large graph")
         try:
-            get_address_host_port(address)  # a Client fails untidily on this
+            host, _ = get_address_host_port(address)  # a Client fails untidily on a bad one
+            if not is_loopback(host) and parse_address(address)[0] not in ("tls", "wss"):
+                message = f"the Dask cluster at {address} is beyond loopback, so it needs TLS; "
+                message += "give a tls:// address, with certificates in Dask's own settings"
+                raise InvalidRequestError("unprotected", message, "scheduler")
             self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError):
             raise self._unavailable("does not answer") from None
@@ -50,7 +55,7 @@ class Cluster:
         self._client.close()  # which cancels what is left
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """If a worker dies, Dask runs its calls again on another."""
+        """Runs a function on a worker, and again on another if that one dies."""
         try:
             # Not pure, or the task's name would be a hash of patients' values.
             result = self._result(self._client.submit(_guarded, function, *arguments, pure=False))
@@ -81,7 +86,7 @@ class Cluster:
 
 
 def _guarded(function: Callable[..., T], *arguments: Any) -> T | NephronError:
-    """Returns its error, as Dask would log a raised one together with the arguments."""
+    """Calls the function and returns any error, as Dask logs a raised one with the arguments."""
     _keep_values_out_of_logs()
     try:
         return function(*arguments)
