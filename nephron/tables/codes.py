@@ -40,11 +40,11 @@ def without_missing(cells: pl.Series, codes: Iterable[Any], layout: Layout) -> p
     if not cells.dtype.is_numeric():
         (settled,) = settle_marks([cells.cast(pl.String)], layout, defaultdict(set))
     is_code = as_text(cells).str.to_uppercase().is_in(keys.to_list())
-    is_code |= _numbers(as_text(settled)).is_in(_numbers(keys).drop_nulls().to_list())
+    is_code |= numbers_in(as_text(settled)).is_in(numbers_in(keys).drop_nulls().to_list())
     return pl.select(pl.when(~is_code.fill_null(False)).then(cells).alias(cells.name)).to_series()
 
 
-def _numbers(texts: pl.Series) -> pl.Series:
+def numbers_in(texts: pl.Series) -> pl.Series:
     """The number that intake reads in each text, such as `9,99` or `999 umol/L`, or else null."""
     plain = texts.cast(pl.Float64, strict=False)
     rest = texts.filter(plain.is_null()).drop_nulls().unique()

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from nephron.errors import InvalidRequestError
+from nephron.tables.age_parts import age_parts
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.companions import Companions
 from nephron.tables.headers import find_sources, unique_headers
@@ -48,7 +49,7 @@ def as_polars(frame: Any, model: Model, layout: Layout) -> pl.DataFrame:
     if born := BirthDates.find(model, headers, sources, layout, context=["age"]):
         used |= born.headers
     examined = Companions(headers, sources, layout).headers
-    examined |= Lookalikes(model, headers, sources, layout).headers
+    examined |= Lookalikes(model, headers, sources, layout).headers | {*age_parts(headers, layout)}
     columns = []
     for position, header in enumerate(headers):
         cells = pl.repeat(None, len(frame), eager=True)

@@ -18,6 +18,7 @@ PATIENT_ID = Field(name="patient_id")
 
 BIRTH_DATE = Field(name="birth_date")
 COLLECTION_DATE = Field(name="collection_date")
+AGE_PART = "age_part"  # `--column age_part=` says that no other column adds to the age
 
 # Matched against a header's letters alone, once any legend such as (dd/mm/yyyy) is removed.
 _DATE_HEADERS = {
@@ -221,10 +222,13 @@ def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[s
 
 def _check_layout(model: Model, layout: Layout) -> None:
     fields = {f.name: f for f in all_fields(model.inputs)}
-    known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS}
+    known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS, AGE_PART}
     known |= {f"{name}_{kind}" for name in fields for kind in ("unit", "comparator")}
     for name in {*layout.columns, *layout.units, *layout.codes} - known:
         raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
+    if layout.columns.get(AGE_PART):
+        message = f"{AGE_PART} takes no header; give the whole age in one column"
+        raise InvalidRequestError("wrong_type", message, AGE_PART)
     for name in layout.codes.keys() - model.ignored:
         kind = fields[name].WhichOneof("kind") if name in fields else None
         if kind not in ("category", "quantity"):

@@ -29,32 +29,32 @@ from nephron.tables.mixed import as_text
 from nephron.v1.model_pb2 import Field, Model
 
 _OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|[ck]rea|cre?)(?: ratio)?"
-# Other ways to write a clinical term. A space may be left out.
+# Other ways to write a clinical term, NHANES's names among them. A space may be left out.
 _SYNONYMS = {
-    "age": "alter|edad|idade|leeftijd|âge",
-    "sex": "gender|geschlecht|sexe|sexo|sesso|geslacht",
-    "height": "ht|stature",
-    "weight": "wt",
-    "bmi": "body mass index|imc",
+    "age": "alter|edad|idade|leeftijd|âge|ridageyr",
+    "sex": "gender|geschlecht|sexe|sexo|sesso|geslacht|riagendr",
+    "height": "ht|stature|bmxht",
+    "weight": "wt|bmxwt",
+    "bmi": "body mass index|imc|bmxbmi",
     "bsa": "body surface(?: area)?",
-    "systolic_bp": "sbp|(?:systolic|syst?)(?: blood pressure| bp)?|bp sys(?:t|tolic)?",
-    "creatinine": "[sp]? (?:cr|cre|crea|creat|creatinine?)|[ck]r[eé]atinin[ae]?|krea",
+    "systolic_bp": "sbp|(?:systolic|syst?)(?: blood pressure| bp)?|bp sys(?:t|tolic)?|bpxo?sy",
+    "creatinine": "[sp]? (?:cr|cre|crea|creat|creatinine?)|[ck]r[eé]atinin[ae]?|krea|lbxscr",
     "cystatin_c": "s? cys(?:tatin|t)?(?: c)?",
     "b2m": "(?:beta|b|β) 2 (?:m|mg|microglobulin)",
-    "albumin": "s? alb|albumin[ae]",
-    "phosphate": "phos|phosphorus|phosphorous|phosphat|po4",
-    "calcium": "ca(?! (?:125|19 9|15 3|27 29|72 4|242))|calc",  # those are tumour markers
-    "bicarbonate": "bicarb|hco3|t? co2",
-    "hemoglobin": "hb|hgb|haemoglobin",
+    "albumin": "s? alb|albumin[ae]|lbxsal|lbdsalsi",
+    "phosphate": "phos|phosphorus|phosphorous|phosphat|po4|lbxsph|lbdsphsi",
+    "calcium": "ca(?! (?:125|19 9|15 3|27 29|72 4|242))|calc|lbxsca|lbdscasi",  # not tumour markers
+    "bicarbonate": "bicarb|hco3|t? co2|lbxsc3si",
+    "hemoglobin": "hb|hgb|haemoglobin|lbxhgb",
     "pth": "ipth|parathyroid(?: hormone)?|parathormone",
-    "sodium": "na|natrium",
-    "ferritin": "ferr",
+    "sodium": "na|natrium|lbxsnasi",
+    "ferritin": "ferr|lbxfer",
     "hba1c": "(?:ha?emoglobin|hg?b)? a1c",
-    "acr": f"u(?:rine)? acr|a c ratio|u? (?:micro)? alb(?:umin)?{_OVER_CREATININE}",
+    "acr": f"u(?:rine)? acr|a c ratio|u? (?:micro)? alb(?:umin)?{_OVER_CREATININE}|urdact",
     "pcr": f"u pcr|u? prot(?:ein)?{_OVER_CREATININE}",
     "egfr": "estimated (?:gfr|glomerular filtration rate)|egfr cr",
     "mgfr": "measured gfr",
-    "diabetes": "dm|diab|diabetic|diabetes mellitus",
+    "diabetes": "dm|diab|diabetic|diabetes mellitus|diq010",
     "hypertension": "htn|hypertensive|high blood pressure",
     "smoking": "smoker|smokes?|tobacco",
     "heart_failure": "c?hf|ccf|cardiac failure",
@@ -97,7 +97,12 @@ _WHEN = re.compile(
 )
 _PAST_AGE = {"onset", "diagnosis", "dx", "death", "menopause"}
 # What a header with no gaps may have around a term.
-_BEFORE, _AFTER = "(?:serum|base(?:line)?|last|latest|mean|log|ln)?", "(?:value|result|level|cys)?"
+_BEFORE = "(?:serum|base(?:line)?|last|latest|mean|log|ln|dx|hx)?"
+_AFTER = "(?:value|result|level|cys|type|dx|hx)?"
+# A category's column with one of these words may state it in any form, such as `T2` or `E11.9`.
+_DIAGNOSIS = re.compile("type|kind|dx|diagnos|hx|history|icd|code|known")
+# After a category's name, these make it a service: `Diabetes clinic`, but not `Diabetes at clinic`.
+_SERVICE = re.compile(r"(?<! at)(?<! in) (?:clinic|team|service|ward|referral|education)s?$")
 _URINE = {"urine", "urinary", "ur", "u", "spot"}
 _RESULT = r"^[<>≤≥]?=?\s*[+-]?[.,]?\d"
 _DATE = r"^\d+(?:[-/.]\w+[-/.]|:)\d+"
@@ -163,7 +168,7 @@ class Lookalikes:
 def missing_columns(
     lacking: Mapping[str, Sequence[Field]], headers: Sequence[str]
 ) -> InvalidRequestError:
-    """One error for all. `lacking` has each required input with the fields that would serve."""
+    """The error for required inputs with no column. `lacking` has the fields that would serve."""
     lines = []
     for name, fields in lacking.items():
         likely = [(f, header) for f in fields for header in headers if _is_likely(header, f)]
@@ -204,6 +209,9 @@ def _is_likely(header: str, wanted: Field) -> bool:
 
 
 def _resembles(header: str, wanted: Field) -> bool:
+    """Whether a header may name the input, in any words."""
+    if wanted.HasField("category") and _SERVICE.search(" ".join(words_of(header))):
+        return False
     parts = wanted.name.split("_")
     terms = [*_terms(wanted), *filter(None, [_RELATED.get(wanted.name)])]
     terms += ["".join(part[0] for part in parts)] if len(parts) > 2 else []
@@ -248,15 +256,16 @@ def _beside_term(header: str, wanted: Field, terms: Iterable[str]) -> list[str] 
 
 
 def _could_hold(cells: pl.Series, wanted: Field) -> bool:
-    """`Ca` may be a yes or no for cancer, and `Diabetes team` a name."""
+    """Whether the cells could be this input's. `Ca` may be a yes or no for cancer."""
     if cells.dtype == pl.Struct and "number" in cells.struct.fields:
         cells = cells.struct["number"]
     texts = as_text(cells).drop_nulls().unique()
     texts = texts.filter(texts != "")
     if wanted.HasField("category"):
-        words = texts.str.to_lowercase().is_in([word.lower() for word in wanted.category.values])
-        is_likely = len(texts) > 0 and _is_likely(cells.name, wanted)
-        return is_likely or bool((words | texts.str.contains(rf"{_FLAG}|^\d$")).any())
+        if _is_likely(cells.name, wanted) or _DIAGNOSIS.search(letters_of(cells.name)):
+            return len(texts) > 0
+        words = "|".join(map(pl.escape_regex, wanted.category.values))
+        return bool(texts.str.contains(rf"{_FLAG}|^\d$|^(?:{words})(?:$|[ ,;:(])").any())
     if wanted.quantity.plausible.at_least or not _is_likely(cells.name, wanted):  # no count
         texts = texts.filter(~texts.str.contains(_FLAG))
     return bool((texts.str.contains(f"{_RESULT}|^=") & ~texts.str.contains(_DATE)).any())

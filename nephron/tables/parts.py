@@ -13,6 +13,7 @@ from nephron.contract.refusals import Refusals
 from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import DEATH, KRT
+from nephron.tables.age_parts import check_age_parts
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import read_inputs, repeated_values
 from nephron.tables.codes import check_coding, check_deaths, numbered_sexes
@@ -140,6 +141,8 @@ def read_parts(
     def placed(frame: pl.DataFrame) -> dict[str, Source]:
         found = companions.place(frame)
         lookalikes.check(frame, found)
+        if "age" not in context:
+            check_age_parts(frame, found, layout)
         return found | births
 
     frames = chain([first], frames)

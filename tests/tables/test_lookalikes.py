@@ -211,3 +211,45 @@ def test_a_second_column_that_fills_a_gap_stops_the_file(risk, gap):
 
 def test_a_limit_in_a_companion_fills_no_gap(risk):
     assert risk("acr [mg/g],acr_text\n,<3").outcomes == ["censored"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "name"),
+    [
+        ("URDACT", 250, "acr"),
+        ("LBXHGB", 9.1, "hemoglobin"),
+        ("dm_type", "T2", "diabetes"),
+        ("DMtype", "II", "diabetes"),
+        ("Diabetes Dx", "E11.9", "diabetes"),
+        ("Diabetes at clinic", "yes", "diabetes"),
+        ("smoking_habit", "Former smoker", "smoking"),
+        ("Clinic SBP", 150, "systolic_bp"),
+    ],
+)
+def test_a_survey_name_or_a_diagnosis_is_not_passed_over(risk, header, cell, name):
+    assert f"{header!r} looks like {name}" in risk(f"id,{header}\n1,{cell}").stderr
+
+
+def test_a_service_is_no_diagnosis(risk):
+    assert risk("id,Diabetes clinic\n1,yes").outcomes == risk("id\n1").outcomes
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["age,months\n2,11", "Age (years),Mths\n2,11", "years,age_months\n2,11", "age,days\n1,200"],
+)
+def test_a_childs_age_in_two_columns_stops_the_file(score, content):
+    given = ("sex=F", "creatinine=1.2 mg/dL")
+    assert "part of a child's age" in score("in.csv", *given, content=content).stderr
+    assert score("in.csv", *given, "--column", "age_part=").exit_code == 1  # too young for it
+
+
+def test_months_beside_an_adults_age_are_carried_through(score):
+    content = "age,months,sex,creatinine [mg/dL]\n50,11,F,1.2"
+    assert score("in.csv", content=content).outcomes == [55.15]
+
+
+def test_a_data_frame_has_its_months_noticed(local):
+    frame = pl.DataFrame({"age": [2], "months": [11]})
+    with Client(local.address) as client, pytest.raises(InvalidRequestError, match="child's age"):
+        client.score_table("ckd-epi-2021-cr", frame, sex="F", creatinine="1.2 mg/dL")
