@@ -61,7 +61,7 @@ def age_at(birth: Any, collection: Any) -> Floats:
 
 
 def exact_age(birth: Any, collection: Any) -> Floats:
-    """Whole on each birthday. In a common year, 29 February's falls on 1 March."""
+    """Years with their fraction. In a common year, a 29 February birthday is on 1 March."""
     born, day = np.asarray(birth, "datetime64[D]"), np.asarray(collection, "datetime64[D]")
     month = born.astype("datetime64[M]")
 

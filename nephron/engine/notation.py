@@ -19,6 +19,7 @@ _RESULT = re.compile(
 
 
 def is_blank(text: str) -> bool:
+    """Whether a text stands for no value, as `NA` and `-` do."""
     return text.strip().casefold() in _BLANKS
 
 

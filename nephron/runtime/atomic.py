@@ -76,7 +76,7 @@ def _mode_for(path: Path, mode: int) -> int:
 
 
 def _unnamed_file(folder: Path, mode: int) -> IO[bytes]:
-    """Linux can name it later. Elsewhere, and on some file systems, it has to be copied."""
+    """Opens a file with no name. Linux can link it later; elsewhere it has to be copied."""
     try:
         return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), "w+b")
     except (AttributeError, OSError):

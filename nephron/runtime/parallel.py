@@ -12,12 +12,13 @@ Done = TypeVar("Done")
 
 
 def cores() -> int:
+    """How many cores this process may use."""
     usable = getattr(os, "sched_getaffinity", None)
     return len(usable(0)) if usable else os.cpu_count() or 1
 
 
 def in_order(work: Callable[[Job], Done], jobs: Iterable[Job], threads: int) -> Iterator[Done]:
-    """Stays at most `threads` jobs ahead of its reader, and stops when it is closed."""
+    """Yields each job's result in order, working at most `threads` ahead of its reader."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Done]] = deque()
     try:

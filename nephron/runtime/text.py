@@ -9,6 +9,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the last reads Latin-1 too
 
 
 class Decoded(NamedTuple):
+    """A text, and the encoding that it was in."""
+
     text: str  # without a byte-order mark
     encoding: str
 

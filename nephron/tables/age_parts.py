@@ -11,9 +11,10 @@ from nephron.engine.ages import ADULT
 from nephron.errors import InvalidRequestError
 from nephron.quantities import AGE
 from nephron.tables.codes import numbers_in
-from nephron.tables.headers import AGE_PART, Source, words_of
+from nephron.tables.headers import words_of
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
+from nephron.tables.sources import AGE_PART, Source
 
 _FILLERS = {"age", "in", "of", "old", "and", "plus", "extra", "additional", "remaining", "part"}
 _CALENDAR = {"year", "yr", "month", "week", "day", "a", "y", "d"}  # alone, a date's part or a visit

@@ -24,8 +24,8 @@ from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import AGE, INDEX_DATE
 from nephron.tables.dates import days, readings
-from nephron.tables.headers import BIRTH_DATE, COLLECTION_DATE, Source, find_header, headers_of
 from nephron.tables.layout import DATE_ORDERS, Layout
+from nephron.tables.sources import BIRTH_DATE, COLLECTION_DATE, Source, find_header, headers_of
 from nephron.v1 import model_pb2
 
 _DISAGREES = Refusal(
@@ -42,6 +42,8 @@ _UNBORN = Refusal(Reason.IMPLAUSIBLE.value, "age", "the collection date is befor
 
 @dataclass(frozen=True)
 class BirthDates:
+    """The dates that give a table's ages, or that check them."""
+
     # Birth, then collection: a column, or one date for every row. Only a check may have several.
     dates: Mapping[str, Sequence[Source | date]]
     checking: bool  # whether age itself is given too
@@ -110,8 +112,7 @@ class BirthDates:
         return ages, faults
 
     def check(self, patients: pl.DataFrame, given: Column, order: str) -> dict[Refusal, Mask]:
-        """Refuses only where no reading of the dates fits. A placeholder says nothing, and nor do
-        dates that give no living patient's age."""
+        """Refuses an age that no reading of the dates fits. Impossible dates are ignored."""
         stated = np.floor(validate([Field(AGE)], {"age": given}, len(patients))[0]["age"].values)
         gaps = [np.full(len(patients), np.nan)]
         for birth, collection in product(*self._readings(patients)):
@@ -125,7 +126,7 @@ class BirthDates:
         return {_DISAGREES: np.fmin.reduce(gaps) > 1}
 
     def _readings(self, patients: pl.DataFrame) -> list[list[pl.DataFrame]]:
-        """A column that differs between a patient's lines is not among the patient's own."""
+        """Each date's readings. A column that differs between a patient's lines is left out."""
         return [
             [
                 readings(pl.repeat(at, len(patients), eager=True))
@@ -147,14 +148,11 @@ def _find(
     wanted: model_pb2.Field, headers: Sequence[str], layout: Layout, checking: bool
 ) -> list[Source | date]:
     name = wanted.name
+    found = headers_of(wanted, headers, layout)
+    if not (checking and (found or name in layout.values)):
+        find_header(wanted, headers, layout)  # raises for several, a wrong name, or a value too
     if name in layout.values:
-        if not checking and find_header(wanted, headers, layout) is not None:
-            message = f"{name} is given both as a column and as a value for every row"
-            raise InvalidRequestError("conflicting_values", message, name)
         with suppress(ValueError):
             return [date.fromisoformat(str(layout.values[name])[:10])]
         raise InvalidRequestError("wrong_type", f"write {name} as YYYY-MM-DD", name)
-    found = headers_of(wanted, headers, layout)
-    if not (checking and found):
-        find_header(wanted, headers, layout)  # which objects to several, or to a wrong name
     return [Source(wanted, header) for header in found]

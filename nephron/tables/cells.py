@@ -12,12 +12,14 @@ from nephron.contract.units import unit_key
 from nephron.errors import InvalidRequestError
 from nephron.rows import row_of, stack
 from nephron.tables.codes import decoded, without_missing
-from nephron.tables.companions import Companions, is_limit, row_units
+from nephron.tables.companion_cells import is_limit, row_units
+from nephron.tables.companions import Companions
 from nephron.tables.decimal_marks import Seen, settle_marks
-from nephron.tables.headers import Source, find_sources, header_for
+from nephron.tables.headers import header_for
 from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG
+from nephron.tables.sources import Source, find_sources
 from nephron.v1.model_pb2 import Field, Model
 
 _COMPANION = re.compile("_(?:unit|comparator)$")
@@ -145,7 +147,7 @@ def repeated_values(layout: Layout, size: int) -> dict[str, Column]:
 
 
 def write_output(column: Column, field: Field) -> pl.Series:
-    """Missing values become nulls. The type depends on the field alone, so that chunks join."""
+    """An output as a column, with nulls for gaps. Its type depends on the field alone."""
     header = header_for(field)
     if field.HasField("series"):
         assert column.table is not None

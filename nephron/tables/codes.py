@@ -15,9 +15,9 @@ from nephron.engine.notation import read_result
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import DEATH, KRT
 from nephron.tables.decimal_marks import settle_marks
-from nephron.tables.headers import Source
 from nephron.tables.layout import Layout
-from nephron.tables.mixed import as_text
+from nephron.tables.mixed import as_text, only_where
+from nephron.tables.sources import Source
 from nephron.v1.model_pb2 import Field
 
 _SEXES, _FLAGS = {"F", "M"}, {"no", "yes"}
@@ -41,7 +41,7 @@ def without_missing(cells: pl.Series, codes: Iterable[Any], layout: Layout) -> p
         (settled,) = settle_marks([cells.cast(pl.String)], layout, defaultdict(set))
     is_code = as_text(cells).str.to_uppercase().is_in(keys.to_list())
     is_code |= numbers_in(as_text(settled)).is_in(numbers_in(keys).drop_nulls().to_list())
-    return pl.select(pl.when(~is_code.fill_null(False)).then(cells).alias(cells.name)).to_series()
+    return only_where(~is_code.fill_null(False), cells)
 
 
 def numbers_in(texts: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ where it stands and what it holds. A ward's `Unit` and a technician's `Operator`
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -14,41 +14,30 @@ import polars as pl
 from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
-from nephron.tables.headers import (
-    Source,
-    find_header,
-    is_unit_of,
-    letters_of,
-    name_of,
-    unit_in,
-    without_unit,
-    words_of,
+from nephron.tables.companion_cells import (
+    ANY_COMPARATOR,
+    BEYOND,
+    CENSORED,
+    COMPARATOR,
+    FLAG,
+    FORM,
+    as_units,
+    distinct,
+    is_omop,
+    limits_in,
 )
+from nephron.tables.headers import is_unit_of, letters_of, name_of, unit_in, without_unit, words_of
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
+from nephron.tables.sources import Source, find_header
 from nephron.v1.model_pb2 import Field
 
 # These match a header's letters alone.
 _UNIT = "units?(?:ofmeasure(?:ment)?)?|uom|ucum|einheit|unit[eéà]s?|unidade?s?|eenheid|enhet"
-_COMPARATOR = (
-    "compar(?:ator|ison)|operator|inequality|relation(?:al)?(?:operator)?|"
-    "qualifier|modifier|prefix|sign|symbol|op|oper|cmp|comp|ltgt|gtlt"
-)
-_CENSORED = (
-    "(?:is)?cens(?:ored|or)?|blq|bl?loq|bql|bdl|(?:lod|loq)flag|"
-    "(?:below|above|lt|gt)(?:ll?od|ll?oq|uloq|limit|detection(?:limit)?)"
-)
-# A yes or no for a limit. Only a value's name may come first: `adult` and `HIV undetectable` pass.
-_FLAG = re.compile(
-    f"(?:is)?(?:{_CENSORED}|(?<!resu)lte?|gte?|(?:less|greater|more)than|ll?od|[lu]?loq|"
-    "undetect(?:able|ed)|no[nt]detect(?:able|ed)?)(?:flag|fl|ind|yn)?$"
-)
 _REMARK = "flags?|text|txt|raw|str(?:ing)?|char|comments?|notes?|sourcevalue"  # may hold `<0.3`
 _RESULT = "(?:results?|value|val|num(?:eric)?|measure(?:ment)?)?"
-_FORM = r"(?:name|code|cd|text|desc|label|id|sourcevalue|conceptid|conceptname)?\d*"
-_ANY_UNIT = re.compile(f".*(?:{_UNIT}){_FORM}")
-_ANY_COMPARATOR = re.compile(f".*(?:{_COMPARATOR}|{_CENSORED}){_FORM}")
-_SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{_COMPARATOR}|{_CENSORED}|{_REMARK}){_FORM}")
+_ANY_UNIT = re.compile(f".*(?:{_UNIT}){FORM}")
+_SUFFIX = re.compile(f"{_RESULT}(?:{_UNIT}|{COMPARATOR}|{CENSORED}|{_REMARK}){FORM}")
 _BETWEEN = re.compile(f".*(?:range|flag|abnormal).*|ref.*|low|high|{_REMARK}")
 _NO_RESULT = re.compile(
     ".*(?:id|mrn|number|code|date|year)|(?:patient|pt|subject|case|record|row|visit)?(?:no|nr)?|"
@@ -62,24 +51,7 @@ _STANDARD = {
     "valuenum": ("valueuom", "value|comments"),
     "lbstresn": ("lbstresu", "lbstresc|lborres"),
 }
-_OMOP_UNITS = {
-    **{"0": "", "8840": "mg/dL", "8749": "umol/L", "8753": "mmol/L", "8751": "mg/L"},
-    **{"8713": "g/dL", "8636": "g/L", "8723": "mg/g", "8554": "%", "8582": "cm", "9529": "kg"},
-}
-
-# These match a cell. The numbers are OMOP's concepts for <, <=, > and >=, and for =.
-_BEYOND = r"(?i)^(?:[<>] ?)?(?:blq|bl?loq|bql|bdl|blod|alq|aloq|aql|ll?od|[lu]?loq)$"
-_LIMIT = (
-    r"(?i)^(?:(?:result|value) (?:is )?)?"
-    r"(?:[<>≤≥\uff1c\uff1e]|=[<>]|&[lg]t;|(?:less|greater|more)[ _]?than|(?:below|above)(?:\b|_)"
-    r"|undetect|no[nt][ _-]?detect|(?:(?:left|right)[ _-]?)?censored"
-    rf"|(?:[lg](?:t|e|te)|4171756|4171754|4172704|4171755)$)|{_BEYOND}"
-)
-_EXACT = (
-    r"(?i)^(?:==?|eq|equals?(?: to)?|exact|4172703|0|no?|f|false|[hl]{1,2}|high|low|normal|\+"
-    r"|uncensored|observed|detected)$"
-)
-_YES = r"(?i)^(?:1|y|yes|t|true|x|left|right)$"
+# These match a cell.
 _NUMBER = r"^[<>≤≥]?=? ?-?\d*[.,]?\d+(?: \S+/\S+)?$"
 _RATIO = r"(?i)^(?:[mµμunp]|micro|mc)?(?:g|mole?s?|eq|l)\s*(?:/|%| per )|^[µμu]m(?:ol)?$"
 _PERIOD_LETTERS = set("aymwd")
@@ -116,7 +88,7 @@ class Companions:
         astray = {}
         for header in self._unplaced:
             is_named = self._is_named_as_one(header) or self._letters[header].endswith("flag")
-            own = _distinct(frame[header] if is_named else _telling(frame[header]))
+            own = distinct(frame[header] if is_named else _telling(frame[header]))
             if own.is_empty():
                 continue
             if units := self._units_in(header, own):
@@ -145,7 +117,7 @@ class Companions:
         stem = f"(?:{'|'.join(map(re.escape, stems - {''}))}){_RESULT}"
         is_time = _is_time(source.field)  # and censored follow-up is no limit
         unit = f"{_UNIT}|u|type" if source.name == "age" else f"{_UNIT}|u"  # CDISC has AGEU
-        comparator = _COMPARATOR if is_time else f"{_COMPARATOR}|{_CENSORED}|{_REMARK}"
+        comparator = COMPARATOR if is_time else f"{COMPARATOR}|{CENSORED}|{_REMARK}"
         found: list[tuple[str, ...]] = []
         kinds = {"unit": unit, "comparator": comparator}
         for (kind, word), usual in zip(kinds.items(), _STANDARD.get(own, ("", "")), strict=True):
@@ -153,7 +125,7 @@ class Companions:
                 named = find_header(Field(name=f"{source.name}_{kind}"), self._order, self._layout)
                 found.append(() if named is None else (named,))
                 continue
-            form = re.compile(f"{stem}(?:{word}){_FORM}|(?:{word})(?:of|for)?{stem}|{usual}")
+            form = re.compile(f"{stem}(?:{word}){FORM}|(?:{word})(?:of|for)?{stem}|{usual}")
             free = ((h, text) for h, text in self._letters.items() if h not in self._taken)
             found.append(tuple(header for header, text in free if text and form.fullmatch(text)))
         return replace(source, unit_headers=found[0], comparators=found[1])
@@ -163,7 +135,7 @@ class Companions:
         return f"{source.name}_{kind}" not in self._layout.columns
 
     def _may_belong(self, header: str) -> bool:
-        """By its name or its place, unless it is named after another column."""
+        """Whether a column's name or place could make it a value's companion."""
         letters = self._letters[header]
         is_near = self._namesake(header) or self._values.keys() & self._neighbours(header)
         if not (is_near or self._is_named_as_one(header) or re.fullmatch(_REMARK, letters)):
@@ -181,12 +153,12 @@ class Companions:
 
     def _is_named_as_one(self, header: str) -> bool:
         letters = self._letters[header]
-        is_named = _ANY_UNIT.fullmatch(letters) or _ANY_COMPARATOR.fullmatch(letters)
+        is_named = _ANY_UNIT.fullmatch(letters) or ANY_COMPARATOR.fullmatch(letters)
         return bool(is_named) or _lists_periods(header) or self._is_flag(header)
 
     def _is_flag(self, header: str) -> bool:
         """Whether it is named as a yes or no for a limit, as `creatinine_lt` and `LOD flag` are."""
-        if not (found := _FLAG.search(self._letters[header])):
+        if not (found := FLAG.search(self._letters[header])):
             return False
         if not (name := re.sub(f"{_RESULT}$", "", found.string[: found.start()], count=1)):
             return "cens" not in found[0]
@@ -218,7 +190,7 @@ class Companions:
 
     def _units_in(self, header: str, cells: pl.Series) -> list[str]:
         """A column's distinct units, if it is a column of units."""
-        texts = [unit for unit in _as_units(cells.head(100), header) if not is_blank(unit or "")]
+        texts = [unit for unit in as_units(cells.head(100), header) if not is_blank(unit or "")]
         fields = [source.field for source in self._values.values()]
         known = [
             re.match(_RATIO, text) or (len(text) > 1 and any(is_unit_of(f, text) for f in fields))
@@ -234,8 +206,8 @@ class Companions:
             is_clear = is_named or self._namesake(header) or periods > {"y"}
             if is_clear and periods <= _PERIOD_LETTERS:
                 return texts
-        elif owner and re.fullmatch(f"{_RESULT}(?:units|uom){_FORM}", letters):  # so never a ward
-            return [text for text in texts if not text.isdigit() or _is_omop(header)]
+        elif owner and re.fullmatch(f"{_RESULT}(?:units|uom){FORM}", letters):  # so never a ward
+            return [text for text in texts if not text.isdigit() or is_omop(header)]
         return texts if (any(known) if is_named else all(known)) else []
 
     def _owner(self, header: str) -> Source | None:
@@ -273,7 +245,7 @@ class Companions:
         return source.name == "age" and bool(is_span)
 
     def _has_limits(self, header: str, cells: pl.Series) -> bool:
-        if _ANY_COMPARATOR.fullmatch(letters := self._letters[header]) or self._is_flag(header):
+        if ANY_COMPARATOR.fullmatch(letters := self._letters[header]) or self._is_flag(header):
             # Anywhere but after a result, a censored patient is one whose follow-up ended.
             owner = self._owner(header)
             if "cens" in letters and (owner is None or _is_time(owner.field)):
@@ -281,14 +253,14 @@ class Companions:
             # `creatinine_lt` is a flag whatever it holds, but `creatinine_lod` may hold the limit.
             is_flag = self._namesake(header) and self._is_flag(header)
             return bool(
-                (is_flag and not _DETECTION.search(letters)) or _limits(cells, header).any()
+                (is_flag and not _DETECTION.search(letters)) or limits_in(cells, header).any()
             )
         if re.fullmatch(f"{_RESULT}(?:{_REMARK})", letters):
-            return bool(cells.str.contains(rf"^[<>≤≥]=?\s*[\d.,]*$|{_BEYOND}").any())
-        return bool(cells.str.contains(f"^[<>≤≥]=?$|{_BEYOND}").any())
+            return bool(cells.str.contains(rf"^[<>≤≥]=?\s*[\d.,]*$|{BEYOND}").any())
+        return bool(cells.str.contains(f"^[<>≤≥]=?$|{BEYOND}").any())
 
     def _value_beside(self, header: str, frame: pl.DataFrame) -> Source | None:
-        """Raises unless the comparator stands beside just one result."""
+        """The value that a comparator column is for. Raises if that could be several."""
         if source := self._namesake(header):
             return source if self._is_open(source, "comparator") else None
         results = [s for s in self._values.values() if not _is_time(s.field)]
@@ -303,43 +275,11 @@ class Companions:
         return None
 
 
-def row_units(frame: pl.DataFrame, source: Source) -> Iterator[pl.Series]:
-    """The units that each of a value's unit columns gives, with null for none."""
-    for header in source.unit_headers:
-        units = _as_units(_texts(frame[header]), header)
-        if len(source.unit_headers) > 1 and _is_omop(header):  # the other spells out any unknown
-            units = units.set(units.str.contains(r"^\d+$"), None)
-        yield units.set(units.is_in([u for u in units.unique() if u and is_blank(u)] + [""]), None)
-
-
-def is_limit(frame: pl.DataFrame, source: Source) -> pl.Series:
-    """Which rows a comparator marks as a limit. Raises for a comparator that is not known."""
-    found = pl.repeat(False, len(frame), eager=True)
-    for header in source.comparators:
-        cells = _texts(frame[header])
-        limits = _limits(cells, header)
-        if _ANY_COMPARATOR.fullmatch(letters := letters_of(header)) or _FLAG.search(letters):
-            unknown = cells.filter(~limits & ~cells.str.contains(_EXACT)).unique()
-            if not all(map(is_blank, unknown)):
-                message = (
-                    f"{header!r} must hold <, <=, >, >=, = or nothing, as the comparator of "
-                    f"{source.name}; if it is not that, give --column {source.name}_comparator="
-                )
-                raise InvalidRequestError("unplaced_column", message, source.name)
-        found |= limits
-    return found
-
-
-def _limits(cells: pl.Series, header: str) -> pl.Series:
-    is_flag = _FLAG.search(letters_of(header))
-    return cells.str.contains(f"{_LIMIT}|{_YES}" if is_flag else _LIMIT).fill_null(False)
-
-
 def _without_kinds(source: Source, frame: pl.DataFrame) -> Source:
-    """An `Age type` may hold `adult` and `child` rather than units."""
+    """Drops a unit column such as `Age type` that holds `adult` and `child`, not units."""
 
     def holds_kinds(header: str) -> bool:
-        words = (text for text in _distinct(frame[header]) if not is_blank(text))
+        words = (text for text in distinct(frame[header]) if not is_blank(text))
         return all(len(word) > 3 and not is_unit_of(source.field, word) for word in words)
 
     own = (h for h in source.unit_headers if not (name_of(h).endswith("type") and holds_kinds(h)))
@@ -354,25 +294,8 @@ def _lists_periods(header: str) -> bool:
 
 
 def _could_be_unit(field: Field, text: str) -> bool:
-    """Also true of `M` and `W` for a time, which intake refuses as unclear."""
+    """Whether a text is one of the field's units, or else `M` or `W` for a time."""
     return is_unit_of(field, "mo" if text.casefold() in ("m", "w") and _is_time(field) else text)
-
-
-def _is_omop(header: str) -> bool:
-    return letters_of(header).endswith("conceptid")
-
-
-def _as_units(cells: pl.Series, header: str) -> pl.Series:
-    return cells.replace(_OMOP_UNITS) if _is_omop(header) else cells
-
-
-def _texts(cells: pl.Series) -> pl.Series:
-    """Without the `.0` that a code gets in a column with gaps, or the quotes of `'<` and `="<"`."""
-    return as_text(cells).str.strip_suffix(".0").str.strip_prefix('="').str.strip_chars("'\"")
-
-
-def _distinct(cells: pl.Series) -> pl.Series:
-    return _texts(cells).drop_nulls().unique(maintain_order=True)
 
 
 def _telling(cells: pl.Series) -> pl.Series:

@@ -84,7 +84,7 @@ def _parsed(parts: pl.Series, shapes: dict[str, str]) -> list[pl.Series]:
 
 
 def days(found: pl.DataFrame, order: str, latest: pl.Series | None = None) -> pl.Series:
-    """A year of two digits is the last such that is not after `latest`, or after this year."""
+    """The dates in one order. A two-digit year is the last up to `latest`, or to this year."""
     if not found["unstated"].any():
         return found[order]
     day, limit = pl.col(order), date(date.today().year, 12, 31) if latest is None else latest
@@ -94,7 +94,7 @@ def days(found: pl.DataFrame, order: str, latest: pl.Series | None = None) -> pl
 
 
 def in_iso(cells: pl.Series, order: str) -> pl.Series:
-    """With the time, if there is one. What is no date is left for the model to refuse."""
+    """Rewrites dates and times as ISO 8601. Other text is left for the model to refuse."""
     found = readings(cells)
     text = pl.col("text")
     clock = text.str.extract_groups(_TIME).struct
@@ -148,7 +148,7 @@ def _evidence(cells: pl.Series) -> pl.DataFrame:
 
 
 def _check_not_swapped(cells: pl.Series, found: pl.DataFrame) -> None:
-    """A spreadsheet set for another country makes 2 January of 01/02, and leaves 13/02 as text."""
+    """Raises if a spreadsheet seems to have made 2 January of 01/02, and left 13/02 as text."""
     typed = cells.cast(pl.String).str.extract(rf"^{TAG}\d{{4}}-\d\d-(\d\d)").cast(int).drop_nulls()
     is_left = found["dmy"].is_null() != found["mdy"].is_null()
     if len(typed) and (typed <= 12).all() and is_left.any():

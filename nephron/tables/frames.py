@@ -10,17 +10,18 @@ from nephron.errors import InvalidRequestError
 from nephron.tables.age_parts import age_parts
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.companions import Companions
-from nephron.tables.headers import find_sources, unique_headers
+from nephron.tables.headers import unique_headers
 from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
+from nephron.tables.sources import find_sources
 from nephron.v1.model_pb2 import Model
 
 
 def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
-    """The caller's own columns, types and index are passed through untouched."""
+    """Adds the results to a data frame, leaving its columns, types and index as they are."""
     given, library = as_polars(frame, scorer.model, layout), _library(frame)
     regrouped = series_in_lines(scorer.model, find_sources(scorer.model, given.columns, layout))
     chunks = scorer.score([given], layout)
@@ -40,7 +41,7 @@ def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
 
 
 def as_polars(frame: Any, model: Model, layout: Layout) -> pl.DataFrame:
-    """Columns that the model has no use for are left empty, as they may hold anything."""
+    """Converts a data frame. Columns that the model has no use for are left empty."""
     library = _library(frame)
     originals = frame.column_names if library == "pyarrow" else frame.columns
     headers = unique_headers([str(header) for header in originals])

@@ -1,31 +1,15 @@
-"""Finds a model's inputs, and their units, among a table's headers."""
+"""Reads what one header says: its words, its unit, and its legend of codes or of a date."""
 
-import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
 from nephron.contract.units import unit_key
-from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
-from nephron.tables.layout import Layout
-from nephron.v1.model_pb2 import Field, Model
+from nephron.v1.model_pb2 import Field
 
-PATIENT_ID = Field(name="patient_id")
-
-BIRTH_DATE = Field(name="birth_date")
-COLLECTION_DATE = Field(name="collection_date")
-AGE_PART = "age_part"  # `--column age_part=` says that no other column adds to the age
-
-# Matched against a header's letters alone, once any legend such as (dd/mm/yyyy) is removed.
-_DATE_HEADERS = {
-    BIRTH_DATE.name: "dob|born|(patient)?(dateofbirth|birth(date|day|dt|datetime))|brthdtc",
-    COLLECTION_DATE.name: "collected(on|at)?|date(time)?(of)?(collect(ion|ed)|sampl(e|ed|ing))|"
-    "(specimen|sample)?(collect(ion|ed)?|sampl(e|ing)|specimen|draw)(date|dt|datetime)|lbdtc",
-}
 _DATE_LEGEND = re.compile(r"[\[(][dmyhs\W]*[\])]")
 _BRACKETED = re.compile(r"([^\[(]+)[\[(](.*)[\])]\s*", re.DOTALL)
 _GROUP = re.compile(r"[\[(]([^\[\]()]*)[\])]")
@@ -58,33 +42,10 @@ _SEPARATOR = re.compile(r"[\W_]+")
 _PUNCTUATION = re.compile(r"[^\w%]")
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where one input stands."""
-
-    field: Field
-    header: str
-    unit: str = ""
-    codes: Mapping[Any, str] = dataclasses.field(default_factory=dict)
-    # The headers of the columns that belong to it.
-    unit_headers: Sequence[str] = ()
-    comparators: Sequence[str] = ()
-    # For a series whose samples came on lines of their own: where their inputs stand.
-    samples: Mapping[str, "Source"] | None = None
-
-    @property
-    def name(self) -> str:
-        return self.field.name
-
-    @property
-    def headers(self) -> list[str]:
-        return [self.header, *self.unit_headers, *self.comparators]
-
-
 def name_of(header: str) -> str:
     """`Cystatin C (mg/L)` gives `cystatin_c`."""
     bracketed = _BRACKETED.fullmatch(header)
-    return _SEPARATOR.sub("_", (bracketed[1] if bracketed else header).casefold()).strip("_")
+    return plain(bracketed[1] if bracketed else header)
 
 
 def words_of(header: str) -> list[str]:
@@ -98,7 +59,7 @@ def letters_of(header: str) -> str:
 
 
 def unique_headers(headers: list[str]) -> list[str]:
-    """Polars needs distinct names. Trailing spaces make them so, and leave their meaning."""
+    """Makes headers distinct, as polars needs, by adding trailing spaces."""
     unique: dict[str, None] = {}
     for header in headers:
         while header in unique:
@@ -108,6 +69,7 @@ def unique_headers(headers: list[str]) -> list[str]:
 
 
 def header_for(output: Field) -> str:
+    """An output's header, with its unit, as in `acr [mg/g]`."""
     unit = output.quantity.unit
     return output.name if unit in ("", "1") else f"{output.name} [{unit}]"
 
@@ -136,8 +98,12 @@ def _without_codes(header: str) -> str:
     return re.sub(r"[\[(][\])]", "", _MISSING.sub("", header)).strip()
 
 
+def without_date_legend(header: str) -> str:
+    return _DATE_LEGEND.sub("", header.casefold())
+
+
 def order_in(header: str) -> str:
-    """`DOB (mm/dd/yyyy)` gives `mdy`. A year that comes first is no news if it is in full."""
+    """The date order in a header's legend, if any: `DOB (mm/dd/yyyy)` gives `mdy`."""
     legend = "".join(_DATE_LEGEND.findall(header.casefold()))
     order = "".join(dict.fromkeys(re.findall("[dmy]", legend)))
     return order if order in ("dmy", "mdy") and "mmm" not in legend else ""
@@ -147,30 +113,14 @@ def is_unit_of(wanted: Field, text: str) -> bool:
     return unit_key(text) in map(unit_key, wanted.quantity.units)
 
 
-def all_fields(fields: Sequence[Field]) -> Iterator[Field]:
-    for outer in fields:
-        yield outer
-        yield from outer.series.fields
-
-
-def headers_of(wanted: Field, headers: Sequence[str], layout: Layout) -> list[str]:
-    """Every header that could hold the field."""
-    if (given := layout.columns.get(wanted.name)) is not None:
-        if not given or given in headers:
-            return [h for h in headers if given and h.strip() == given.strip()]
-        loosely = [h for h in headers if _plain(h) == _plain(given)]
-        return loosely or [h for h in headers if name_of(h) == _plain(given)]
-    if usual := _DATE_HEADERS.get(wanted.name):
-        letters = (_SEPARATOR.sub("", _DATE_LEGEND.sub("", h.casefold())) for h in headers)
-        return [h for h, own in zip(headers, letters, strict=True) if re.fullmatch(usual, own)]
+def is_named(header: str, wanted: Field) -> bool:
+    """Whether a header is the field's own name, with at most a unit or a legend."""
     name = letters_of(wanted.name)
-    return [
-        header
-        for header in headers
-        if letters_of(header[:_LONGEST]).startswith(name)
+    return (
+        letters_of(header[:_LONGEST]).startswith(name)
         and name in (letters_of(name_of(header)), letters_of(without_unit(header, wanted)))
         and not _is_qualified(header, wanted)
-    ]
+    )
 
 
 def _is_qualified(header: str, wanted: Field) -> bool:
@@ -186,72 +136,11 @@ def _is_qualified(header: str, wanted: Field) -> bool:
                 _OTHER_SPECIMEN.search(bracketed[2])
             )
         return letters_of(rest) != letters_of(wanted.name)
-    legend = _plain(" ".join([*wanted.category.values, _LEGEND_WORDS])).split("_")
-    return not set(_plain(_LEGEND.sub(r" \2\3 ", bracketed[2])).split("_")) <= set(legend)
+    legend = plain(" ".join([*wanted.category.values, _LEGEND_WORDS])).split("_")
+    return not set(plain(_LEGEND.sub(r" \2\3 ", bracketed[2])).split("_")) <= set(legend)
 
 
-def find_header(wanted: Field, headers: Sequence[str], layout: Layout) -> str | None:
-    found, name = headers_of(wanted, headers, layout), wanted.name
-    if len(found) > 1:
-        message = f"{name} could be {' or '.join(map(repr, found))}; keep one, or name it with "
-        raise InvalidRequestError("ambiguous_column", f"{message}--column {name}=HEADER", name)
-    if not found and layout.columns.get(name):
-        message = f"there is no column {layout.columns[name]!r} to read {name} from"
-        raise InvalidRequestError("missing_column", message, name)
-    return found[0] if found else None
-
-
-def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[str, Source]:
-    """The column of each input that has one. `Companions` adds those that belong to it."""
-    fields = list(all_fields(model.inputs))
-    _check_layout(model, layout)
-    sources = {}
-    for wanted in fields:
-        if (header := find_header(wanted, headers, layout)) is None:
-            continue
-        if wanted.name in layout.values:
-            message = f"{wanted.name} is given both as a column and as a value for every row"
-            raise InvalidRequestError("conflicting_values", message, wanted.name)
-        unit = _unit(wanted, header, layout.units.get(wanted.name, ""))
-        codes = _codes(wanted, header, layout.codes.get(wanted.name, {}))
-        sources[wanted.name] = Source(wanted, header, unit, codes)
-    if "evidence" in headers:
-        _check_one_estimate(sources, headers, layout)
-    return sources
-
-
-def _check_layout(model: Model, layout: Layout) -> None:
-    fields = {f.name: f for f in all_fields(model.inputs)}
-    known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS, AGE_PART}
-    known |= {f"{name}_{kind}" for name in fields for kind in ("unit", "comparator")}
-    for name in {*layout.columns, *layout.units, *layout.codes} - known:
-        raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
-    if layout.columns.get(AGE_PART):
-        message = f"{AGE_PART} takes no header; give the whole age in one column"
-        raise InvalidRequestError("wrong_type", message, AGE_PART)
-    for name in layout.codes.keys() - model.ignored:
-        kind = fields[name].WhichOneof("kind") if name in fields else None
-        if kind not in ("category", "quantity"):
-            raise InvalidRequestError("wrong_type", f"{name} takes no codes", name)
-        if kind == "quantity" and not all(is_blank(str(m)) for m in layout.codes[name].values()):
-            message = f"{name} is no category, so a code can only mean NA, as in {name}=999:NA"
-            raise InvalidRequestError("wrong_type", message, name)
-
-
-def _check_one_estimate(
-    sources: Mapping[str, Source], headers: Sequence[str], layout: Layout
-) -> None:
-    """In Nephron's own output, a result whose name was taken has its model's name in front."""
-    unread = set(headers) - {source.header for source in sources.values()}
-    for name, source in sources.items():
-        later = sorted(h for h in unread if h.endswith(f"_{header_for(source.field)}"))
-        if later and source.field.quantity.units and name not in layout.columns:
-            found = " or ".join(map(repr, [source.header, *later]))
-            message = f"{name} could be {found}; keep one, or name it with --column {name}=HEADER"
-            raise InvalidRequestError("ambiguous_column", message, name)
-
-
-def _codes(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[Any, str]:
+def codes_for(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[Any, str]:
     """What a column's codes mean. `Diabetes (1=no, 2=yes)` and `age (99=unknown)` say so."""
     if not wanted.HasField("quantity"):
         pairs = _LEGEND.findall(header) if wanted.HasField("category") else []
@@ -266,7 +155,8 @@ def _codes(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[Any,
     return {**dict.fromkeys(stated, "NA"), **given}
 
 
-def _unit(wanted: Field, header: str, given: str) -> str:
+def unit_for(wanted: Field, header: str, given: str) -> str:
+    """A column's unit. Raises if the header contradicts the one given."""
     if not wanted.HasField("quantity"):
         return ""
     stated = unit_in(header, wanted)
@@ -293,21 +183,21 @@ def _split_unit(header: str, units: tuple[str, ...]) -> tuple[str, str]:
         keys = (_PUNCTUATION.sub("", unit_key(spelling)) for spelling in spellings)
         return next((known[key] for key in keys if key in known), "")
 
-    def plain(words: Sequence[str]) -> str:
+    def joined(words: Sequence[str]) -> str:
         return " ".join([*words[:1], *(word for word in words[1:] if word not in _FILLERS)])
 
     if (whole := _BRACKETED.fullmatch(header)) and unit_key(whole[2]) in map(unit_key, units):
-        return plain(words_of(whole[1])), whole[2]
+        return joined(words_of(whole[1])), whole[2]
     for group in _GROUP.finditer(header):
         if unit := unit_of([word for word in words_of(group[1]) if word not in _FILLERS]):
-            return plain(words_of(header.replace(group[0], " "))), unit
+            return joined(words_of(header.replace(group[0], " "))), unit
     if whole and "/" in whole[2]:
         return header, ""
     words = words_of(header)
     for start, end in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
         before, own, after = words[:start], words[start:end], words[end:]
         if len(own) <= 8 and (unit := unit_of(own)) and _stands_as_unit(before, own, after):
-            return plain([*before, *after]), unit
+            return joined([*before, *after]), unit
     return header, ""
 
 
@@ -322,5 +212,5 @@ def _stands_as_unit(before: Sequence[str], own: Sequence[str], after: Sequence[s
     return is_plain and not after[0][0].isdigit() and after[0] not in ("per", "yr", "year", "a")
 
 
-def _plain(header: str) -> str:
+def plain(header: str) -> str:
     return _SEPARATOR.sub("_", header.casefold()).strip("_")

@@ -43,6 +43,11 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_prefix(TAG).str.strip_chars()
 
 
+def only_where(rows: pl.Series, cells: pl.Series) -> pl.Series:
+    """The cells of any type, with null outside `rows`."""
+    return pl.select(pl.when(rows).then(cells).alias(cells.name)).to_series()
+
+
 def untagged(frame: pl.DataFrame, decimal_comma: bool = False) -> pl.DataFrame:
     """Mixed columns as plain text."""
 

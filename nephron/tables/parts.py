@@ -20,15 +20,17 @@ from nephron.tables.codes import check_coding, check_deaths, numbered_sexes
 from nephron.tables.companions import Companions
 from nephron.tables.dates import in_iso, with_order
 from nephron.tables.decimal_marks import Seen
-from nephron.tables.headers import BIRTH_DATE, COLLECTION_DATE, Source, all_fields, find_sources
 from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes, missing_columns
 from nephron.tables.samples import group_lines, series_in_lines
+from nephron.tables.sources import BIRTH_DATE, COLLECTION_DATE, Source, all_fields, find_sources
 from nephron.v1.model_pb2 import Field, Model
 
 
 @dataclass(frozen=True)
 class Part:
+    """Some of a table's patients, and where their inputs stand."""
+
     model: Model
     sources: Mapping[str, Source]
     layout: Layout
@@ -108,7 +110,7 @@ class Part:
 def read_parts(
     model: Model, frames: Iterable[pl.DataFrame], layout: Layout, context: Collection[str] = ()
 ) -> Iterator[Part]:
-    """`frames` are the parts of one table. There is at least one, which may be empty.
+    """Finds the inputs in one table's frames, of which there is at least one, and yields its parts.
 
     `context` names inputs that only describe the patients, so that no number depends on them.
     """
@@ -163,7 +165,7 @@ def read_parts(
 
 
 def without_dates(layout: Layout, model: Model) -> Layout:
-    """The values that the model itself takes."""
+    """The layout without the date values that only serve to compute age."""
     spent = {BIRTH_DATE.name, COLLECTION_DATE.name} - {f.name for f in model.inputs}
     return replace(layout, values={n: v for n, v in layout.values.items() if n not in spent})
 

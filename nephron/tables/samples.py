@@ -6,9 +6,9 @@ import polars as pl
 
 from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError
-from nephron.tables.headers import PATIENT_ID, Source, find_header
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import TAG
+from nephron.tables.sources import PATIENT_ID, Source, find_header
 from nephron.v1.model_pb2 import Field, Model
 
 

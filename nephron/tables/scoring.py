@@ -20,9 +20,10 @@ from nephron.runtime.cluster import Cluster
 from nephron.runtime.parallel import ahead, in_order
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.cells import write_labels, write_output
-from nephron.tables.headers import find_sources, name_of
+from nephron.tables.headers import name_of
 from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts, without_dates
+from nephron.tables.sources import find_sources
 from nephron.v1 import model_pb2
 
 CHUNK_ROWS = 50_000
@@ -33,6 +34,8 @@ ScoreColumns: TypeAlias = Callable[[Columns, int], Iterable[Batch]]
 
 @dataclass(frozen=True)
 class Scored:
+    """One chunk of a table, with its results."""
+
     patients: pl.DataFrame  # the input's own columns
     results: pl.DataFrame
     refusals: Refusals
@@ -62,7 +65,7 @@ class _Chunk:
 
 @dataclass(frozen=True)
 class TableScorer:
-    """One version with one set of options, so that every chunk gets the same."""
+    """Scores a table chunk by chunk, with one version and one set of options."""
 
     model: model_pb2.Model
     score_columns: ScoreColumns
@@ -72,7 +75,7 @@ class TableScorer:
     def local(
         cls, model: Model, options: Mapping[str, Any], cluster: Cluster | None = None
     ) -> "TableScorer":
-        """In this process, or with each chunk sent to a worker of the cluster."""
+        """Scores in this process, or sends each chunk to a worker of the cluster."""
         chosen = model.scorer.read_options(row_of(options))
         if cluster is None:
             return cls(describe(model), partial(_score, model.scorer, chosen))
@@ -102,6 +105,7 @@ class TableScorer:
         return self.beside(given, answers.also(refusals))
 
     def score(self, frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Scored]:
+        """Scores the parts of one table, in order."""
         parts = read_parts(self.model, frames, layout)
         cut = (own for part in parts for own in part.split(CHUNK_ROWS))
         chunks = ahead(_Chunk(part.patients, *part.read()) for part in cut)
@@ -127,6 +131,7 @@ class TableScorer:
                 yield from self._score_chunk(half)
 
     def beside(self, patients: pl.DataFrame, answers: Batch) -> Scored:
+        """Puts the answers beside the patients, under headers that are free."""
         model, outputs, refusals = self.model, answers.spread(), answers.refusals
         everyone = np.zeros(refusals.size, np.int8)
         labels = {
@@ -150,7 +155,7 @@ _loaded_on_worker: dict[str, Scorer] = {}
 
 
 def _score_on_worker(version: Version, options: Row, columns: Columns, size: int) -> list[Batch]:
-    """Loading replays the golden cases, so a worker with another plugin gives no answer."""
+    """Scores on a Dask worker. Loading replays the golden cases, which checks its plugin."""
     if version.digest not in _loaded_on_worker:
         _loaded_on_worker[version.digest] = version.load()
     return _score(_loaded_on_worker[version.digest], options, columns, size)

@@ -53,20 +53,19 @@ def run_score(
     models: Client | LocalModels,
     model: str,
     options: dict[str, str],
-    form: str | None,
-    output: Path | None,
-    plot: Path | None,
-    verbatim: bool,
+    output: dict[str, Any],
     site_map: Path | None,
     **source: Any,
 ) -> int:
     if not (given := Given(**source)):
         raise click.UsageError(_USAGE)
-    out = Output(output, form, plot, given.paths, verbatim)
+    out = Output(given.paths, **output)
     if given.is_lab:
         from nephron_cli.score_lab import LabScoring
 
-        lab = LabScoring(given.paths, site_map, given.layout, given.layout.encoding, form == "fhir")
+        lab = LabScoring(
+            given.paths, site_map, given.layout, given.layout.encoding, out.form == "fhir"
+        )
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())
     if site_map:

@@ -19,10 +19,7 @@ def run_simulate(
     seed: int | None,
     population: Path | None,
     options: dict[str, str],
-    form: str | None,
-    output: Path | None,
-    plot: Path | None,
-    verbatim: bool,
+    output: dict[str, Any],
     **source: Any,
 ) -> int:
     given = Given(**source)
@@ -45,4 +42,4 @@ def run_simulate(
         return Results(simulation.scorer.model, simulation.draw(patients, seed, entries), patients)
 
     sources = [population] if population else given.paths
-    return Output(output, form, plot, sources, verbatim).write(run, options)
+    return Output(sources, **output).write(run, options)

@@ -27,6 +27,8 @@ _OPEN_QUOTE = "has a quote that is never closed, or is closed only in a later ro
 
 
 class CsvFile:
+    """A CSV file's separator, header and rows."""
+
     def __init__(self, finder: HeaderRows, text: str, encoding: str) -> None:
         """`text` is the file's first block."""
         path = finder.path
@@ -48,7 +50,7 @@ class CsvFile:
         self.decimal_comma = self.separator != "," and bool(re.search(r"\d,\d\d?(?!\d)", text))
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """Every cell is read as text, so that identifiers come out as they went in."""
+        """The file's parts. Every cell is text, so that identifiers come out as they went in."""
         headers = unique_headers(self._headers)
         yield pl.DataFrame(schema=dict.fromkeys(headers, pl.String))
         for batch in self._batches(headers):
@@ -116,7 +118,7 @@ class CsvFile:
             released.wait(1)
 
     def _check_quotes(self, frame: pl.DataFrame, width: int) -> None:
-        """A stray quote makes one cell of whole rows, and puts one patient's values on another."""
+        """Raises if a stray quote has joined rows, which mixes up patients' values."""
         for cells in frame:
             broken = cells.filter(cells.str.contains(r"[\r\n]")).str.strip_chars_end("\r\n")
             rows = broken.str.count_matches(r"[\r\n]+")
@@ -126,7 +128,7 @@ class CsvFile:
 
 
 def _has_line_break(cells: Any) -> bool:
-    """Arrow holds a column's texts end to end, and searching that is far faster than each one."""
+    """Whether any cell has one. Searching Arrow's buffer is far faster than each cell."""
     text = bytes(cells.buffers()[-1] or b"")
     return b"\n" in text or b"\r" in text
 

@@ -10,6 +10,8 @@ _HARMLESS = rf'^(?:{_NUMBER}{_UNIT}|\+\d+ [\d ()]+|="[^"]*")\s*$'
 
 
 class FormulaGuard:
+    """Puts an apostrophe before each formula, and counts them in `guarded`."""
+
     def __init__(self) -> None:
         self.guarded = 0
 

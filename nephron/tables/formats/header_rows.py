@@ -12,9 +12,10 @@ from nephron.contract.units import unit_key
 from nephron.engine.intake import first_lacking
 from nephron.engine.notation import is_blank
 from nephron.runtime.files import unreadable
-from nephron.tables.headers import BIRTH_DATE, all_fields, headers_of, is_unit_of, name_of, unit_in
+from nephron.tables.headers import is_unit_of, name_of, unit_in
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import TAG
+from nephron.tables.sources import BIRTH_DATE, all_fields, headers_of
 from nephron.v1.model_pb2 import Field, Model
 
 TITLE_ROWS = 30
@@ -29,6 +30,8 @@ def _is_a_unit(text: str) -> bool:
 
 @dataclass(frozen=True)
 class HeaderRows:
+    """Tells a file's header from its other rows, by the inputs that it names."""
+
     path: Path
     model: Model
     layout: Layout
@@ -67,8 +70,7 @@ class HeaderRows:
         return [f"{h} [{cells[h]}]" if h in new else h for h in written]
 
     def patients_in(self, frame: pl.DataFrame, written: Sequence[str]) -> pl.DataFrame:
-        """Without empty rows, or the headers of exports that were joined end to end. A header
-        that differs changes what lies below it."""
+        """Drops empty rows and repeated headers. Raises for a second header that differs."""
         if all(cells.has_nulls() for cells in frame):
             frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         inputs = [header for _, header in self.inputs_in(frame.columns)]

@@ -15,7 +15,7 @@ from nephron.runtime.files import json_documents, unreadable
 from nephron.runtime.text import decode
 from nephron.tables.formats.csv import not_text
 from nephron.tables.formats.header_rows import HeaderRows
-from nephron.tables.mixed import TAG, narrowed
+from nephron.tables.mixed import TAG, narrowed, only_where
 
 MAX_BYTES = 2**28  # of a file that is read whole
 
@@ -23,7 +23,7 @@ _BLOCK_BYTES = 2**22
 
 
 def stream_lines(path: Path) -> tuple[int, Iterator[pl.DataFrame]] | None:
-    """For several lines in which each key keeps one type. None for any other file."""
+    """Reads JSON Lines in parts, if each key keeps one type. None for any other file."""
     try:
         schema = pl.scan_ndjson(path, infer_schema_length=None).collect_schema()
         empty = pl.DataFrame(schema=schema)
@@ -116,7 +116,7 @@ def _column(values: list[Any]) -> pl.Series:
     if kinds == {dict} and any(values):
         present = pl.Series([value is not None for value in values])
         fields = pl.DataFrame(_columns([value or {} for value in values])).to_struct()
-        return pl.select(pl.when(present).then(fields)).to_series()
+        return only_where(present, fields)
     if not kinds:
         return pl.Series(values, dtype=pl.Null)
     return narrowed(pl.Series(values if kinds == {str} else map(_as_text, values), dtype=pl.String))

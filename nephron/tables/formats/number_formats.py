@@ -19,7 +19,7 @@ def is_telling(number_format: str) -> bool:
 
 
 def as_shown(cell: str | None, number_format: str) -> str | None:
-    """Never rounded, as a sheet calculates with every digit."""
+    """A cell with what its number format adds. It is never rounded."""
     if not cell or not _TAGGED_NUMBER.fullmatch(cell) or not (parsed := _parse(number_format)):
         return cell
     number, (before, digits, after, percent) = cell.removeprefix(TAG), parsed

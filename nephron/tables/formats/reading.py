@@ -69,7 +69,7 @@ def _open_file(finder: HeaderRows) -> TableFile:
     if start.startswith(_WORKBOOKS):
         from nephron.tables.formats.workbook import read_workbook
 
-        return _typed(*_whole(read_workbook(finder)), layout)
+        return _whole(read_workbook(finder), layout)
     if layout.sheet:
         raise unreadable(path, "is not a workbook, so it has no sheets")
     if is_parquet(path):
@@ -84,7 +84,7 @@ def _open_file(finder: HeaderRows) -> TableFile:
 
         if text.startswith("{") and (lines := stream_lines(path)):
             return _typed(*lines, layout)
-        return _typed(*_whole(read_json(finder, encoding)), layout)
+        return _whole(read_json(finder, encoding), layout)
     csv = CsvFile(finder, text, encoding)
     layout = replace(layout, point_likely=csv.separator == ",")
     return TableFile(csv.frames(), csv.estimated_rows, layout, csv.separator, csv.decimal_comma)
@@ -95,5 +95,5 @@ def _typed(rows: int, frames: Iterator[pl.DataFrame], layout: Layout) -> TableFi
     return TableFile(frames, rows, replace(layout, point_likely=False))
 
 
-def _whole(frame: pl.DataFrame) -> tuple[int, Iterator[pl.DataFrame]]:
-    return frame.height, iter([frame])
+def _whole(frame: pl.DataFrame, layout: Layout) -> TableFile:
+    return _typed(frame.height, iter([frame]), layout)

@@ -17,9 +17,10 @@ import python_calamine as calamine
 from nephron.runtime.files import unreadable
 from nephron.tables.formats.header_rows import TITLE_ROWS, HeaderRows, Rank
 from nephron.tables.formats.number_formats import as_shown, is_telling
-from nephron.tables.headers import PATIENT_ID, headers_of, unique_headers
+from nephron.tables.headers import unique_headers
 from nephron.tables.mixed import TAG, narrowed
 from nephron.tables.scoring import CHUNK_ROWS
+from nephron.tables.sources import PATIENT_ID, headers_of
 
 MAX_UNPACKED = 2**30  # a full sheet of twenty columns
 
@@ -107,7 +108,7 @@ def _is_uncalculated(sheet: bytes, asked: bool, by_excel: bool) -> bool:
 
 
 def _check_calculated(rows: pl.DataFrame, finder: HeaderRows) -> None:
-    """In any other column, a formula is carried through as its text."""
+    """Raises if a column that is read holds a formula with no result."""
     read = [header for _, header in finder.inputs_in(rows.columns)]
     for header in (*read, *headers_of(PATIENT_ID, rows.columns, finder.layout)):
         if rows[header].str.starts_with(_UNCALCULATED).any():
@@ -142,7 +143,7 @@ def _header_in(sheet: calamine.CalamineSheet, finder: HeaderRows) -> _Candidate 
 
 
 def _rows(sheet: calamine.CalamineSheet) -> Iterator[list[str | None]]:
-    """From cell A1."""
+    """The sheet's rows as tagged text, from cell A1."""
     if sheet.end is not None:
         for row in sheet.iter_rows(preserve_errors=True):
             yield [*[None] * (sheet.end[1] + 1 - len(row)), *map(_tagged, row)]
@@ -174,7 +175,7 @@ def _texts(row: Any) -> list[str]:
 
 
 def _as_written(cells: pl.DataFrame, path: Path, name: str, stale: bool) -> pl.DataFrame:
-    """With number formats, and formulas that have no result. Only the slow reader sees these."""
+    """Adds number formats, and formulas with no result, which only the slow reader sees."""
     import openpyxl
 
     columns = [column.to_list() for column in cells]
@@ -194,7 +195,7 @@ def _as_written(cells: pl.DataFrame, path: Path, name: str, stale: bool) -> pl.D
 
 
 def _unmerged(cells: pl.DataFrame, found: _Candidate) -> pl.DataFrame:
-    """A cell merged down several patients' rows holds for each of them."""
+    """Copies a cell that is merged down several patients' rows into each of them."""
     sources: dict[int, list[int]] = {}
     for (top, left), (bottom, _) in found.sheet.merged_cell_ranges:
         if found.header < top < bottom and left < cells.width:

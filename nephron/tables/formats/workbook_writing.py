@@ -18,7 +18,7 @@ MAX_ROWS = 2**20 - 1  # under the header
 _MAX_COLUMNS = 2**14
 _MAX_CHARACTERS = 2**15 - 1
 _EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits
-_FIRST_DAY = date(1900, 3, 1)  # and no earlier date rightly
+_FIRST_DAY = date(1900, 3, 1)  # it gets earlier dates wrong
 _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", int: "0"}
 
 

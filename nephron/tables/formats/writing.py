@@ -25,7 +25,7 @@ def write_csv(
     guard: FormulaGuard | None = None,
     points_in_doubt: bool = False,
 ) -> None:
-    """Commas between cells vouch for decimal points, so text in doubt gets semicolons."""
+    """Writes CSV. Text such as `1.234` in doubt gets semicolons, as commas would settle it."""
     start = list(islice(frames, 2 * points_in_doubt))  # the first may be empty
     if points_in_doubt and separator == "," and any(map(doubtful_columns, start)):
         separator = ";"

@@ -70,16 +70,25 @@ def _codes(arguments: Iterable[str]) -> dict[str, dict[str, str]]:
     return found
 
 
-def _table_option(*names: str, read: Callable[[Any], Any] = str, **about: Any) -> Decorator:
-    """A flag for one of `Layout`'s fields. The command gets those that were given as `table`."""
+def _gathered(
+    into: str, *names: str, read: Callable[[Any], Any] | None = None, **about: Any
+) -> Decorator:
+    """An option that the command gets, if it was given, in the dictionary named `into`."""
 
-    def collect(context: click.Context, option: click.Parameter, given: Any) -> None:
-        context.params.setdefault("table", {}).update({option.name: read(given)} if given else {})
+    def gather(context: click.Context, option: click.Parameter, given: Any) -> None:
+        own = context.params.setdefault(into, {})
+        if given:
+            own[option.name] = read(given) if read else given
 
-    return click.option(*names, expose_value=False, callback=collect, **about)
+    return click.option(*names, expose_value=False, callback=gather, **about)
 
 
+_table_option = partial(_gathered, "table")  # a field of Layout
+_output_option = partial(_gathered, "output")  # a field of Output
 _by_input = partial(_table_option, multiple=True, read=pairs)
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_FORMS = click.Choice(["table", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "fhir"])
+
 table_layout = together(
     _by_input("--unit", "units", metavar="NAME=UNIT", help="An input's unit."),
     _by_input("--column", "columns", metavar="NAME=HEADER", help="The column that holds an input."),
@@ -102,27 +111,20 @@ table_layout = together(
 
 running = together(
     server,
-    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Use this Dask cluster (tls:// if remote)."
+    ),
     table_layout,
     pair_option("--option", "options", "NAME=VALUE", "An option, for every patient."),
-    click.option(
-        "--format",
-        "form",
-        type=click.Choice(["table", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "fhir"]),
-    ),
-    click.option("--verbatim", is_flag=True, help="In CSV and TSV, leave formulas live."),
-    click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path)),
-    click.option(
-        "--plot",
-        type=click.Path(dir_okay=False, path_type=Path),
-        metavar="FILE.png",
-        help="Draw the first patients' curves over time.",
-    ),
+    _output_option("--format", "form", type=_FORMS, help="The format, if not that of -o's suffix."),
+    _output_option("--verbatim", is_flag=True, help="In CSV and TSV, do not escape formulas."),
+    _output_option("-o", "--output", "path", type=_NEW_FILE, help="The file to write."),
+    _output_option("--plot", type=_NEW_FILE, metavar="FILE.png", help="Plot outputs over time."),
 )
 
 
 def load_placement(server: str | None, scheduler: str | None) -> "Settings":
-    """A flag for a cluster beats a setting for a gateway."""
+    """Loads the settings for a run. `--scheduler` overrides a gateway that they name."""
     if server and scheduler:
         message = "give --server or --scheduler; a gateway's cluster is among its own settings"
         raise click.UsageError(message)
@@ -130,6 +132,7 @@ def load_placement(server: str | None, scheduler: str | None) -> "Settings":
 
 
 def check_output(output: Path | None, source: Path | None) -> None:
+    """Raises if the output would overwrite or join the input, or has no folder."""
     if source and output and source.exists() and output.exists() and output.samefile(source):
         raise click.UsageError("the output would overwrite the input")
     if source and output and source.is_dir() and source.resolve() in output.resolve().parents:

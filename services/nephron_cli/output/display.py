@@ -21,7 +21,7 @@ _PIPE_WIDTH = 200
 
 
 def console(file: IO[str] | None = None) -> Console:
-    """Markup is off, as `[mg/dL]` and users' text are not styles."""
+    """A console with markup off, as `[mg/dL]` and users' text are not styles."""
     width = None if (file or sys.stdout).isatty() else _PIPE_WIDTH
     return Console(file=file, markup=False, highlight=False, emoji=False, width=width)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -38,6 +39,8 @@ _SUFFIXES |= {".pq": "parquet", ".ndjson": "jsonl"}
 
 @dataclass(frozen=True)
 class Results:
+    """A run's chunks, and how to write their numbers."""
+
     model: Model
     chunks: Iterator[Scored]
     expected_rows: int
@@ -47,41 +50,36 @@ class Results:
     writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
     points_in_doubt: bool = False  # whether a text such as 1.234 may be over a thousand
 
-    @property
-    def doing(self) -> str:
-        return "scoring" if self.model.version else "simulating"
-
 
 Run = Callable[[dict[str, str]], Results]  # with these options
 
 
+@dataclass(frozen=True)
 class Output:
-    def __init__(
-        self,
-        path: Path | None,
-        form: str | None,
-        plot: Path | None,
-        sources: Sequence[Path],
-        verbatim: bool = False,
-    ) -> None:
-        if path and not form and path.suffix.lower() not in _SUFFIXES:
+    """Where results go, and in what format. Raises `click.UsageError` before any work is done."""
+
+    sources: Sequence[Path]  # the inputs, whose permissions the output keeps within
+    path: Path | None = None
+    form: str | None = None
+    plot: Path | None = None
+    verbatim: bool = False
+
+    def __post_init__(self) -> None:
+        if self.path and not self.form and self.path.suffix.lower() not in _SUFFIXES:
             raise click.UsageError(f"name the output {', '.join(_SUFFIXES)}, or give --format")
-        if plot and plot.suffix.lower() != ".png":
+        if self.plot and self.plot.suffix.lower() != ".png":
             raise click.UsageError("name the plot .png")
-        for source in (None, *sources):
-            check_output(path, source)
-            check_output(plot, source)
-        self._path, self._plot, self._verbatim = path, plot, verbatim
-        self._sources = sources
-        self._form = form or (_SUFFIXES[path.suffix.lower()] if path else None)
+        for written, source in product((self.path, self.plot), (None, *self.sources)):
+            check_output(written, source)
 
     def write(self, run: Run, options: dict[str, str]) -> int:
-        """Returns the exit status."""
+        """Runs with these options, writes the results, and returns the exit status."""
         results = run(options)
-        figure = _figure(run, results.model, options) if self._plot else None
+        figure = _figure(run, results.model, options) if self.plot else None
         few = sys.stdout.isatty() and results.expected_rows <= _SCREEN_ROWS
-        form = self._form or ("table" if results.typed or few else "csv")
-        guard = None if self._verbatim else FormulaGuard()
+        usual = "table" if results.typed or few else "csv"
+        form = self.form or (_SUFFIXES[self.path.suffix.lower()] if self.path else usual)
+        guard = None if self.verbatim else FormulaGuard()
         as_text = partial(write_csv, decimal_comma=results.decimal_comma, guard=guard)
         writers: dict[str, Writer] = {
             "csv": partial(
@@ -98,13 +96,13 @@ class Output:
         if form not in writers:
             raise click.UsageError(f"--format {form} needs a file of HL7 v2 or FHIR results")
         tally: Counter[Refusal | None] = Counter()
-        with _exiting_on_sigterm(), _destination(self._path, self._sources) as destination:
+        with _exiting_on_sigterm(), _destination(self.path, self.sources) as destination:
             writers[form](self._counted(results, tally), destination)
-            if self._plot and figure:
-                with _destination(self._plot, self._sources) as image:
+            if self.plot and figure:
+                with _destination(self.plot, self.sources) as image:
                     figure.savefig(image, format="png", dpi=120)
-        if self._plot and not figure:
-            click.echo(f"the first patients have no curve: {self._plot} is not written", err=True)
+        if self.plot and not figure:
+            click.echo(f"the first patients have no curve: {self.plot} is not written", err=True)
         if guard and guard.guarded:
             message = "cells that a spreadsheet would run as formulas now start with an apostrophe"
             click.echo(f"{guard.guarded:,} {message}; --verbatim keeps them", err=True)
@@ -118,10 +116,11 @@ class Output:
     def _counted(self, results: Results, tally: Counter[Refusal | None]) -> Iterator[pl.DataFrame]:
         errors = Console(stderr=True)
         # Rows and a bar on one screen would overwrite each other.
-        shared = self._path is None and sys.stdout.isatty()
+        shared = self.path is None and sys.stdout.isatty()
         hidden = results.typed or shared or not errors.is_terminal
         with Progress(console=errors, disable=hidden, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(results.doing, total=results.expected_rows)
+            doing = "scoring" if results.model.version else "simulating"
+            task = bar.add_task(doing, total=results.expected_rows)
             for chunk in results.chunks:
                 tally[None] += int(chunk.refusals.accepted.sum())
                 tally.update({refusal: len(rows) for refusal, rows in chunk.refusals.groups()})
@@ -130,7 +129,7 @@ class Output:
 
 
 def _figure(run: Run, model: Model, options: dict[str, str]) -> "Figure | None":
-    """From a short run of its own, so that the table need not hold everyone's curves."""
+    """Plots from a short second run, so that the table need not hold everyone's curves."""
     from nephron_cli.output.curves import options_to_plot, plot
 
     results = run(options | options_to_plot(model))
@@ -139,7 +138,7 @@ def _figure(run: Run, model: Model, options: dict[str, str]) -> "Figure | None":
 
 @contextmanager
 def _exiting_on_sigterm() -> Iterator[None]:
-    """So that the draft of a file is removed."""
+    """Turns SIGTERM into an exit, so that the draft of a file is removed."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
