@@ -38,15 +38,7 @@ class Given:
             return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
         file = open_table(self.source, scorer.model, self.layout)
         chunks = scorer.score(file.frames, file.layout)
-        return Results(
-            scorer.model,
-            chunks,
-            file.estimated_rows,
-            False,
-            file.separator,
-            file.decimal_comma,
-            points_in_doubt=not (file.layout.point_likely or file.layout.decimal),
-        )
+        return Results(scorer.model, chunks, file.estimated_rows, style=file.style)
 
 
 def run_score(
@@ -63,9 +55,7 @@ def run_score(
     if given.is_lab:
         from nephron_cli.score_lab import LabScoring
 
-        lab = LabScoring(
-            given.paths, site_map, given.layout, given.layout.encoding, out.form == "fhir"
-        )
+        lab = LabScoring(given.paths, site_map, given.layout, out.form == "fhir")
         status = out.write(lambda chosen: lab.score(models.table_scorer(model, chosen)), options)
         return max(status, lab.report())
     if site_map:

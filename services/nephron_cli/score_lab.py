@@ -37,12 +37,7 @@ class LabScoring:
     """Reads the files once, scores their specimens, and reports what got no row."""
 
     def __init__(
-        self,
-        paths: Sequence[Path],
-        site_map: Path | None,
-        layout: Layout,
-        encoding: str | None,
-        fhir: bool,
+        self, paths: Sequence[Path], site_map: Path | None, layout: Layout, fhir: bool
     ) -> None:
         if layout != Layout(layout.columns, values=layout.values, encoding=layout.encoding):
             raise click.UsageError("that option is for tables; for lab messages, see --map")
@@ -50,7 +45,7 @@ class LabScoring:
         named = {code: name for name, code in layout.columns.items()}
         self._site = site.model_copy(update={"codes": site.codes | named})
         self._paths, self._values, self._as_fhir = paths, layout.values, fhir
-        self._file = read_lab_files(paths, encoding, site.encoding)
+        self._file = read_lab_files(paths, layout.encoding, site.encoding)
         self._unused: Counter[str] = Counter()
 
     def score(self, scorer: TableScorer) -> Results:

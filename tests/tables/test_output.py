@@ -42,7 +42,7 @@ def test_a_draft_is_copied_where_it_cannot_be_linked(tmp_path, monkeypatch):
 def test_a_kill_leaves_no_rows_behind(tmp_path):
     program = """
 import os, pathlib
-from nephron.atomic import scratch_folder, whole_stream
+from nephron.runtime.atomic import scratch_folder, whole_stream
 with whole_stream(pathlib.Path("out.csv")) as file, scratch_folder() as folder:
     file.write(b"rows" * 10_000)
     pathlib.Path(folder, "sheet").write_text("rows")

@@ -12,6 +12,7 @@ from nephron.runtime.files import unreadable
 from nephron.tables.formats.csv import CsvFile, first_block
 from nephron.tables.formats.header_rows import HeaderRows
 from nephron.tables.formats.parquet import is_parquet, open_folder, open_parquet
+from nephron.tables.formats.writing import CsvStyle
 from nephron.tables.layout import Layout
 from nephron.v1.model_pb2 import Model
 
@@ -43,27 +44,16 @@ class TableFile:
     frames: Iterator[pl.DataFrame]
     estimated_rows: int
     layout: Layout
-    # How to write CSV so that the numbers carried through keep their meaning.
-    separator: str = ","
-    decimal_comma: bool = False
+    style: CsvStyle  # for an output made from it
 
 
 def open_table(path: Path, model: Model, layout: Layout) -> TableFile:
-    """Opens a file, or a folder of Parquet. Raises `InvalidRequestError` if it cannot be read."""
+    """Opens a folder of Parquet, or a file by what it holds, as exports are often misnamed."""
     if not (path.is_file() or path.is_dir()):
         raise InvalidRequestError("unreadable_file", f"there is no file {path}")
     if path.is_dir():
-        file = _typed(*open_folder(path), layout)
-    else:
-        file = _open_file(HeaderRows(path, model, layout))
-    if layout.decimal == ",":
-        return replace(file, separator=file.separator.replace(",", ";"), decimal_comma=True)
-    return replace(file, decimal_comma=False) if layout.decimal else file
-
-
-def _open_file(finder: HeaderRows) -> TableFile:
-    """Chooses the reader by what the file holds, as exports are often misnamed."""
-    path, layout = finder.path, finder.layout
+        return _typed(*open_folder(path), layout)
+    finder = HeaderRows(path, model, layout)
     with path.open("rb") as file:
         start = file.read(_SIGNATURE_BYTES)
     if start.startswith(_WORKBOOKS):
@@ -87,12 +77,23 @@ def _open_file(finder: HeaderRows) -> TableFile:
         return _whole(read_json(finder, encoding), layout)
     csv = CsvFile(finder, text, encoding)
     layout = replace(layout, point_likely=csv.separator == ",")
-    return TableFile(csv.frames(), csv.estimated_rows, layout, csv.separator, csv.decimal_comma)
+    style = _style(layout, csv.separator, csv.decimal_comma)
+    return TableFile(csv.frames(), csv.estimated_rows, layout, style)
+
+
+def _style(layout: Layout, separator: str = ",", decimal_comma: bool = False) -> CsvStyle:
+    """The input's own style, unless a decimal mark was stated."""
+    if layout.decimal == ",":
+        return CsvStyle(separator.replace(",", ";"), decimal_comma=True)
+    if layout.decimal:
+        return CsvStyle(separator)
+    return CsvStyle(separator, decimal_comma, points_in_doubt=not layout.point_likely)
 
 
 def _typed(rows: int, frames: Iterator[pl.DataFrame], layout: Layout) -> TableFile:
     """A table with typed cells, where a number held as text may have either decimal mark."""
-    return TableFile(frames, rows, replace(layout, point_likely=False))
+    layout = replace(layout, point_likely=False)
+    return TableFile(frames, rows, layout, _style(layout))
 
 
 def _whole(frame: pl.DataFrame, layout: Layout) -> TableFile:

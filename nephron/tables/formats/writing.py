@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -17,15 +18,20 @@ from nephron.tables.mixed import NUMBER, TAG, holds_mixed, untagged
 _TAGGED_LITERAL = re.compile(f'(?<!\\\\)"{TAG}({NUMBER}|true|false)"')
 
 
+@dataclass(frozen=True)
+class CsvStyle:
+    """How to write CSV so that the numbers carried through from the input keep their meaning."""
+
+    separator: str = ","
+    decimal_comma: bool = False
+    points_in_doubt: bool = False  # whether a text such as 1.234 may be over a thousand
+
+
 def write_csv(
-    frames: Iterator[pl.DataFrame],
-    file: IO[bytes],
-    separator: str = ",",
-    decimal_comma: bool = False,
-    guard: FormulaGuard | None = None,
-    points_in_doubt: bool = False,
+    style: CsvStyle, guard: FormulaGuard | None, frames: Iterator[pl.DataFrame], file: IO[bytes]
 ) -> None:
     """Writes CSV. Text such as `1.234` in doubt gets semicolons, as commas would settle it."""
+    separator, decimal_comma, points_in_doubt = astuple(style)
     start = list(islice(frames, 2 * points_in_doubt))  # the first may be empty
     if points_in_doubt and separator == "," and any(map(doubtful_columns, start)):
         separator = ";"

@@ -21,7 +21,13 @@ from nephron import Refusal
 from nephron.runtime.atomic import no_wider_than, whole_stream
 from nephron.tables.formats.csv_escaping import FormulaGuard
 from nephron.tables.formats.parquet import write_parquet
-from nephron.tables.formats.writing import flatten, write_csv, write_json, write_json_lines
+from nephron.tables.formats.writing import (
+    CsvStyle,
+    flatten,
+    write_csv,
+    write_json,
+    write_json_lines,
+)
 from nephron.tables.scoring import Scored
 from nephron.v1.model_pb2 import Model
 from nephron_cli.commands.arguments import check_output
@@ -45,10 +51,8 @@ class Results:
     chunks: Iterator[Scored]
     expected_rows: int
     typed: bool = False  # whether this is one patient from the command line
-    separator: str = ","
-    decimal_comma: bool = False
+    style: CsvStyle = field(default_factory=CsvStyle)
     writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
-    points_in_doubt: bool = False  # whether a text such as 1.234 may be over a thousand
 
 
 Run = Callable[[dict[str, str]], Results]  # with these options
@@ -80,12 +84,9 @@ class Output:
         usual = "table" if results.typed or few else "csv"
         form = self.form or (_SUFFIXES[self.path.suffix.lower()] if self.path else usual)
         guard = None if self.verbatim else FormulaGuard()
-        as_text = partial(write_csv, decimal_comma=results.decimal_comma, guard=guard)
         writers: dict[str, Writer] = {
-            "csv": partial(
-                as_text, separator=results.separator, points_in_doubt=results.points_in_doubt
-            ),
-            "tsv": partial(as_text, separator="\t"),
+            "csv": partial(write_csv, results.style, guard),
+            "tsv": partial(write_csv, CsvStyle("\t", results.style.decimal_comma), guard),
             "xlsx": partial(_write_xlsx, results.expected_rows),
             "json": write_json,
             "jsonl": write_json_lines,
