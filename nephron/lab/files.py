@@ -41,7 +41,7 @@ def read_lab_files(
 ) -> LabFile:
     """Reads files, and folders in the order of their names, as one input.
 
-    `encoding` overrules what messages say of themselves, and `usual` is for the silent ones.
+    `encoding` overrules MSH-18, and `usual` is for messages that name no character set.
     One file among several that cannot be read is counted in `faults`. A lone one raises.
     """
     lab, left = LabFile(), MAX_BYTES

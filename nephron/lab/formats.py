@@ -26,7 +26,7 @@ def is_lab_input(path: Path) -> bool:
 
 
 def format_of(path: Path, data: bytes) -> Literal["hl7", "fhir", "no results", "other"]:
-    """By the file's content, as these go by many names."""
+    """Tells a file's format by its content, as such files have many extensions."""
     # Without byte-order marks and NULs, the first characters are the same in every encoding.
     start = data[:_START_BYTES].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n\x0b")
     name = path.name.lower().removesuffix(".gz")

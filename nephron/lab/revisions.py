@@ -154,6 +154,7 @@ def same_order(one: LabResult, other: LabResult) -> bool:
 
 
 def one_message(one: LabResult, other: LabResult) -> bool:
+    """Whether both results came in the same message."""
     return (one.issued, one.message) == (other.issued, other.message)
 
 

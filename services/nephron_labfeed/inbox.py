@@ -45,7 +45,7 @@ class Inbox:
     async def run(self) -> None:
         while True:
             group = []
-            # Probes keep senders from a listener that is not ready, so it must find out itself.
+            # No message reaches a listener that is not ready, so it tests the disk on a timer.
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if self.works else _RECHECK_SECONDS):
                     group.append(await self._queue.get())

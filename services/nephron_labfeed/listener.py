@@ -34,7 +34,7 @@ class Listener:
         self._config, self._inbox = config, inbox
         self._tls = config.tls.context() if config.tls else None
         self._stopping = False
-        # For each that waits for its peer: whether it has sent a good message, and since when.
+        # For each idle connection: whether it has sent a good message, and since when.
         self._idle: dict[asyncio.Task[None], tuple[bool, float]] = {}
         self.connections: set[asyncio.Task[None]] = set()
         self.refused: Counter[str] = Counter()
@@ -57,7 +57,7 @@ class Listener:
             else:
                 self.connections.add(task := asyncio.create_task(self._serve(connection, address)))
                 task.add_done_callback(self.connections.discard)
-                await asyncio.sleep(0)  # once it has started, it can give way to the next
+                await asyncio.sleep(0)  # lets the task start, so that it can be displaced
 
     def stop(self) -> None:
         """Closes idle connections. A message that has been read still gets its answer."""

@@ -9,10 +9,10 @@ from nephron_labfeed.store import MessageStore
 log = logging.getLogger(__name__)
 
 # AE and CR find fault with the result. AR and CE say that the destination cannot take it now.
-MAX_REJECTIONS, MAX_DEFERRALS = 3, 300  # with the pauses, the latter is a day
+MAX_REJECTIONS, MAX_DEFERRALS = 3, 300  # 300 pauses add up to a day
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 300
 
-# Sent again, such a result would overwrite its own correction.
+# A rejected result that has a successor is never sent again, as it would overwrite that one.
 _SUPERSEDE = """
     UPDATE results SET state = 'superseded', body = NULL
     WHERE specimen = ? AND state = 'rejected' AND EXISTS (
@@ -32,6 +32,7 @@ class Outgoing(NamedTuple):
 
 
 def add(db: sqlite3.Connection, message: int, result: Outgoing, now: float) -> None:
+    """Queues a result, which supersedes any rejected one for its specimen and model."""
     db.execute(
         """INSERT INTO results (control_id, lane, specimen, model, body, message, time)
         VALUES (?, ?, ?, ?, ?, ?, ?)""",
@@ -57,8 +58,7 @@ def due(store: MessageStore, most: int) -> list[sqlite3.Row]:
 
 def settle(store: MessageStore, answers: list[tuple[sqlite3.Row, str]]) -> None:
     """Records each result's answer: the destination's MSA-1, or why there was none."""
-    # If a power cut undoes this, the results are only sent again.
-    with store.writing(synced=False) as db:
+    with store.writing(synced=False) as db:  # after a power cut, they are only sent again
         for result, answer in answers:
             _settle(db, result, answer, store.now())
 
@@ -97,6 +97,7 @@ def end_pauses(store: MessageStore) -> None:
 
 
 def discard(store: MessageStore, control_id: str) -> int:
+    """Gives up a rejected result, and returns how many had that MSH-10."""
     change = """UPDATE results SET state = 'discarded', body = NULL
         WHERE state = 'rejected' AND control_id = ?"""
     return store.change(change, control_id)

@@ -209,7 +209,7 @@ class _Planner:
             bases = [o for o in others if any(r in o.specimen.results for r in selection.basis)]
             if selection.state in _STANDING:
                 last.rests_on = [own.key for own in bases]
-            # Were its basis erased first, the result could not be scored again.
+            # Keep the specimens that gave inputs as long as the result, so it can be scored again.
             for own in (record, *bases):
                 self.records.keep(own)
 

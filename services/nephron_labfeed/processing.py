@@ -96,7 +96,7 @@ class Scoring(Worker):
         return bool(messages)
 
     def _reload(self) -> None:
-        """Takes up a mended site map. It is read only on request, so never while half written."""
+        """Reads the site map again. This is done only on request, so never while half written."""
         self._unusable, self._next_check = {}, 0
         try:
             if self._config.reload_site_map(self._sender_name):
@@ -106,7 +106,7 @@ class Scoring(Worker):
             log.error("senders.%s keeps its old site map: %s", self._sender_name, error)
 
     def _waiting(self, most: int) -> list[sqlite3.Row]:
-        """All but those that wait only for the models which are still unusable."""
+        """The waiting messages, except those that wait only for models that are still unusable."""
         return self._store.read(
             """SELECT * FROM messages WHERE state = 'waiting' AND sender = ?
             AND (reason = '' OR reason != ?) ORDER BY id LIMIT ?""",

@@ -95,7 +95,7 @@ class SpecimenStore:
         return [record for record in self._held.values() if record.patient_key == patient_key]
 
     def keep(self, record: Record) -> None:
-        """Has the record saved. One whose patient is erased stays as it is."""
+        """Marks the record for saving, unless its patient has been erased."""
         if record.patient:
             self._changed.add(record.key)
 

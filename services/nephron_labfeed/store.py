@@ -134,7 +134,7 @@ def _is_older(path: Path) -> bool:
         with closing(sqlite3.connect(path)) as db:
             return bool(db.execute("PRAGMA user_version").fetchone()[0] < FORMAT)
     except sqlite3.Error:
-        return False  # opening it says why
+        return False  # MessageStore reports the error
 
 
 def _write_key(path: Path) -> None:

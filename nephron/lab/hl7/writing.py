@@ -50,7 +50,8 @@ class Writer:
 
 
 def new_control_id() -> str:
-    return secrets.token_hex(10).upper()  # MSH-10 holds 20 characters before version 2.7
+    """A random MSH-10, within the 20 characters that it holds before version 2.7."""
+    return secrets.token_hex(10).upper()
 
 
 def stamp(seconds: float, zone: str) -> str:
