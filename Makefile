@@ -8,15 +8,25 @@ DEPLOYING := $(foreach p,docker-compose kustomize prometheus,.tools/$p/bin/$p)
 POSTGRES := .tools/postgresql/bin/postgres
 PROTOC := .tools/protoc/.synced
 
-.PHONY: setup demo test stan lint stubs pages wheel offline bench
+.PHONY: setup demo test quick bytecode stan lint stubs pages wheel offline bench
 
 setup: $(REDIS) $(GRPCURL)
 
 demo: setup
 	.venv/bin/nephron demo
 
-test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan
-	.venv/bin/pytest -n 2 --dist loadfile
+# Both take more of pytest's flags: make test FLAGS=--random-order.
+# Sorted by their number of tests, as xdist would have them, the longest files would come last.
+PYTEST := .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan bytecode
+	$(PYTEST) $(FLAGS)
+
+quick: bytecode
+	$(PYTEST) -m "not slow" $(FLAGS)
+
+# Where PYTHONDONTWRITEBYTECODE is set, each process that a test starts would compile the source.
+bytecode: $(VENV)
+	@.venv/bin/python -m compileall -q nephron registry services plugins
 
 stan: $(VENV)
 	.venv/bin/nephron install-stan

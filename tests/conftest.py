@@ -1,11 +1,44 @@
+"""Fixtures that every folder shares, and the rules that sort tests into quick and slow."""
+
+import gc
 import os
-import subprocess
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
-import redis
 
-from nephron_serving.ports import free_port
-from tests.support import BIN, Running, eventually, is_setting, open_registry, set_champion, toy
+from tests.support import Running, is_setting, open_registry, set_champion, toy
+from tests.support.homes import copy_home
+from tests.support.redis_server import RedisServer
+
+# A test that uses one of these, even through another fixture, is left out of `make quick`.
+SLOW_FIXTURES = {"local", "remote", "gateway", "own_gateway", "redis_server"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` and xdist read the marks
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need a server, and keeps each file on one of xdist's workers.
+
+    The files that need `remote` go to the same worker, so that its services start only once.
+    """
+    need_services = {item.path for item in items if {"remote", "gateway"} & {*item.fixturenames}}
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+        group = "services" if item.path in need_services else item.path.stem
+        item.getparent(pytest.Module).group = group
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from searching every imported library again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    Running.is_allowed = bool(item.get_closest_marker("slow"))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -18,14 +51,35 @@ def _no_user_settings(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def home(tmp_path_factory):
-    """A registry that tests share. They may add models of their own, and change no other."""
-    home = tmp_path_factory.mktemp("home")
-    registry = open_registry(home)
-    registry.register_bundled()
-    for name, version in {"toy": toy(2), "slow-toy": toy(2, slow=True)}.items():
-        set_champion(registry, name, version)
-    return home
+def fill_home(tmp_path_factory):
+    """A function that gives a folder a registry of the bundled models, `toy` and `slow-toy`."""
+    registry = open_registry(template := tmp_path_factory.mktemp("template"))
+    with registry.changing():
+        registry.register_bundled()
+        for name, version in {"toy": toy(2), "slow-toy": toy(2, slow=True)}.items():
+            set_champion(registry, name, version)
+    return partial(copy_home, template)
+
+
+@pytest.fixture
+def own_home(fill_home, tmp_path_factory):
+    """A home that the test may change as it likes."""
+    return fill_home(tmp_path_factory.mktemp("own-home"))
+
+
+@pytest.fixture
+def own_gateway(own_home):
+    with Running(own_home, "serve", "gateway", "--port", 0) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def home(fill_home, tmp_path_factory):
+    """The home of `local` and `remote`. Tests may add models of their own, and change no other.
+
+    Each version here makes every later poll slower, so use `own_home` where it will do.
+    """
+    return fill_home(tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture(scope="session")
@@ -35,15 +89,33 @@ def registry(home):
 
 @pytest.fixture(scope="session")
 def local(home):
-    with Running(home, "up", "--port", 0, poll_seconds=1) as running:
+    """`nephron up`: the gateway runs every model itself."""
+    with Running(home, "up", "--port", 0) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
-def remote(home):
-    # Nine services that poll often would keep MLflow, and a core, busy for the whole run.
-    with Running(home, "up", "--services", "--port", 0, poll_seconds=6) as running:
-        yield running
+def _services():
+    with ExitStack() as services:
+        services.running = None
+        yield services
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_idle_services(request, _services):
+    """Stops `remote` at the first file that does not need it, as its polling keeps a core busy."""
+    if request.node.group != "services":
+        _services.close()
+        _services.running = None
+
+
+@pytest.fixture(scope="module")
+def remote(home, _services):
+    """`nephron up --services`: MLflow, and a BentoML service for each plugin."""
+    if not _services.running:
+        running = Running(home, "up", "--services", "--port", 0, poll_seconds=6)
+        _services.running = _services.enter_context(running)
+    return _services.running
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -53,13 +125,5 @@ def gateway(request):
 
 @pytest.fixture(scope="module")
 def redis_server(tmp_path_factory):
-    port = free_port("127.0.0.1")
-    command = [BIN / "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(
-        command, cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL
-    ) as process:
-        process.url = f"redis://127.0.0.1:{port}"
-        process.client = redis.Redis(port=port, host="127.0.0.1")
-        eventually(process.client.ping)
-        yield process
-        process.kill()
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server

@@ -157,6 +157,7 @@ def test_only_unavailable_is_retried(status, calls):
     assert len(seen) == calls
 
 
+@pytest.mark.slow
 def test_no_gateway_is_unavailable_and_says_where():
     address = f"127.0.0.1:{free_port('127.0.0.1')}"
     with Client(address) as client, pytest.raises(UnavailableError, match=address):

@@ -22,7 +22,7 @@ from nephron_labfeed.record import Reported
 from tests.lab.messages import described, obr, obx, oru, scored, specimens
 from tests.lab.test_fhir import written
 from tests.services.labfeed.support import Destination, listening, segments
-from tests.support import eventually, set_champion, toy
+from tests.support import set_champion, toy, wait_for_champion
 
 SODIUM = obx("40", "mmol/L", "2955-3^Sodium^LN")
 EGFR = obx("25", "mL/min/{1.73_m2}", "98979-8^eGFR^LN")
@@ -61,7 +61,7 @@ def test_a_strangers_targets_are_written_as_fhir(outlook, score):
 
 
 def test_a_strangers_targets_cross_the_wire_and_are_written_as_hl7(outlook, local, tmp_path):
-    eventually(lambda: "outlook" in {own.name for own in local.client.models()})
+    wait_for_champion(local, "outlook")
     sender = {"facility": "WARD", "models": [{"model": "outlook"}]}
     with Destination() as to, listening(tmp_path, local.address, to.port, sender=sender) as feed:
         feed.send(oru(obx(), SODIUM))

@@ -15,6 +15,8 @@ from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.fingerprints import Fingerprints, Fitted
 from tests.support import mlflow_of, open_registry, set_champion, toy
 
+pytestmark = pytest.mark.slow
+
 
 def restore(registry, path, replace=False):
     saved = []

@@ -14,6 +14,7 @@ from nephron_registry.storage.store import VERSIONS
 from tests.support import mlflow_of, open_registry, set_champion, toy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("minutes", [10, -10], ids=["fast", "slow"])
 def test_a_wrong_clock_changes_no_order_even_after_a_restore(tmp_path, monkeypatch, minutes):
     registry, true_time = open_registry(tmp_path / "home"), time.time
@@ -36,6 +37,7 @@ def test_a_wrong_clock_changes_no_order_even_after_a_restore(tmp_path, monkeypat
             assert [event.version for event in site.history("m")] == list("123432")
 
 
+@pytest.mark.slow
 def test_runs_keep_their_order_past_nine_and_when_deleted(tmp_path, monkeypatch):
     store = (registry := open_registry(tmp_path)).store
     for number in range(12):
@@ -47,6 +49,7 @@ def test_runs_keep_their_order_past_nine_and_when_deleted(tmp_path, monkeypatch)
     assert [int(run.info.run_name) for run in store.runs(VERSIONS)] == list(range(12))
 
 
+@pytest.mark.slow
 def test_a_promotion_that_was_recorded_is_not_taken_for_a_later_move(tmp_path):
     set_champion(registry := open_registry(tmp_path), "m", toy(1))
     (first,) = registry.history("m")

@@ -23,6 +23,8 @@ from tests.support import (
     toy,
 )
 
+pytestmark = pytest.mark.slow
+
 DELETIONS = {
     "the alias was removed": lambda mlflow, m: mlflow.delete_registered_model_alias(m, "champion"),
     "@2 was deleted": lambda mlflow, m: mlflow.delete_model_version(m, "2"),
@@ -99,9 +101,9 @@ def test_a_deleted_model_gives_no_bundled_champion_and_no_number_twice(tmp_path,
             routes.resolve(reference)
 
 
-def test_callers_commands_and_prometheus_are_told(tmp_path):
+def test_callers_commands_and_prometheus_are_told(own_home):
     def nephron(*arguments):
-        env = environment(tmp_path)
+        env = environment(own_home)
         return subprocess.run(
             [BIN / "nephron", *arguments], env=env, capture_output=True, text=True
         )
@@ -111,9 +113,9 @@ def test_callers_commands_and_prometheus_are_told(tmp_path):
         return 'nephron_champion_lost{model="mdrd"} 1' in page
 
     port = free_port("127.0.0.1")
-    with Running(tmp_path, "up", "--port", 0, metrics_port=port, cache_seconds=0) as gateway:
+    with Running(own_home, "up", "--port", 0, metrics_port=port, cache_seconds=0) as gateway:
         assert not is_lost()
-        mlflow_of(open_registry(tmp_path)).delete_model_version("mdrd", "1")
+        mlflow_of(open_registry(own_home)).delete_model_version("mdrd", "1")
         eventually(is_lost)
         with pytest.raises(NotFoundError, match="mdrd@1 was deleted in MLflow") as raised:
             gateway.client.score("mdrd", **WOMAN)

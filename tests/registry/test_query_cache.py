@@ -53,6 +53,7 @@ def test_a_second_score_loads_no_mlflow(home):
     assert "mlflow" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_gateway_follows_commands_without_mlflow(tmp_path, nothing_bundled):
     site = with_two_champions(tmp_path)  # a copied home takes no new version
     reader = open_registry(site.settings.home)
@@ -73,6 +74,7 @@ def test_a_gateway_follows_commands_without_mlflow(tmp_path, nothing_bundled):
     assert catalog.refresh().resolve("m").version == toy(2)
 
 
+@pytest.mark.slow
 def test_a_move_in_mlflow_is_seen_at_once(site):
     assert champion(site).version == toy(2)
     mlflow_of(site).set_registered_model_alias("m", "champion", "1")

@@ -36,6 +36,11 @@ def routes(registry):
 
 
 @pytest.fixture
+def registry(own_home):
+    return open_registry(own_home)
+
+
+@pytest.fixture
 def bundle(monkeypatch):
     """Stands for what an installed plugin ships, in a registry of the test's own."""
     shipped = []
@@ -55,6 +60,7 @@ def test_bundled_versions_are_champions_in_mlflow(registry):
         assert versions(registry, model) == {"1": [alias]}
 
 
+@pytest.mark.slow
 def test_an_upgrade_adds_a_version_and_undoes_nothing_that_the_site_did(tmp_path, bundle):
     registry = open_registry(tmp_path)
     bundle += [
@@ -106,6 +112,7 @@ def test_stock_mlflow_loads_a_version(registry):
     assert list(scored["status"]) == ["ok", "refused"]
 
 
+@pytest.mark.slow
 def test_an_alias_does_not_move_to_a_corrupt_version(tmp_path, bundle):
     registry = open_registry(tmp_path)
     set_champion(registry, "m", toy(1))
@@ -153,6 +160,7 @@ def test_a_registry_that_is_down_is_reported_without_its_password(tmp_path):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_two_first_starts_at_once_register_each_version_once(tmp_path):
     (work := tmp_path / "work").mkdir()
     code = (

@@ -17,6 +17,8 @@ from nephron_registry.storage.backup import back_up
 from nephron_registry.storage.restoring import restore
 from tests.support import Running, environment, mlflow_of, open_registry, set_champion, toy
 
+pytestmark = pytest.mark.slow
+
 SECONDS = 2  # for which a claim lasts here
 PASSWORD, READERS = "the administrator's", "r" * 32
 
@@ -24,16 +26,18 @@ PASSWORD, READERS = "the administrator's", "r" * 32
 WRITER = f"""
 import sys, time
 from nephron import NephronError, Version
-from nephron.version import Model
-from nephron_registry import Registry, lease, promotion, pyfunc, registry as module
+from nephron.engine.version import Model
+from nephron_registry import Registry, pyfunc, registry as module
 from nephron_registry.history import Event
+from nephron_registry.promotion import champions
+from nephron_registry.storage import lease
 
 def toy(scale, evidence="imported"):
     return Version.create("toy", dict(scale=scale), evidence, "a test")
 
 def promote(name, number):
     model = Model(name, str(number), toy(number), toy(number).load())
-    return promotion.promote(registry, model, "a test", ["no-outcome"]).version
+    return champions.promote(registry, model, "a test", ["no-outcome"]).version
 
 lease.SECONDS = {SECONDS}
 registry = Registry()
@@ -130,7 +134,7 @@ def test_promotions_rollbacks_and_moves_at_once_are_each_recorded_once(site, wri
         site.register("raced", toy(number))
         found = at_once(writers, f"promote('raced', {number})")
         assert found == [str(number), "already_champion", "already_champion"]
-    found = at_once(writers, "promotion.roll_back(registry, 'raced', 'a test').version")
+    found = at_once(writers, "champions.roll_back(registry, 'raced', 'a test').version")
     assert found == ["1", "2", "no_predecessor"]
     mlflow_of(site).set_registered_model_alias("raced", "champion", "3")
     assert at_once(writers, "len(registry.history('raced'))") == ["6"] * 3

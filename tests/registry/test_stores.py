@@ -76,6 +76,7 @@ def on_postgres(postgres, tmp_path):
     return open_registry(tmp_path / "home", tracking_uri=f"{postgres}/{name}")
 
 
+@pytest.mark.slow
 def test_commands_and_the_pages_share_a_postgresql_database(on_postgres):
     home, uri = on_postgres.settings.home, on_postgres.settings.tracking_uri
     with Running(home, "ui", "--port", 0, "--no-browser", tracking_uri=uri) as ui:
@@ -90,6 +91,7 @@ def test_commands_and_the_pages_share_a_postgresql_database(on_postgres):
     )
 
 
+@pytest.mark.slow
 def test_long_and_odd_text_is_registered_evaluated_and_promoted(on_postgres, monkeypatch):
     monkeypatch.setenv("LOGNAME", "someone\udcff" * 40)
     registry = on_postgres
@@ -126,6 +128,7 @@ def edited(backup, change):
     return path
 
 
+@pytest.mark.slow
 def test_a_backup_from_sqlite_restores_whole_or_clears_nothing(on_postgres, tmp_path):
     version = Version.create("toy", {"scale": 1}, "imported", LONG)
     set_champion(source := open_registry(tmp_path / "source"), "m", version)
@@ -176,6 +179,7 @@ def test_a_registry_that_cannot_be_used_says_what_it_needs(tmp_path, uri, need):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_files_in_s3_say_what_they_need(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     (registry := open_registry(tmp_path)).entries()

@@ -17,6 +17,8 @@ from nephron_cli.main import main
 from nephron_serving.ports import free_port
 from tests.support import BIN, Running, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

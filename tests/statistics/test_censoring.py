@@ -64,6 +64,7 @@ def figures_of(predicted, followup):
     return found | {"curve": risk.Figure(curve, low, high)}
 
 
+@pytest.mark.slow
 def test_the_true_model_is_calibrated_and_intervals_cover_the_truth():
     """Two fifths are lost, and a sixth die first. The truth is from patients who are never lost."""
     everyone = followed_frame(500_000, 10**6, last_contact=(6, 7))

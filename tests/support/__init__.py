@@ -5,13 +5,13 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import grpc
 import pytest
 
-from nephron import Client, Version
+from nephron import Client, NotFoundError, Version
 from nephron.rows import plain, row_of
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
@@ -103,10 +103,23 @@ def eventually(check, seconds=30):
     return found
 
 
+def wait_for_champion(gateway, name, number=1):
+    """Waits until the bare name answers with this version. A version is listed before its alias."""
+
+    def is_served():
+        with suppress(NotFoundError):
+            return gateway.client.describe(name).version == str(number)
+
+    eventually(is_served)
+
+
 class Running:
     """A `nephron` command that prints `ready on ADDRESS`."""
 
+    is_allowed = True  # conftest.py turns this off for the tests of `make quick`
+
     def __init__(self, home, *arguments, env=None, **settings):
+        assert self.is_allowed, "a test that starts a server needs @pytest.mark.slow"
         self.home = home
         self._log = home / f"log-{time.monotonic_ns()}"
         with self._log.open("w") as log:

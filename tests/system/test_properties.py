@@ -101,6 +101,7 @@ def answers(scorer, rows):
     return [flat(o if isinstance(o, Refusal) else plain(o)) for o in scorer.score_rows(rows, {})]
 
 
+@pytest.mark.slow
 @seeded(300)
 @given(st.sampled_from([*MODELS, *["toy", "phosphate-kinetics"] * 3]), st.data())
 def test_a_patient_gets_the_same_answer_whoever_is_scored_beside_them(name, data):
@@ -196,6 +197,7 @@ NOTES = st.lists(st.text(' ,;"\n\rab1µ', max_size=5), min_size=5, max_size=5)
 NEVER_VALID = ["", "NA", "nan", "inf", "1e999", "<0.2", "1.2.3", "1_0", "0x10", "1 2", "1-2", "U"]
 
 
+@pytest.mark.slow
 @seeded(150)
 @given(
     PATIENTS,
@@ -233,6 +235,7 @@ DAMAGE = st.lists(
 )
 
 
+@pytest.mark.slow
 @seeded(300)
 @given(PATIENTS, DAMAGE, st.sampled_from(["csv", "csv", "parquet"]))
 def test_a_damaged_file_is_an_error_or_each_answer_fits_its_own_row(

@@ -10,6 +10,8 @@ from nephron.validation.training import train
 from nephron_ann_gfr.trainer import inputs
 from tests.support import WOMAN, bundled, score, shared_data
 
+pytestmark = pytest.mark.slow
+
 KIDNEY_FAILURE = WOMAN | {"creatinine": "8 mg/dL"}
 
 

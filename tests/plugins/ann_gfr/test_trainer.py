@@ -33,6 +33,7 @@ def with_everything(frame):
     return frame.with_columns(**extra, acr_mg_g=draws.lognormal(4, 1.3, size))
 
 
+@pytest.mark.slow
 def test_a_network_learns_a_known_law(monkeypatch):
     monkeypatch.setattr(network_fit, "_MOST_SEARCHED", 900)  # as a large cohort is treated
     version = fit(gfr_frame(3000)).version
@@ -42,6 +43,7 @@ def test_a_network_learns_a_known_law(monkeypatch):
         assert found["egfr_high"] / found["egfr"] == pytest.approx(np.exp(1.645 * 0.12), rel=0.04)
 
 
+@pytest.mark.slow
 def test_the_same_patients_and_seed_give_the_same_version_in_any_order():
     frame = gfr_frame(400)
     assert fit(frame).version == fit(frame.reverse()).version != fit(frame, seed=1).version
@@ -111,6 +113,7 @@ def test_back_propagation_and_the_genetic_algorithm():
     assert after_a_few_steps(evolve(layers, data, data, draws)) < min(chance)
 
 
+@pytest.mark.slow
 def test_all_sixteen_variants_are_compared():
     table = compare_variants("ann-gfr", Cohort(with_everything(gfr_frame(250))), [], None, 0)
     assert len(table.rows) == 16

@@ -3,6 +3,8 @@ import pytest
 from nephron_ckd_outcomes.recipe import cross_validate, fit, read_cohorts, risks
 from tests.support import bundled, shared_data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def frame():

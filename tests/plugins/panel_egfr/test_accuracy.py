@@ -48,6 +48,7 @@ def test_every_methods_interval_covers_clean_patients(panels, fresh):
         assert 0.87 <= np.mean((low < scores) & (scores < high)) <= 0.93, method
 
 
+@pytest.mark.slow
 def test_the_mixture_against_the_best_of_the_nine(panels, fresh):
     table = experiments.by_size(panels, fresh, np.random.default_rng(2), sizes=(0.5, 1, 2))
     ratios = experiments.against_the_nine(table.filter(pl.col("markers") > 0))
@@ -64,6 +65,7 @@ def test_transfer_with_25_patients():
         assert same["transfer"] < 1.03 * same["external"]
 
 
+@pytest.mark.slow
 def test_one_command_runs_the_experiments(tmp_path):
     done = CliRunner().invoke(main, [str(tmp_path), "--patients", "200", "--repeats", "1"])
     assert done.exit_code == 0, done.output

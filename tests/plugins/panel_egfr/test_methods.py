@@ -29,6 +29,7 @@ def regression(development, kept):
     return LinearRegression().fit(development.markers[:, kept], development.gfr)
 
 
+@pytest.mark.slow
 def test_the_mixture_equals_a_sum_over_every_hypothesis(panels, development, patients):
     peer = PerPatient(development.markers, development.gfr)
     expected = [peer.estimate(patient) for patient in patients[:8]]

@@ -47,6 +47,7 @@ def simulated(size, seed=0, studies=range(9)):
     return population.draw(size, np.random.default_rng(seed), studies).frame()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2, 17, 20])
 def test_any_panel_of_a_labs_own_markers(size):
     frame, markers = invent_panel(size, 1500)
@@ -104,6 +105,7 @@ def test_a_computed_column_is_no_marker():
         fit(frame, markers="creatinine, cystatin_c, ratio [1]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["mixture", "consistent+screened", "univariate+knn"])
 def test_adapting_learns_a_sites_assays_despite_misleading_and_missing_values(method):
     def at_the_site(frame):  # two assays read high, and tryptophan is not measured
@@ -137,6 +139,7 @@ def test_a_patients_further_rows_and_a_patient_with_few_markers_add_nothing():
     np.testing.assert_allclose(once.parameters["covariance"], repeated.parameters["covariance"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fold", [20, 1000, 1 / 88])
 def test_a_value_in_a_wrong_unit_is_left_out_of_training(fold):
     frame, markers = invent_panel(2, 300)
@@ -161,18 +164,20 @@ def test_adapting_to_outcomes_of_other_patients_is_refused():
         adapted(bundled("panel-egfr"), reversed_gfr)
 
 
-def test_25_patients_adapt_the_bundled_version_in_the_registry(home):
-    workflow = Workflow(Settings(home=home))
+@pytest.mark.slow
+def test_25_patients_adapt_the_bundled_version_in_the_registry(own_home):
+    workflow = Workflow(Settings(home=own_home))
     made = workflow.recalibrate("panel-egfr@research", Cohort(simulated(25, 3, [0])), "our-panel")
     before, after = (figures["rmse_log"] for figures in made.cross_validated.values())
     assert (made.label, after < before) == ("our-panel@1", True)
 
 
-def test_ark_beside_the_published_equation(home):
+@pytest.mark.slow
+def test_ark_beside_the_published_equation(own_home):
     layout = {"creatinine": "creatinine_umol_l"}, {"mgfr": "mL/min/1.73m2"}
     ark, workflow = (
         Cohort(shared_data("cohorts/ark_iohexol.csv"), *layout),
-        Workflow(Settings(home=home)),
+        Workflow(Settings(home=own_home)),
     )
     label = workflow.train("panel-egfr", ark, "ark-panel", ARK_SETTINGS).label
     evaluation = workflow.evaluate(label, ark, ["ckd-epi-2021-cr-cys"]).evaluation

@@ -201,6 +201,7 @@ def test_a_weight_admits_a_large_patient_and_changes_no_answer(fit):
     assert fit(session(weight="75 kg")) == fit(session())
 
 
+@pytest.mark.slow
 def test_stan_gives_its_diagnostics_and_leaves_nothing_behind(fit, tmp_path, monkeypatch, capfd):
     import cmdstanpy
 
@@ -216,6 +217,7 @@ def test_stan_gives_its_diagnostics_and_leaves_nothing_behind(fit, tmp_path, mon
     assert not list(type(tmp_path)(cmdstanpy._TMPDIR).iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [

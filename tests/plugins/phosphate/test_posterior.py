@@ -80,6 +80,7 @@ def test_the_engine_matches_60000_stan_draws_on_every_case_misfits_included():
 _SINGLE, _MULTIPLE = SinglePass(4, 18, 0.1), MultiplePass(3, 16, 22)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("design", "sigma"),
     [
@@ -103,6 +104,7 @@ def test_the_engine_matches_stan(design, sigma):
         assert found[name] == pytest.approx(reference[name], abs=0.04)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     found = study.coverage(300)
     assert found.pop("misfits") > 0

@@ -77,13 +77,13 @@ def write_site(folder, **changes):
     (folder / "parameters.json").write_text(json.dumps(json.loads(priors) | changes))
 
 
-def test_a_site_registers_its_own_priors(home, tmp_path, monkeypatch):
+def test_a_site_registers_its_own_priors(own_home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_site(tmp_path)
     (tmp_path / "in.csv").write_text(blocks("docs/phosphate.md", "csv")[0])
 
     def run(*arguments):
-        return CliRunner().invoke(main, arguments, env={"NEPHRON_HOME": str(home)}).stdout
+        return CliRunner().invoke(main, arguments, env={"NEPHRON_HOME": str(own_home)}).stdout
 
     assert "our-phosphate@1" in run("register", ".")
     (ours,) = json.loads(run("score", "our-phosphate@1", "in.csv", "--format", "json"))

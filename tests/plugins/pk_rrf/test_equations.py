@@ -52,6 +52,7 @@ def test_conforms(check):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["bundled", "trained now"])
 def test_accuracy_on_fresh_simulated_patients(fresh, source):
     cohort = simulate("b2m", 10_000, seed=8)

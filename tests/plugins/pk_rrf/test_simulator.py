@@ -59,6 +59,7 @@ def test_known_levels(clearance, rrf, pre, post):
     assert found["urea_clearance"] == pytest.approx(0.751 * rrf)
 
 
+@pytest.mark.slow
 def test_random_patients_and_schedules_agree_with_13_weeks_of_lsoda():
     draws, gaps = np.random.default_rng(0), []
     for row in simulate("b2m", 200, seed=1).rename(name_of).select(*TYPICAL).to_dicts():

@@ -37,6 +37,7 @@ def run(frame, folder):
     return CliRunner().invoke(main, [str(file)])
 
 
+@pytest.mark.slow
 def test_stan_recovers_the_papers_table_from_data_generated_with_it(tmp_path):
     frame = measured(400)
     done = run(pl.concat([frame, frame[:50] * 0]), tmp_path)

@@ -77,6 +77,7 @@ def test_related_inputs_of_the_bundled_versions(model, setting):
     slack(bundled(model), MAN | {"setting": setting}, ["acr", "pcr", *DIABETES])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
     ("nodes", "inputs"),
@@ -91,6 +92,7 @@ def test_any_network(nodes, inputs, seed):
     slack(network_of(nodes, seed), {"egfr": MAN["egfr"]}, inputs)
 
 
+@pytest.mark.slow
 def test_a_trained_network_of_34_variables(trained):
     complete = invent_cohort(1000, 3, missing=0).with_columns(diabetes=pl.lit("yes"))
     luck = {name: np.random.default_rng(i).random(1000) for i, name in enumerate(KINDS)}

@@ -32,6 +32,7 @@ def write_folder(folder, suffix, old="", new=""):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["net", "bif"])
 def test_an_imported_network_gives_the_posterior_worked_by_hand(tmp_path, suffix):
     write_folder(tmp_path, suffix)

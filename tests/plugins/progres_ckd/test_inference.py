@@ -34,6 +34,7 @@ def answers(version, frame, **options):
     return [plain(row) for row in batch.outcomes()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", [0, 0.3, 0.9])
 def test_posteriors_impacts_and_information_against_pgmpy(trained, missing):
     parameters = uncalibrated(trained.parameters)
@@ -72,6 +73,7 @@ def test_posteriors_impacts_and_information_against_pgmpy(trained, missing):
             )
 
 
+@pytest.mark.slow
 def test_each_horizon_has_the_papers_variables(trained):
     short = train("progres-ckd", read(invent_cohort(4000)), {"months": 6}).version
     sizes = [len(version.parameters["networks"]["any"]["nodes"]) for version in (trained, short)]

@@ -9,6 +9,8 @@ from nephron import InvalidRequestError
 from nephron.validation.training import train
 from tests.support import score
 
+pytestmark = pytest.mark.slow
+
 KRT, DEATH = 0.2, {50: 0.02, 85: 0.5}  # hazards a year; that of death by age
 
 

@@ -4,6 +4,8 @@ from statsmodels.stats.proportion import proportion_confint
 from nephron_progres_ckd.recipe import cross_validate, read_cohorts
 from tests.support import shared_data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def validated():

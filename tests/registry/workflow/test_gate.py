@@ -10,10 +10,11 @@ from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_registry import history as history_module
 from nephron_registry.history import live_during
-from nephron_registry.promotion.champions import retire
 from nephron_registry.workflow import Workflow
-from tests.support import BIN, WOMAN, environment, eventually, mlflow_of, toy
+from tests.support import BIN, WOMAN, environment, eventually, mlflow_of, toy, wait_for_champion
 from tests.support.cohorts import MGFR, gfr_cohort, gfr_frame, risk_frame
+
+pytestmark = pytest.mark.slow
 
 SPLINE = {"method": "spline"}
 
@@ -43,7 +44,7 @@ def champion(workflow, name):
     )
 
 
-def test_training_logs_a_run_with_no_patient_in_it(workflow, name, train, home):
+def test_training_logs_a_run_with_no_patient_in_it(workflow, name, train, own_home):
     frame = gfr_frame(800).with_columns(patient_id=pl.format("MRN{}X", pl.int_range(800)))
     assert train(Cohort(frame), seed=3) == train(Cohort(frame), seed=3) == f"{name}@1"
     mlflow = mlflow_of(workflow.registry)
@@ -52,7 +53,7 @@ def test_training_logs_a_run_with_no_patient_in_it(workflow, name, train, home):
     assert run.data.params["data"].startswith("sha256:")
     assert run.data.metrics["p30"] > 90
     assert len(mlflow.list_artifacts(run.info.run_id, "plots")) == 2
-    stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    stored = b"".join(path.read_bytes() for path in own_home.rglob("*") if path.is_file())
     values = [f"{value:.12f}"[:10] for column in (MGFR, "age") for value in frame[column][:50]]
     assert not any(text.encode() in stored for text in [*frame["patient_id"][:50], *values])
     assert champion(workflow, name) is None
@@ -92,10 +93,10 @@ def test_a_recalibration_inherits_its_parents_patients(workflow, train):
             workflow.evaluate(label, gfr_cohort(300, seed))
 
 
-def test_another_site_secret_cannot_vouch_for_a_version(train, home):
+def test_another_site_secret_cannot_vouch_for_a_version(train, own_home):
     label = train(gfr_cohort(200, 77), holdout=0)
     with pytest.raises(InvalidRequestError, match="another site_secret"):
-        Workflow(Settings(home=home, site_secret="x" * 32)).evaluate(label, gfr_cohort(200, 77))
+        Workflow(Settings(home=own_home, site_secret="x" * 32)).evaluate(label, gfr_cohort(200, 77))
 
 
 def test_simulated_patients_never_count(workflow, train):
@@ -187,7 +188,6 @@ def test_a_copy_or_a_reused_number_has_not_passed_the_gate(workflow, name, train
     for model in (name, f"{name}-copy"):
         mlflow.set_registered_model_alias(model, "champion", "1")
         assert champion(workflow, model) is None
-    retire(workflow.registry, name, "other tests share this registry")
 
 
 def test_history_outlasts_a_cut_off_promotion_and_deletions(workflow, name, train, monkeypatch):
@@ -229,11 +229,13 @@ def test_history_says_what_was_live_and_rollback_walks_back(workflow, name, trai
     ]
 
 
-def test_promotions_at_once_lose_no_record(workflow, name, train, home):
+def test_promotions_at_once_lose_no_record(workflow, name, train, own_home):
     labels = [train(gfr_cohort(600, seed)) for seed in (14, 15, 16)]
     flags = ["--override", "worse-than-champion", "--reason"]
     runs = [
-        subprocess.Popen([BIN / "nephron", "promote", label, *flags, label], env=environment(home))
+        subprocess.Popen(
+            [BIN / "nephron", "promote", label, *flags, label], env=environment(own_home)
+        )
         for label in labels
     ]
     assert [run.wait() for run in runs] == [0, 0, 0]
@@ -242,22 +244,25 @@ def test_promotions_at_once_lose_no_record(workflow, name, train, home):
     assert history[-1].version == champion(workflow, name)
 
 
-def test_an_alias_moved_in_mlflow_is_honoured_only_past_the_gate(workflow, name, train, local):
+def test_an_alias_moved_in_mlflow_is_honoured_only_past_the_gate(
+    workflow, name, train, own_gateway
+):
     def listed():
-        return {m.version: m for m in local.client.models() if m.name == name}
+        return {m.version: m for m in own_gateway.client.models() if m.name == name}
 
     for seed in (17, 18):
         workflow.promote(train(gfr_cohort(600, seed)), "checked", ["worse-than-champion"])
     train(gfr_cohort(600, 19))
+    wait_for_champion(own_gateway, name, 2)
     mlflow_of(workflow.registry).set_registered_model_alias(name, "champion", "3")
     eventually(
         lambda: "3" in listed() and "has not passed the promotion gate" in listed()["3"].held_back
     )
-    assert local.client.score(name, **WOMAN).model == f"{name}@2"
-    eventually(lambda: f"{name}@3 is held back" in local.log)
+    assert own_gateway.client.score(name, **WOMAN).model == f"{name}@2"
+    eventually(lambda: f"{name}@3 is held back" in own_gateway.log)
 
     mlflow_of(workflow.registry).set_registered_model_alias(name, "champion", "1")
-    eventually(lambda: local.client.score(name, **WOMAN).model == f"{name}@1")
+    eventually(lambda: own_gateway.client.score(name, **WOMAN).model == f"{name}@1")
     assert [(e.action, e.version) for e in workflow.history(name)][-1] == ("moved in MLflow", "1")
 
 

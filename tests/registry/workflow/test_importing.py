@@ -16,14 +16,14 @@ def folder(tmp_path, name):
     return tmp_path
 
 
-def test_weights_fitted_elsewhere_are_served_as_imported(workflow, folder, name, local):
+def test_weights_fitted_elsewhere_are_served_as_imported(workflow, folder, name, own_gateway):
     assert workflow.register(folder) == f"{name}@1"
-    eventually(lambda: any(model.name == name for model in local.client.models()))
-    result = local.client.score(f"{name}@1", age=70, sex="F", creatinine="2 mg/dL")
+    eventually(lambda: any(model.name == name for model in own_gateway.client.models()))
+    result = own_gateway.client.score(f"{name}@1", age=70, sex="F", creatinine="2 mg/dL")
     expected = 10 + 120 / (1 + math.exp(0.3 * 1 + 0.2 * 1 + 2 * math.log(2) - 0.5))
     assert (result["egfr"], result.evidence) == (pytest.approx(expected), "imported")
     with pytest.raises(NephronError, match="no champion"):
-        local.client.score(name, age=70)
+        own_gateway.client.score(name, age=70)
 
 
 @pytest.mark.parametrize(

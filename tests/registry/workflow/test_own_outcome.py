@@ -38,6 +38,7 @@ def patients(size, seed):
     return pl.DataFrame(columns | {"aki": time == aki, "death": time == death})
 
 
+@pytest.mark.slow
 def test_a_risk_of_its_own_is_evaluated_gated_and_written_as_fhir(tmp_path):
     (source,) = (block for block in blocks("docs/plugins.md", "python") if "outcomes=" in block)
     (info := tmp_path / "aki-1.dist-info").mkdir()
@@ -95,6 +96,7 @@ def own(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_measurement_of_its_own_is_evaluated_gated_and_recalibrated(workflow, name, own):
     draws = np.random.default_rng(0)
     creatinine = draws.lognormal(0.7, 0.6, 1000).clip(0.5, 12)

@@ -23,6 +23,8 @@ from nephron.validation.cohort import Cohort
 from nephron_registry.workflow import Workflow
 from tests.support.cohorts import MGFR, gfr_cohort, gfr_frame
 
+pytestmark = pytest.mark.slow
+
 BY_SEX = Field(flag("by_sex", "One constant for each sex"))
 MEDIAN = Field(flag("median", "Take the median, not the mean"))
 
@@ -52,7 +54,7 @@ def sex_if_asked(options):
 
 
 @pytest.fixture(scope="module")
-def workflow(tmp_path_factory):
+def workflow(fill_home, tmp_path_factory):
     trainer = Trainer(
         lambda options: [Field(CREATININE), *sex_if_asked(options)],
         lambda _: MEASURED_GFR,
@@ -67,7 +69,7 @@ def workflow(tmp_path_factory):
         patch.setitem(
             installed_plugins(), "ratio", Plugin(build, trainer=trainer, recalibrator=own)
         )
-        workflow = Workflow(Settings(home=tmp_path_factory.mktemp("ratio")))
+        workflow = Workflow(Settings(home=fill_home(tmp_path_factory.mktemp("ratio"))))
         workflow.train(
             "ratio", Cohort(gfr_frame(200), values={"simulated": "yes"}), "ratio", holdout=0
         )

@@ -14,6 +14,8 @@ from nephron_cli.main import main
 from tests.support import bundled, mlflow_of, set_champion
 from tests.support.cohorts import FOLLOWUP, followed_frame, gfr_cohort, gfr_frame, leicester
 
+pytestmark = pytest.mark.slow
+
 THEIRS = followed_frame(400, 99)  # the patients that a model was fitted on elsewhere
 
 
@@ -188,13 +190,15 @@ def test_a_cohort_that_no_published_model_can_score_needs_an_override(workflow, 
     assert objections(workflow, trained.label).keys() == {"no-comparator"}
 
 
-def test_evaluate_gives_json_and_a_report_that_say_who_and_when(workflow, home, tmp_path, register):
+def test_evaluate_gives_json_and_a_report_that_say_who_and_when(
+    workflow, own_home, tmp_path, register
+):
     label, origin = register(kfre(risk_5y__other=0.941)), "Ward <b>7</b>, 2015 to 2020"
     frame = followed_frame(2000).with_columns(
         index_date=pl.format("03/04/{}", 2015 + pl.int_range(2000) % 3)
     )
     frame.write_csv(file := tmp_path / "cohort.csv")
-    runner, page = CliRunner(env={"NEPHRON_HOME": str(home)}), tmp_path / "report.html"
+    runner, page = CliRunner(env={"NEPHRON_HOME": str(own_home)}), tmp_path / "report.html"
     arguments = [label, str(file), "--origin", origin, "--format", "json", "--report", str(page)]
     found = json.loads(runner.invoke(main, ["evaluate", *arguments]).stdout)
 
@@ -228,7 +232,9 @@ def test_evaluate_gives_json_and_a_report_that_say_who_and_when(workflow, home, 
     assert run.data.metrics["krt-5.auc"] == five["figures"]["auc"]["value"]
 
 
-def test_register_takes_the_fitted_patients_from_the_command_line(workflow, home, folder, tmp_path):
+def test_register_takes_the_fitted_patients_from_the_command_line(
+    workflow, own_home, folder, tmp_path
+):
     gfr_frame(300).rename({"sex": "gender"}).write_csv(file := tmp_path / "fitted.csv")
     arguments = [
         str(folder(bundled("mdrd").parameters)),
@@ -237,6 +243,6 @@ def test_register_takes_the_fitted_patients_from_the_command_line(workflow, home
         "--column",
         "sex=gender",
     ]
-    done = CliRunner(env={"NEPHRON_HOME": str(home)}).invoke(main, ["register", *arguments])
+    done = CliRunner(env={"NEPHRON_HOME": str(own_home)}).invoke(main, ["register", *arguments])
     with pytest.raises(InvalidRequestError, match=r"300  .* was fitted on them"):
         workflow.evaluate(done.stdout.split()[-1], gfr_cohort(300))

@@ -49,6 +49,7 @@ def workflow(tmp_path, monkeypatch):
     return Workflow(Settings(home=tmp_path))
 
 
+@pytest.mark.slow
 def test_it_trains_passes_the_gate_and_recalibrates(workflow):
     with pytest.raises(InvalidRequestError, match="events to fit on; it takes 30"):
         workflow.train("steps", Cohort(risk_frame(150)), "steps")

@@ -10,21 +10,15 @@ from sklearn.metrics import roc_auc_score
 
 from nephron import InvalidRequestError, NotFoundError, UnusableVersionError
 from nephron.rows import row_of, stack
-from nephron.runtime.settings import Settings
 from nephron.validation.cohort import Cohort
 from nephron_gateway.core.shadow import Shadows
 from nephron_registry import Catalog
-from nephron_registry.workflow import Workflow
 from tests.support import blocks, bundled, eventually
 from tests.support.cohorts import UREA_CLEARANCE, dialysis_frame
 
+pytestmark = pytest.mark.slow
+
 LOW_ASSAY = {"pre_error": "-25 %", "post_error": "-25 %"}
-
-
-@pytest.fixture(scope="module")
-def workflow(tmp_path_factory):
-    """With a registry of its own, as these tests promote bundled models."""
-    return Workflow(Settings(home=tmp_path_factory.mktemp("dialysis")))
 
 
 def objection(workflow, label):
@@ -74,7 +68,7 @@ def test_a_version_that_overstates_function_must_be_recalibrated_first(workflow)
     # The challenger puts only the middle patient on the other side of 2 mL/min.
     rows = [row_of({"b2m_pre": f"{level} mg/L", "sessions_per_week": 3}) for level in (10, 16, 30)]
     shadows.offer_batch(champion, stack(rows), 3)
-    (tally,) = eventually(lambda: [t for t in shadows.tallies() if t.compared])
+    (tally,) = eventually(lambda: [t for t in shadows.tallies() if t.compared == 3])
     assert (tally.output, tally.compared, tally.changed_category) == ("urea_clearance", 3, 1)
 
 

@@ -17,6 +17,8 @@ from nephron_gateway.admission.clients import add_client
 from tests.support import BIN, WOMAN, Running, environment, eventually, open_registry, toy
 from tests.system.faults.load import EQUATION, Load
 
+pytestmark = pytest.mark.slow
+
 
 def family(running):
     root = psutil.Process(running.process.pid)
@@ -38,8 +40,8 @@ def alive(process):
         ([], signal.SIGINT, 0),
     ],
 )
-def test_stopping_the_launcher_leaves_no_child(home, flags, number, status):
-    with Running(home, "up", *flags, "--port", 0) as running:
+def test_stopping_the_launcher_leaves_no_child(own_home, flags, number, status):
+    with Running(own_home, "up", *flags, "--port", 0, poll_seconds=60) as running:
         processes = family(running)
         assert any("redis" in process.name() for process in processes)
         assert len(processes) >= (8 if flags else 3)
@@ -54,9 +56,10 @@ def stop(running, number, status):
     assert "Traceback" not in running.log
 
 
-def test_nothing_behind_a_protected_gateway_is_a_way_around_it(home, tmp_path):
+def test_nothing_behind_a_protected_gateway_is_a_way_around_it(own_home, tmp_path):
+    home = own_home
     token = add_client(clients := tmp_path / "clients.toml", "lab", models=["*"], simulate=True)
-    settings = {"clients_file": clients, "poll_seconds": 2}
+    settings = {"clients_file": clients, "poll_seconds": 10}
     with Running(home, "up", "--services", "--port", 0, **settings) as running:
         with Client(running.address, token=token) as client:
             assert client.score("ckd-epi-2021-cr", **WOMAN)["egfr_reported"] == 52
@@ -81,7 +84,6 @@ def test_nothing_behind_a_protected_gateway_is_a_way_around_it(home, tmp_path):
             open_registry(home / "stranger", tracking_uri=server["tracking_uri"]).entries()
 
         env = environment(home, token=token)
-        # Its exit status also counts the versions that other tests have had held back.
         shown = subprocess.run(
             [BIN / "nephron", "status"], env=env, capture_output=True, text=True
         ).stdout
@@ -124,11 +126,12 @@ def test_usage_reports_are_off_outside_tests_too(tmp_path):
 
 def test_a_killed_estimator_is_started_again(remote):
     (estimator,) = [p for p in family(remote) if p.cmdline()[-4:-2] == ["estimator", "equations"]]
+    start = len(remote.log)
     with Load(remote.address, rate=30) as load:
         estimator.kill()
         eventually(lambda: load.outcomes[EQUATION]["UNAVAILABLE"])
-        eventually(lambda: remote.log.count("plugin equations stopped") == 1)
-        eventually(lambda: re.search(r"plugin equations at \S+ is back", remote.log), 60)
+        eventually(lambda: remote.log[start:].count("plugin equations stopped") == 1)
+        eventually(lambda: re.search(r"plugin equations at \S+ is back", remote.log[start:]), 60)
     assert {model: set(kinds) for model, kinds in load.outcomes.items()} == {
         EQUATION: {"right", "UNAVAILABLE"},
         "toy": {"right"},

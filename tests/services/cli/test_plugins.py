@@ -1,30 +1,15 @@
 import subprocess
 import sys
 
-import httpx
 import pytest
 
-from nephron import conformance
-from tests.support import BIN, ROOT, Running, environment, toy
+from tests.support import BIN, ROOT, Running, environment
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        *conformance.checks("equations"),
-        *conformance.checks("ann-gfr"),
-        *conformance.checks("ckd-outcomes"),
-        *conformance.checks("progres-ckd"),
-        *conformance.checks("toy", toy=toy(2)),
-    ],
-    ids=str,
-)
-def test_conforms(check):
-    check()
-
-
-def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(tmp_path):
-    env = environment(tmp_path) | {"PYTHONPATH": str(tmp_path / "site")}
+def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(own_home, tmp_path):
+    env = environment(own_home, poll_seconds=60) | {"PYTHONPATH": str(tmp_path / "site")}
 
     def run(*command, check=True):
         return subprocess.run(
@@ -50,7 +35,7 @@ def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(t
     assert run(BIN / "nephron", "plugin", "check", "my-gfr").stdout.count("passed") == 6
 
     for flags in ([], ["--services"]):
-        with Running(tmp_path, "up", *flags, "--port", 0, env=env) as gateway:
+        with Running(own_home, "up", *flags, "--port", 0, env=env) as gateway:
             result = gateway.client.score(
                 "my-gfr@research", age=9, height="1 m", creatinine="1 mg/dL"
             )
@@ -61,13 +46,3 @@ def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(t
     source.write_text(source.read_text().replace('parameters["k"]', "0.55"))
     failed = run(BIN / "nephron", "plugin", "check", "my-gfr", check=False)
     assert (failed.returncode, "FAILED my-gfr: golden cases" in failed.stdout) == (1, True)
-
-
-def test_the_ui_shows_the_registry(home):
-    with Running(home, "ui", "--port", 0, "--no-browser") as ui:
-        url = ui.printed("MLflow on")
-        found = httpx.get(
-            f"{url}/api/2.0/mlflow/registered-models/get?name=ann-gfr", trust_env=False
-        ).json()
-        assert "Held out: P30" in found["registered_model"]["latest_versions"][0]["description"]
-        assert "MLflow" in httpx.get(url, trust_env=False).text

@@ -118,6 +118,7 @@ def is_writing(pid, folder):
         return any(file.readlink().parent == folder and file.stat().st_size for file in files)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_file(tmp_path, number):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from nephron import Client, DeadlineError
-from tests.support import SAMPLED, WOMAN, Running, eventually, set_champion, toy
+from tests.support import SAMPLED, WOMAN, Running, eventually, set_champion, toy, wait_for_champion
 
 MODEL = "ckd-epi-2021-cr"
 
@@ -26,6 +26,8 @@ def cached(home, remote, redis_server):
 
 @pytest.fixture
 def client(cached, redis_server):
+    if redis_server.process.poll() is not None:  # a test has killed it
+        redis_server.start()
     eventually(lambda: cached.client.score(MODEL, **WOMAN).cached)
     redis_server.client.flushall()
     return cached.client
@@ -68,18 +70,13 @@ def test_a_changed_option_is_a_miss(client):
     assert (absolute.cached, absolute["egfr_absolute"]) == (False, pytest.approx(51.87, abs=0.005))
 
 
-def test_a_moved_alias_is_a_miss(client, registry):
+def test_a_moved_alias_is_a_miss(client, cached, registry):
     def answer():
         result = client.score("recached", **SAMPLED)
         return result.model, result["level"], result.cached
 
     def promote(scale):
-        number = set_champion(registry, "recached", toy(scale))
-        eventually(
-            lambda: any(
-                (m.name, m.version) == ("recached", number) and m.aliases for m in client.models()
-            )
-        )
+        wait_for_champion(cached, "recached", set_champion(registry, "recached", toy(scale)))
 
     promote(1)
     assert [answer(), answer()] == [("recached@1", 5, False), ("recached@1", 5, True)]
@@ -148,9 +145,9 @@ def test_hits_and_refusals_do_not_wait_for_a_frozen_estimator(client, cached, re
 
 
 def test_a_frozen_or_dead_redis_costs_no_answer(client, redis_server):
-    redis_server.send_signal(signal.SIGSTOP)
+    redis_server.process.send_signal(signal.SIGSTOP)
     assert client.score(MODEL, **WOMAN)["egfr_reported"] == 52
-    redis_server.send_signal(signal.SIGCONT)
+    redis_server.process.send_signal(signal.SIGCONT)
     eventually(lambda: client.score(MODEL, **WOMAN).cached)
     redis_server.kill()
     assert client.score(MODEL, **WOMAN)["egfr_reported"] == 52

@@ -76,6 +76,7 @@ def test_a_silent_connection_is_left_and_an_idle_one_that_pings_is_kept(local):
         assert (firewall.connections, states) == (2, [grpc.ChannelConnectivity.READY])
 
 
+@pytest.mark.slow
 def test_callers_reconnect_in_time_and_lose_no_call_or_stream(home):
     with (
         Running(home, "serve", "gateway", "--port", 0, connection_seconds=1) as gateway,

@@ -21,6 +21,7 @@ class WrongVersion(http.server.BaseHTTPRequestHandler):
         self.wfile.write(answer.SerializeToString())
 
 
+@pytest.mark.slow
 def test_a_wrong_or_dead_estimator_gives_no_number_and_touches_no_other_plugin(home):
     impostor = http.server.ThreadingHTTPServer(("127.0.0.1", 0), WrongVersion)
     threading.Thread(target=impostor.serve_forever, daemon=True).start()

@@ -1,7 +1,4 @@
-"""A protected site: two gateways that share an audit folder, a BentoML service, simulation, Redis.
-
-The tests that end a gateway come last.
-"""
+"""A protected site: two gateways with one audit folder, a BentoML service, simulation, Redis."""
 
 import json
 import queue
@@ -14,7 +11,8 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -42,7 +40,16 @@ from nephron_gateway.admission.audit import Hashes
 from nephron_gateway.admission.audit_search import records, search
 from nephron_gateway.admission.clients import REREAD_SECONDS, add_client, revoke_client
 from nephron_serving.ports import free_port
-from tests.support import MAN_WITH_CKD, SAMPLED, WOMAN, Running, eventually, set_champion, toy
+from tests.support import (
+    MAN_WITH_CKD,
+    SAMPLED,
+    WOMAN,
+    Running,
+    eventually,
+    open_registry,
+    set_champion,
+    toy,
+)
 
 HOST, MODEL, MAX_CALLS = "127.0.0.1", "ckd-epi-2021-cr", 8
 RPCS = {
@@ -54,11 +61,14 @@ RPCS = {
 
 
 @pytest.fixture(scope="module")
-def site(home, registry, redis_server, tmp_path_factory):
+def site(fill_home, redis_server, tmp_path_factory):
+    registry = open_registry(home := fill_home(tmp_path_factory.mktemp("protected")))
     write_secrets(keys := tmp_path_factory.mktemp("keys"))
     (keys / "redis_password").unlink()
     (keys / "site_secret").unlink()
-    site = SimpleNamespace(keys=keys, clients=keys / "clients.toml", audit=keys / "audit")
+    site = SimpleNamespace(
+        home=home, keys=keys, clients=keys / "clients.toml", audit=keys / "audit"
+    )
     site.token = add_client(site.clients, "all", models=["*"], simulate=True)
     add_client(site.clients, "by-name", models=[MODEL], certificate="trial-client")
     site.settings = Settings(audit_dir=site.audit, audit_secret=(keys / "audit_secret").read_text())
@@ -72,22 +82,35 @@ def site(home, registry, redis_server, tmp_path_factory):
     front |= {"audit_dir": site.audit}
     behind = {"estimators__toy": f"https://{HOST}:{estimator}", "redis_url": redis_server.url}
     behind |= {"simulation": f"{HOST}:{simulation}", "metrics_port": site.metrics}
-    starting = {
-        "estimator": Running(home, "serve", "estimator", "toy", "--port", estimator, **shared),
-        "simulation": Running(home, "serve", "simulation", "--port", simulation, **shared),
-        "gateway": Running(
-            home, "serve", "gateway", max_calls=MAX_CALLS, drain_seconds=20, **front, **behind
+    serve = partial(Running, home, "serve")
+    site.starters = {
+        "estimator": partial(serve, "estimator", "toy", "--port", estimator, **shared),
+        "simulation": partial(serve, "simulation", "--port", simulation, **shared),
+        "gateway": partial(
+            serve, "gateway", max_calls=MAX_CALLS, drain_seconds=20, **front, **behind
         ),
-        "mutual": Running(home, "serve", "gateway", client_ca=keys / "ca.crt", **front),
+        "mutual": partial(serve, "gateway", client_ca=keys / "ca.crt", **front),
     }
-    with ExitStack() as stack:
-        for running in starting.values():
-            stack.callback(running.process.kill)
-        vars(site).update({name: stack.enter_context(r) for name, r in starting.items()})
-        site.channel = stack.enter_context(channel(site, site.gateway))
-        site.stub, site.auth = GatewayServiceStub(site.channel), bearer(site.token)
-        site.client = stack.enter_context(connect(site, site.token))
+    with ExitStack() as site.stack:
+        start(site, site.starters)
         yield site
+
+
+@pytest.fixture(autouse=True)
+def _every_service_running(site):
+    """Starts again a gateway that an earlier test ended."""
+    start(site, [name for name in site.starters if getattr(site, name).process.poll() is not None])
+
+
+def start(site, names):
+    starting = {name: site.starters[name]() for name in names}
+    for running in starting.values():
+        site.stack.callback(running.process.kill)
+    vars(site).update({name: site.stack.enter_context(r) for name, r in starting.items()})
+    if "gateway" in names:
+        site.channel = site.stack.enter_context(channel(site, site.gateway))
+        site.stub, site.auth = GatewayServiceStub(site.channel), bearer(site.token)
+        site.client = site.stack.enter_context(connect(site, site.token))
 
 
 def channel(site, service, *certificate):
@@ -305,10 +328,12 @@ def test_a_call_is_audited_counted_and_named_in_the_next_hops_log(site):
 
     inputs = {"age": {"numbers": [50, 17, 16]}, "sex": {"texts": {"values": ["F"] * 3}}}
     inputs["creatinine"] = {"numbers": [1, 1, 1], "unit": "mg/dL"}
+    refused = partial(metric, site, "refusals_total", model=MODEL, reason="unsupported")
+    before = refused()
     site.stub.ScoreBatch(pb.ScoreBatchRequest(model=MODEL, inputs=inputs), metadata=site.auth)
     (batch,) = search(site.settings, inputs=json.dumps({"inputs": inputs}).encode())
     assert (batch["patients"], batch["refusals"]) == (3, {"unsupported": 2})
-    assert metric(site, "refusals_total", model=MODEL, reason="unsupported") == 2
+    assert refused() - before == 2
     assert metric(site, "call_seconds_count", rpc="ScoreBatch", model=MODEL) >= 1
     assert metric(site, "cache_lookups_total", result="hit") >= 1
     assert metric(site, "model_info", model="toy", version="1", alias="champion") == 1
@@ -316,7 +341,7 @@ def test_a_call_is_audited_counted_and_named_in_the_next_hops_log(site):
     assert metric(site, "certificate_expiry_timestamp_seconds") > time.time()
 
 
-def test_a_marker_sent_in_requests_appears_in_nothing_that_is_written(site, home, redis_server):
+def test_a_marker_sent_in_requests_appears_in_nothing_that_is_written(site, redis_server):
     text, number = "MRN-90417733", 73.918273
     crashing = SAMPLED | {"weight": f"{CRASHING_WEIGHT} kg", "code": text}
     sent = [
@@ -345,7 +370,9 @@ def test_a_marker_sent_in_requests_appears_in_nothing_that_is_written(site, home
         site.client.simulate("washout", pd.DataFrame([patient | {"weight": f"{number} kg"}]))
     )
 
-    files = [path for folder in (home, site.keys) for path in folder.rglob("*") if path.is_file()]
+    files = [
+        path for folder in (site.home, site.keys) for path in folder.rglob("*") if path.is_file()
+    ]
     written = {path: path.read_bytes() for path in files}
     written |= {key: key + redis_server.client.get(key) for key in redis_server.client.scan_iter()}
     written["metrics"] = probe(site, "/metrics").content
@@ -383,6 +410,7 @@ def test_on_a_full_disk_no_call_is_answered_and_the_log_recovers(site):
 
 
 def test_a_full_model_sheds_its_own_calls_and_no_others(site):
+    eventually(lambda: metric(site, "calls_in_progress") == 0)
     site.estimator.process.send_signal(signal.SIGSTOP)
     try:
         patients = (request("toy", **SAMPLED | {"weight": f"{90 + i} kg"}) for i in range(40))
@@ -410,6 +438,12 @@ def test_a_frozen_simulation_service_fails_its_run(site):
     finally:
         site.simulation.process.send_signal(signal.SIGCONT)
 
+    def is_back():
+        with suppress(UnavailableError):
+            return site.client.simulators()
+
+    eventually(is_back)
+
 
 def test_every_answer_has_its_record_across_sigkill(site):
     answered, enough = [], threading.Event()
@@ -429,6 +463,7 @@ def test_every_answer_has_its_record_across_sigkill(site):
         callers.map(call_until_it_dies, range(8))
         enough.wait(60)
         site.mutual.process.kill()
+        site.mutual.process.wait()
     recorded = {r["request_id"] for r in search(site.settings, client="by-name", status="OK")}
     assert len(answered) >= 500
     assert set(map(Hashes(site.settings).of_request_id, answered)) <= recorded

@@ -12,7 +12,7 @@ from nephron import Client, DeadlineError, NephronError
 from nephron.engine.limits import MAX_BYTES, MAX_PATIENTS
 from nephron.v1 import gateway_pb2 as pb
 from nephron_equations.recipe import published
-from tests.support import SAMPLED, WOMAN, bundled, eventually, set_champion, toy
+from tests.support import SAMPLED, WOMAN, bundled, eventually, set_champion, toy, wait_for_champion
 
 MODEL = "ckd-epi-2021-cr"
 INPUTS = {
@@ -192,7 +192,7 @@ def test_concurrent_callers_each_get_their_own_answer(gateway):
         levels = list(callers.map(call, range(600)))
     expected = [2 + n / 50 + n % 2 if n % 50 else "plugin_failed" for n in range(600)]
     assert levels == pytest.approx(expected)
-    assert "ValueError" in gateway.log
+    eventually(lambda: "ValueError" in gateway.log)  # the launcher passes it on
     assert "66.625" not in gateway.log
 
 
@@ -237,7 +237,7 @@ def test_an_alias_moves_under_load_and_each_answer_is_from_the_version_that_it_n
 ):
     name = f"moving-{request.node.callspec.id}"
     set_champion(registry, name, toy(1))
-    eventually(lambda: any(m.name == name and m.aliases for m in gateway.client.models()))
+    wait_for_champion(gateway, name)
 
     def call_until_moved():
         seen = set()

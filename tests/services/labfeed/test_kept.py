@@ -7,7 +7,7 @@ import pytest
 from nephron import Version
 from tests.services.labfeed.bench import DAY
 from tests.services.labfeed.support import message, metric, observation, operate, status
-from tests.support import bundled, eventually, set_champion
+from tests.support import bundled, eventually, set_champion, wait_for_champion
 
 LATER = {"sent": "20260301130000"}
 CKD_EPI = {"model": "ckd-epi-2021-cr"}
@@ -123,7 +123,7 @@ def test_a_model_with_no_champion_holds_up_no_other_and_catches_up(bench, regist
     set_champion(
         registry, "feed-late", Version.create("equations", parameters, "imported", "a test")
     )
-    eventually(lambda: any(m.name == "feed-late" and m.aliases for m in local.client.models()))
+    wait_for_champion(local, "feed-late")
     bench.wait(2)
     assert bench.send() == [("F", "34")]
     assert bench.count("messages", "scored") == {"": 1}

@@ -13,7 +13,7 @@ from nephron_labfeed.retention import forget
 from nephron_labfeed.store import owned_store
 from nephron_serving.ports import free_port
 from tests.services.labfeed.support import Destination, listening, message, metric, operate, status
-from tests.support import bundled, eventually, set_champion
+from tests.support import bundled, eventually, set_champion, wait_for_champion
 
 CORRECTION = message("2", "1.2", "C", sent="20260301130000")
 ANOTHER = message("3", "1.2", patient="P2")
@@ -73,9 +73,7 @@ def test_a_resend_keeps_its_bytes_when_the_champion_moves(start, destination, re
     def serve(scale):
         parameters = bundled("mdrd").parameters | {"scale": scale}
         version = Version.create("equations", parameters, "imported", "a test")
-        set_champion(registry, "feed-mdrd", version)
-        models = local.client.models
-        eventually(lambda: any(m.digest == version.digest and m.aliases for m in models()))
+        wait_for_champion(local, "feed-mdrd", set_champion(registry, "feed-mdrd", version))
 
     serve(171)
     destination.answer, models = lambda _: None, {"models": [{"model": "feed-mdrd"}]}

@@ -7,6 +7,8 @@ from nephron import InvalidRequestError, UnavailableError
 from nephron_registry.storage.error_translation import RejectedError
 from tests.support import Running, open_registry, set_champion, toy
 
+pytestmark = pytest.mark.slow
+
 API = "/ajax-api/2.0/mlflow"
 ALIAS = {"name": "toy", "alias": "unwanted", "version": "1"}
 CHANGES = [
@@ -33,8 +35,26 @@ def owner(home):
     return "admin", (home / "tracking_password").read_text()
 
 
-def test_the_pages_only_read_even_for_the_owner(home):
-    with Running(home, "ui", "--port", 0, "--no-browser") as ui, browser(ui) as web:
+@pytest.fixture(scope="module")
+def home(fill_home, tmp_path_factory):
+    return fill_home(tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture(scope="module")
+def ui(home):
+    with Running(home, "ui", "--port", 0, "--no-browser") as running:
+        yield running
+
+
+def test_the_ui_shows_the_registry(ui):
+    with httpx.Client(base_url=ui.printed("MLflow on"), trust_env=False) as web:
+        found = web.get("/api/2.0/mlflow/registered-models/get?name=ann-gfr").json()
+        assert "Held out: P30" in found["registered_model"]["latest_versions"][0]["description"]
+        assert "MLflow" in web.get("/").text
+
+
+def test_the_pages_only_read_even_for_the_owner(home, ui):
+    with browser(ui) as web:
         assert statuses(web) == {403}
         web.auth = owner(home)
         assert statuses(web) == {403}
@@ -48,7 +68,8 @@ def test_the_pages_only_read_even_for_the_owner(home):
         assert web.get(f"{API}/runs/get", headers={"host": "example.org"}).status_code == 403
 
 
-def test_writable_pages_ask_for_the_owners_password_and_withdraw_a_run(home, registry):
+def test_writable_pages_ask_for_the_owners_password_and_withdraw_a_run(own_home):
+    home, registry = own_home, open_registry(own_home)
     with registry.store.run("withdrawals", "a mistake", {}) as run:
         deletion = {"url": f"{API}/runs/delete", "json": {"run_id": run.info.run_id}}
     with Running(home, "ui", "--writable", "--port", 0, "--no-browser") as ui, browser(ui) as web:

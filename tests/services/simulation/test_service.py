@@ -144,9 +144,10 @@ def test_a_bad_request_fails_before_any_chunk(local, fields, status, reason):
 
 
 def test_a_plugins_failure_shows_no_value(local):
+    start = len(local.log)
     with pytest.raises(NephronError, match="the model failed"):
         local.client.simulate("washout", 1, 1, {"weight": f"{CRASHING_WEIGHT} kg"})
-    assert "ValueError" in local.log
+    eventually(lambda: "ValueError" in local.log[start:])  # the launcher passes it on
     assert str(CRASHING_WEIGHT) not in local.log
 
 

@@ -59,15 +59,10 @@ class Stack:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="nephron-"))
         self.folder.chmod(0o711)  # PostgreSQL refuses root, and pytest's folders let nobody else in
-        self.processes = {}
+        self.processes, self._started = {}, {}
         try:
             self._prepare()
-            with ThreadPoolExecutor(len(self.services)) as pool:
-                self._started = {}
-                for name in sorted(self.services, key=self._depth):
-                    self._started[name] = pool.submit(self._start_in_turn, name)
-            for started in self._started.values():
-                started.result()
+            self.start_all()
         except BaseException:
             self.__exit__()
             raise
@@ -96,6 +91,15 @@ class Stack:
         options = self._inside(name) | {"capture_output": True, "text": True} | options
         options["env"] |= env or {}
         return subprocess.run([self._local(name, part) for part in command], **options)
+
+    def start_all(self):
+        """Starts each service that is not running, once those that it depends on are healthy."""
+        stopped = sorted(self.services.keys() - self.processes.keys(), key=self._depth)
+        with ThreadPoolExecutor(len(self.services)) as pool:
+            for name in stopped:
+                self._started[name] = pool.submit(self._start_in_turn, name)
+        for started in self._started.values():
+            started.result()
 
     def start(self, name):
         command = [self._local(name, part) for part in self.services[name]["command"]]

@@ -13,6 +13,8 @@ import pytest
 from nephron_serving.ports import free_port
 from tests.support import BIN, SAMPLED, environment, eventually, set_champion, toy
 
+pytestmark = pytest.mark.slow
+
 MARKER = "7357.9173"
 
 

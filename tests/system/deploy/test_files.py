@@ -16,6 +16,8 @@ from nephron_mlflow.server import check_settings, refuse_local_files
 from tests.support import BIN, ROOT
 from tests.system.deploy.stack import compose_config
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def compose():

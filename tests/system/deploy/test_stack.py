@@ -29,10 +29,13 @@ from tests.services.labfeed.support import Destination, Sender, message
 from tests.support import BIN, ROOT, WOMAN, bundled, eventually, open_registry, score
 from tests.system.deploy.stack import NAME, OTHER_PORTS, Stack
 
+pytestmark = pytest.mark.slow
+
 ALIAS = "/api/2.0/mlflow/registered-models/alias"
 MOVE = {"name": "mdrd", "alias": "challenger", "version": "1"}
 FILES = "/api/2.0/mlflow-artifacts/artifacts"
 UNASKED = {"postgres", "labfeed", *OTHER_PORTS}
+REGISTERED = "local-mdrd"  # by one of the tests
 SEARCH = "/api/2.0/mlflow/model-versions/search"
 
 
@@ -63,6 +66,12 @@ def prometheus(stack, tmp_path_factory):
         process.kill()
 
 
+@pytest.fixture(autouse=True)
+def _every_service_running(stack):
+    """Starts again what an earlier test stopped."""
+    stack.start_all()
+
+
 @pytest.fixture
 def lab(stack):
     with Client(stack.address("gateway"), token=stack.token, tls_ca=stack.ca) as client:
@@ -80,7 +89,7 @@ def admin(stack):
 
 
 def test_every_bundled_model_answers_as_it_does_in_process(lab):
-    models = lab.models()
+    models = [model for model in lab.models() if model.name != REGISTERED]
     assert Counter(m.name for m in models) == Counter(
         path.stem for path in ROOT.glob("plugins/*/versions/*.json")
     )
@@ -128,11 +137,11 @@ def test_a_version_registered_from_another_machine_is_served(stack, lab, tmp_pat
     )
     parameters = bundled("mdrd").parameters | {"scale": 170}
     version = Version.create("equations", parameters, "imported", "a test")
-    registry.register("local-mdrd", version)
+    registry.register(REGISTERED, version)
 
     def answer():
         with suppress(NotFoundError):
-            return lab.score("local-mdrd@1", **WOMAN)
+            return lab.score(f"{REGISTERED}@1", **WOMAN)
 
     assert agrees(score(version, **WOMAN), eventually(answer).outputs)
     assert not list(tmp_path.rglob("version.json"))
@@ -268,11 +277,16 @@ def test_a_new_password_replaces_the_old_one_at_a_restart(stack):
 
     before = versions(admin(stack)).json()
     stack.stop("registry")
-    (stack.folder / "registry/secrets/tracking_password").write_text(new := "a new password")
-    stack.start("registry")
-    stack.wait_until_healthy("registry")
-    assert versions(admin(stack)).status_code == 401
-    assert versions(("admin", new)).json() == before
+    (mounted := stack.folder / "registry/secrets/tracking_password").write_text(
+        new := "a new password"
+    )
+    try:
+        stack.start_all()
+        assert versions(admin(stack)).status_code == 401
+        assert versions(("admin", new)).json() == before
+    finally:
+        stack.stop("registry")
+        mounted.write_text(stack.secret("tracking_password"))
 
 
 def test_alerts_are_quiet_until_something_is_wrong(stack, lab, prometheus):

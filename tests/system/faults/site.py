@@ -47,6 +47,16 @@ class Site(ExitStack):
             self.push(started.pop_all())
         return self
 
+    def mend(self):
+        """Starts again what was killed, and then a gateway that has seen no fault."""
+        children = (self.redis, self.mlflow, *self.replicas)
+        if any(child.process.poll() is not None for child in children):
+            self.gateway.__exit__()
+            for child in children:
+                self.processes.ensure_running(child)
+                self.processes.wait_until_listening(child)
+            self.gateway = self.enter_context(self.another_gateway())
+
     def another_gateway(self):
         return Running(self.home, "serve", "gateway", "--port", 0, **self.settings)
 

@@ -13,6 +13,8 @@ from nephron_registry.promotion.champions import roll_back
 from tests.support import SAMPLED, environment, open_registry, score, set_champion, toy
 from tests.system.faults.site import disk_full
 
+pytestmark = pytest.mark.slow
+
 WRITES = 16  # more than a registration and a promotion take
 
 

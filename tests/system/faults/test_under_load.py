@@ -1,4 +1,4 @@
-"""Each service is frozen or killed under load. The tests wear down one site, in order."""
+"""Each service is frozen or killed under load."""
 
 import subprocess
 import threading
@@ -11,11 +11,30 @@ from tests.support import BIN, WOMAN, environment, eventually, toy
 from tests.system.faults.load import EQUATION, Load
 from tests.system.faults.site import HOST, Site, frozen, kill, set_corrupt_champion
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site")) as site:
+def shared_site(fill_home, tmp_path_factory):
+    with Site(fill_home(tmp_path_factory.mktemp("site"))) as site:
         yield site
+
+
+@pytest.fixture
+def site(shared_site):
+    shared_site.mend()
+    return shared_site
+
+
+@pytest.fixture(scope="module")
+def corruption(shared_site):
+    """Makes a corrupt toy@2 the champion. Returns the load that the gateway bore meanwhile."""
+    shared_site.mend()
+    with Load(shared_site.gateway.address) as load:
+        set_corrupt_champion(shared_site.registry, "toy", toy(7))
+        eventually(lambda: "champion stays on toy@1" in shared_site.gateway.log)
+        load.wait(20)
+    return load
 
 
 def test_a_frozen_or_killed_redis_costs_no_call(site):
@@ -28,12 +47,8 @@ def test_a_frozen_or_killed_redis_costs_no_call(site):
     assert load.kinds == {"right"}
 
 
-def test_a_corrupt_champion_is_never_served(site):
-    with Load(site.gateway.address) as load:
-        set_corrupt_champion(site.registry, "toy", toy(7))
-        eventually(lambda: "champion stays on toy@1" in site.gateway.log)
-        load.wait(20)
-    assert load.kinds == {"right"}
+def test_a_corrupt_champion_is_never_served(corruption):
+    assert corruption.kinds == {"right"}
 
 
 def test_a_frozen_or_killed_replica_costs_no_call(site):
@@ -47,7 +62,7 @@ def test_a_frozen_or_killed_replica_costs_no_call(site):
     assert load.kinds == {"right"}
 
 
-def test_a_backup_is_taken_from_the_server_while_it_serves(site, tmp_path):
+def test_a_backup_is_taken_from_the_server_while_it_serves(site, corruption, tmp_path):
     env, path = environment(tmp_path, **site.settings), tmp_path / "backup.zip"
     with Load(site.gateway.address, rate=20) as load:
         done = subprocess.run([BIN / "nephron", "backup", path], env=env, capture_output=True)
@@ -55,7 +70,9 @@ def test_a_backup_is_taken_from_the_server_while_it_serves(site, tmp_path):
     assert done.stderr.endswith(b"lost or corrupt: toy@2\n")
 
 
-def test_status_names_what_is_down_and_what_is_live(site):
+def test_status_names_what_is_down_and_what_is_live(site, corruption):
+    kill(site.redis)
+    kill(site.replicas[0])
     env = environment(site.home, server=site.gateway.address, **site.settings)
     done = subprocess.run([BIN / "nephron", "status"], env=env, capture_output=True, text=True)
     lines = [line.split() for line in done.stdout.splitlines() if line.strip()]

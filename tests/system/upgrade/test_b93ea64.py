@@ -69,6 +69,7 @@ def check_history(registry, expected):
     assert [roll_back(registry, "fast-clock", "a test").version for _ in range(3)] == list("321")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["home", "backup"])
 def test_a_registry_opens_whole(source, old_files, old_site, expected):
     registry = old_site

@@ -4,6 +4,8 @@ import shlex
 import subprocess
 from dataclasses import replace
 
+import pytest
+
 from nephron import Evidence
 from nephron_cli.output.display import show_upgrades
 from nephron_registry import Catalog
@@ -11,6 +13,8 @@ from nephron_registry import registry as registry_module
 from nephron_registry.routing import newer_versions
 from nephron_serving.ports import free_port
 from tests.support import BIN, Running, environment, eventually, open_registry, set_champion, toy
+
+pytestmark = pytest.mark.slow
 
 NEWS = "kfre-4@champion is version 1, and kfre-4@2 is newer. It adds region=uk"
 

@@ -8,6 +8,8 @@ from nephron_registry.workflow import Workflow
 from tests.support import mlflow_of
 from tests.support.cohorts import followed_frame
 
+pytestmark = pytest.mark.slow
+
 
 def test_old_risk_evaluations_are_marked_and_count_neither_way(old_site):
     workflow, mlflow = Workflow(old_site.settings), mlflow_of(old_site)

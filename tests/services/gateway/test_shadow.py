@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from nephron import Version
 from nephron_cli.main import main
 from nephron_serving.ports import free_port
-from tests.support import Running, bundled, eventually, set_champion
+from tests.support import Running, bundled, eventually, open_registry, set_champion
 
 
 def scaled(k):
@@ -15,12 +15,14 @@ def scaled(k):
     return Version.create("equations", parameters, "imported", "a test")
 
 
-def test_a_challenger_is_compared_on_live_traffic_and_never_answers(registry, home, name):
+@pytest.mark.slow
+def test_a_challenger_is_compared_on_live_traffic_and_never_answers(own_home):
+    registry, name = open_registry(own_home), "challenged"
     set_champion(registry, name, scaled(100))
     registry.set_alias(name, "challenger", registry.register(name, scaled(80)))
     port = free_port("127.0.0.1")
     with Running(
-        home, "serve", "gateway", "--port", 0, shadow_share=1, metrics_port=port
+        own_home, "serve", "gateway", "--port", 0, shadow_share=1, metrics_port=port
     ) as gateway:
 
         def tally():
@@ -46,7 +48,8 @@ def test_a_challenger_is_compared_on_live_traffic_and_never_answers(registry, ho
         )
 
 
-def test_only_a_sample_is_shadowed(gateway, registry, name):
+def test_only_a_sample_is_shadowed(gateway, registry, request):
+    name = f"sampled-{request.node.callspec.id}"
     set_champion(registry, name, scaled(100))
     registry.set_alias(name, "challenger", registry.register(name, scaled(80)))
 

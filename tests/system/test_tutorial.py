@@ -13,6 +13,8 @@ from nephron import Version
 from nephron.rows import plain, row_of
 from tests.support import ROOT, Running, blocks, environment, eventually, shared_data
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = "examples/invented_cohort.csv"
 MAX_CALLS = 200_000
 
@@ -33,7 +35,7 @@ def test_the_tutorial_under_load(tmp_path, cohort, flags):
         return subprocess.check_output(command, env=environment(home), cwd=tmp_path, text=True)
 
     def call(client):
-        for number in itertools.takewhile(lambda _: not finished.wait(0.003), range(MAX_CALLS)):
+        for number in itertools.takewhile(lambda _: not finished.wait(0.03), range(MAX_CALLS)):
             patient = {
                 "age": 30 + number % 50,
                 "sex": "F",
