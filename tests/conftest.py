@@ -12,7 +12,7 @@ from tests.support.homes import copy_home
 from tests.support.redis_server import RedisServer
 
 # A test that uses one of these, even through another fixture, is left out of `make quick`.
-SLOW_FIXTURES = {"local", "remote", "gateway", "own_gateway", "redis_server"}
+SLOW_FIXTURES = {"local", "remote", "gateway", "own_gateway", "redis_server", "postgres", "trained"}
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` and xdist read the marks

@@ -145,6 +145,7 @@ def test_an_alias_cannot_pose_as_a_version_number(registry):
     assert routes(registry).resolve("numbered@1").version == toy(1)
 
 
+@pytest.mark.slow
 def test_other_models_in_the_same_mlflow_are_left_alone(tmp_path, bundle):
     registry = open_registry(tmp_path)
     registry.register("ours", toy(1))

@@ -192,6 +192,7 @@ def test_files_in_s3_say_what_they_need(tmp_path, monkeypatch):
         registry.store.read_json(run, "model/artifacts/version.json")
 
 
+@pytest.mark.slow
 def test_a_poll_reads_no_other_teams_models(tmp_path):
     from mlflow.store.model_registry.dbmodels.models import SqlModelVersion, SqlRegisteredModel
 

@@ -153,6 +153,7 @@ def edited(content, edits):
     return content
 
 
+@pytest.mark.slow
 @seeded(400)
 @given(
     st.dictionaries(NAMES, columns(columns(None)), max_size=1),

@@ -56,6 +56,7 @@ def test_one_patients_rows_stay_on_one_side():
     assert held_out.mean() == pytest.approx(0.2, abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["bundled", "network", "spline"])
 def test_gfr_never_rises_with_creatinine_even_where_the_data_say_so(method):
     frame = gfr_frame(1000)
@@ -147,6 +148,7 @@ def test_a_bad_training_file_gets_counts_and_causes(frame, message):
         fit(frame)
 
 
+@pytest.mark.slow
 def test_an_external_cohort_that_is_the_training_one_is_no_test():
     cohort = Cohort(gfr_frame(150))
     with pytest.raises(InvalidRequestError, match="0 patients that every model scores"):

@@ -56,6 +56,7 @@ def test_the_mixture_against_the_best_of_the_nine(panels, fresh):
     assert ratios.filter(pl.col("size") < 1)["ratio"].max() < 1.02
 
 
+@pytest.mark.slow
 def test_transfer_with_25_patients():
     curves = experiments.learning_curves(np.random.default_rng(3), 12, 600, [25])
     for case in curves.pivot("fit", values="rmse").partition_by("contaminated"):

@@ -67,6 +67,7 @@ def test_two_markers_that_disagree_widen_the_interval_and_then_are_refused():
     assert results[3].reason == "discordant_markers"
 
 
+@pytest.mark.slow
 def test_only_a_knn_version_holds_patients_and_only_by_choice():
     with pytest.raises(InvalidRequestError, match="keep_patients=yes"):
         fit(simulated(500), method="consistent+knn")
@@ -77,6 +78,7 @@ def test_only_a_knn_version_holds_patients_and_only_by_choice():
     assert fit(simulated(500), keep_patients="yes").parameters["neighbours"] == []
 
 
+@pytest.mark.slow
 def test_winsorising_cannot_pull_kidney_failure_into_the_supported_range():
     version = fit(simulated(2000), method="multivariate+trimmed")
     failing = patient(**dict.fromkeys(list(AT_50)[:7], 4))
@@ -128,6 +130,7 @@ def test_adapting_learns_a_sites_assays_despite_misleading_and_missing_values(me
     assert child.parameters["notes"][0].endswith(": tryptophan.")
 
 
+@pytest.mark.slow
 def test_a_patients_further_rows_and_a_patient_with_few_markers_add_nothing():
     local = simulated(30, 4, [0]).with_row_index("patient_id")
     sparse = (
@@ -148,6 +151,7 @@ def test_a_value_in_a_wrong_unit_is_left_out_of_training(fold):
     assert found.parameters == expected.parameters
 
 
+@pytest.mark.slow
 def test_a_version_adapted_to_donors_refuses_kidney_disease():
     version = adapted(bundled("panel-egfr"), simulated(25, studies=[8]))
     assert len(answers(version, simulated(500, 1, [8]))) > 400

@@ -77,6 +77,7 @@ def write_site(folder, **changes):
     (folder / "parameters.json").write_text(json.dumps(json.loads(priors) | changes))
 
 
+@pytest.mark.slow
 def test_a_site_registers_its_own_priors(own_home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_site(tmp_path)

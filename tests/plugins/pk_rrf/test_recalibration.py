@@ -66,6 +66,7 @@ def test_the_gaussian_process_learns_from_a_marker_that_knows_more(with_markers)
     assert conformance.failures("site", version) == []
 
 
+@pytest.mark.slow
 def test_a_marker_of_noise_gains_nothing_when_patients_are_left_out():
     _, before, after = recalibrated(bundled("pk-rrf"), dialysis_frame(80, 4), markers="cystatin_c")
     assert before["auc"] - 0.05 < after["auc"] <= before["auc"]

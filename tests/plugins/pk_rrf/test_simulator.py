@@ -86,6 +86,7 @@ def test_special_cases_agree_with_lsoda(patient):
     assert [found["b2m_pre"], found["b2m_post"]] == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sessions", [2, 3, 7])
 def test_a_steady_week_clears_what_it_generates(sessions):
     time, plasma, tissue = curve(sessions_per_week=sessions, rrf=2)

@@ -32,7 +32,7 @@ def test_a_child_that_does_not_start_names_its_cause(script, cause, capfd):
 def test_each_launcher_has_a_private_record_that_ends_with_it(tmp_path):
     settings = Settings(home=tmp_path)
     killed = (
-        "import os\nfrom nephron.settings import Settings\n"
+        "import os\nfrom nephron.runtime.settings import Settings\n"
         "from nephron_cli.launcher.running import announced\n"
         "with announced(Settings(), {'port': 3}): os.kill(os.getpid(), 9)"
     )

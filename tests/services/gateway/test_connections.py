@@ -135,6 +135,7 @@ def test_one_failed_command_does_not_turn_the_cache_off(redis_server, caplog):
     assert (asyncio.run(after_a_dropped_connection()), caplog.text) == ([b"answer"], "")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("patient_cache")
 def test_redis_with_tls_is_trusted_by_tls_ca(tmp_path):
     write_secrets(tmp_path)
