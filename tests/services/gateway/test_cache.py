@@ -33,6 +33,11 @@ def client(cached, redis_server):
     return cached.client
 
 
+def entries(redis_server):
+    """Every key but the one with which a gateway tries Redis again after a time-out."""
+    return set(redis_server.client.keys()) - {b"nephron:1:probe"}
+
+
 def hits(redis_server):
     return redis_server.client.info("stats")["keyspace_hits"]
 
@@ -102,7 +107,7 @@ def test_a_batch_is_cached_whole_and_keeps_its_own_refusals(client, redis_server
 
 def test_redis_holds_nothing_readable_and_nothing_for_ever(client, redis_server):
     client.score(MODEL, **WOMAN)
-    (key,) = redis_server.client.keys()
+    (key,) = entries(redis_server)
     assert 0 < redis_server.client.ttl(key) <= 3600
     assert not any(
         word in key + redis_server.client.get(key) for word in (b"egfr", b"ckd", b"mL/min")
@@ -111,9 +116,9 @@ def test_redis_holds_nothing_readable_and_nothing_for_ever(client, redis_server)
 
 def test_an_entry_that_was_swapped_or_damaged_is_a_miss(client, redis_server):
     client.score(MODEL, **WOMAN)
-    (hers,) = redis_server.client.keys()
+    (hers,) = entries(redis_server)
     client.score(MODEL, **WOMAN | {"sex": "M"})
-    (his,) = set(redis_server.client.keys()) - {hers}
+    (his,) = entries(redis_server) - {hers}
     for forged in (redis_server.client.get(his), b"", b"x" * 100):
         redis_server.client.set(hers, forged)
         result = client.score(MODEL, **WOMAN)
