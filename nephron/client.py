@@ -20,6 +20,7 @@ from nephron.engine.limits import MAX_BYTES, SIMULATOR_LOAD_SECONDS, check_limit
 from nephron.engine.scorer import Batch
 from nephron.errors import BusyError, Refusal, RefusedError, error_for
 from nephron.protocol import wire
+from nephron.protocol.description import read_description
 from nephron.protocol.loopback import is_loopback
 from nephron.protocol.tls import channel_credentials
 from nephron.rows import plain, row_of
@@ -266,7 +267,7 @@ class Client:
             response = self.when_free(lambda: self._call(self._stub.ScoreBatch, request))
             return [wire.read_answers(response)]
 
-        return TableScorer(description, score_columns)
+        return TableScorer(read_description(description), score_columns)
 
     def simulators(self) -> list[simulation_pb2.Simulator]:
         """Describes the gateway's simulators. It may wait two minutes for them to load."""

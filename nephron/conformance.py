@@ -20,7 +20,7 @@ from nephron.engine.version import Model, Version
 from nephron.errors import NotFoundError, Refusal
 from nephron.outcomes import find_outcome
 from nephron.protocol import wire
-from nephron.protocol.description import describe
+from nephron.protocol.description import describe, write_description
 from nephron.rows import Row, plain, row_of, stack, unstack
 
 _RESERVED = {"status", "reason", "model", "evidence", "options", "columns", "units", "decimal"}
@@ -82,7 +82,7 @@ def complete_spec(version: Version) -> None:
         )
         is_share = output.ends[0] >= 0 and output.ends[1] <= 1
         _require(is_share or not output.target.years, f"{output.name} must be a risk from 0 to 1")
-    describe(Model("checked", "1", version, scorer))
+    write_description(describe(Model("checked", "1", version, scorer)))
 
 
 def rows_are_independent(version: Version) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nephron.engine.version import Model, bundled_versions
-from nephron.protocol.description import describe
-from nephron.v1 import model_pb2
+from nephron.protocol.description import Description, describe
 from nephron_cli.output.display import FIELD_HEADERS, field_rows
 
 INTRODUCTION = """\
@@ -23,7 +22,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def page(model: model_pb2.Model) -> str:
+def page(model: Description) -> str:
     facts = [
         f"Population: {model.population}.",
         f"Evidence: `{model.evidence}`. {model.provenance}",

@@ -3,12 +3,15 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, TypeVar, cast
 
 from nephron.contract.columns import Floats, Mask
+from nephron.contract.horizons import Horizon
 from nephron.contract.units import unit_key
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,11 @@ class Quantity:
     def units(self) -> list[str]:
         return [self.unit, *self.conversions]
 
+    @property
+    def factors(self) -> list[float]:
+        """What takes each of `units` to `unit`."""
+        return [1, *self.conversions.values()]
+
     def factor(self, unit: str) -> float | None:
         return self._factors.get(unit) or self._factors.get(unit and unit_key(unit))
 
@@ -152,6 +160,14 @@ class Target:
     def __str__(self) -> str:
         return f"{self.name}:{self.years:g}" if self.years else self.name
 
+    def describe(self) -> str:
+        """In words, such as `mgfr` or `krt within 2 years`."""
+        return f"{self.name} within {Horizon.of(self.years)}" if self.years else self.name
+
+
+def _from_kind(name: str, default: T) -> T:
+    return cast(T, cached_property(lambda field: getattr(field.kind, name, default)))
+
 
 @dataclass(frozen=True)
 class Field:
@@ -174,10 +190,58 @@ class Field:
     about_inputs: bool = False
     # For a risk: the outputs with the lowest and highest that missing values could make it.
     bounds: tuple[str, str] | None = None
+    other_names: Sequence[str] = ()
+
+    # What its kind says, or nothing for a kind that has no such thing.
+    name = _from_kind("name", "")
+    description = _from_kind("description", "")
+    unit = _from_kind("unit", "")
+    units: ClassVar[Sequence[str]] = _from_kind("units", ())
+    loinc: ClassVar[Sequence[str]] = _from_kind("loinc", ())
+    specimen = _from_kind("specimen", "")
+    lab = _from_kind("lab", Lab())
+    values: ClassVar[Sequence[str]] = _from_kind("values", ())
+    noted = _from_kind("noted", False)
+    fields: ClassVar[Sequence["Field"]] = _from_kind("fields", ())
 
     @cached_property
-    def name(self) -> str:
-        return self.kind.name
+    def quantity(self) -> Quantity | None:
+        return self.kind if isinstance(self.kind, Quantity) else None
+
+    @cached_property
+    def category(self) -> Category | None:
+        return self.kind if isinstance(self.kind, Category) else None
+
+    @cached_property
+    def series(self) -> Series | None:
+        return self.kind if isinstance(self.kind, Series) else None
+
+    @property
+    def years(self) -> float:
+        """A risk's horizon, or 0 for any other field."""
+        return self.target.years if self.target else 0
+
+    @property
+    def allowed(self) -> str:
+        """What it may hold, in words."""
+        if self.series:
+            return f"a series of {', '.join(inner.name for inner in self.fields)}"
+        if not self.quantity:
+            return ", ".join(self.values) or "text"
+        ranges = (asdict(own) for own in (self.quantity.plausible, self.supported) if own)
+        ends = {name: end for own in ranges for name, end in own.items() if end is not None}
+        if "below" in ends:
+            ends.pop("at_most", None)
+        return Range(**ends).describe(self.unit)
+
+    @property
+    def needed(self) -> str:
+        """When it is needed, in words."""
+        if self.instead_of:
+            return f"instead of {self.instead_of}"
+        return (
+            f"with option {self.when}" if self.when else "always" if self.required else "optional"
+        )
 
     @cached_property
     def ends(self) -> tuple[float, float]:

@@ -23,7 +23,7 @@ class Shape:
 
     def __init__(self, fields: Sequence[Field], ignored: Iterable[str] = ()) -> None:
         self._fields = fields
-        self._series = {f.name: Shape(f.kind.fields) for f in fields if isinstance(f.kind, Series)}
+        self._series = {f.name: Shape(f.fields) for f in fields if f.series}
         self._scalars = {*ignored, *(field.name for field in fields)} - self._series.keys()
 
     def check_row(self, row: Row) -> None:
@@ -56,8 +56,8 @@ class Shape:
         raise InvalidRequestError("unknown_field", f"unknown field {name!r}; {advice}", name)
 
 
-def first_lacking(fields: Sequence[Any], given: Container[str]) -> str | None:
-    """A required input that is not among those given. Takes a spec's fields or their messages."""
+def first_lacking(fields: Sequence[Field], given: Container[str]) -> str | None:
+    """A required input that is not among those given."""
     covered = {field.instead_of for field in fields if field.name in given}
     needed = (field.name for field in fields if field.required and not field.when)
     return next((name for name in needed if name not in given and name not in covered), None)
@@ -113,11 +113,11 @@ def _read(field: Field, column: Column | None, refusals: Refusals) -> tuple[Colu
 
 def _nothing(field: Field, size: int) -> Column:
     """A column of missing values that takes no memory, as a model may have dozens."""
-    if isinstance(kind := field.kind, Quantity):
-        return Column(_repeated(np.float64(np.nan), size), unit=kind.unit)
-    if isinstance(kind, Series):
-        return Column(table=Table(np.zeros(size, np.intp), validate(kind.fields, {}, 0)[0]))
-    words = kind.values if isinstance(kind, Category) else []
+    if field.quantity:
+        return Column(_repeated(np.float64(np.nan), size), unit=field.unit)
+    if field.series:
+        return Column(table=Table(np.zeros(size, np.intp), validate(field.fields, {}, 0)[0]))
+    words = field.values
     return Column(texts=Labels([*words, ""], _repeated(np.intp(len(words)), size), bool(words)))
 
 

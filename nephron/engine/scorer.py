@@ -9,7 +9,7 @@ import numpy as np
 from nephron.contract.columns import Column, Columns, Table, join, keep
 from nephron.contract.plugin import Estimator, Patients
 from nephron.contract.refusals import Refusals
-from nephron.contract.spec import Field, Quantity, Series
+from nephron.contract.spec import Field
 from nephron.engine.intake import Shape, validate
 from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal, UnusableVersionError
 from nephron.rows import Row, plain, stack, unstack
@@ -152,12 +152,12 @@ def _in_own_units(fields: Sequence[Field], columns: Columns, size: int) -> Colum
     labelled = {}
     for field in fields:
         column = columns[field.name]
-        if len(column) != size or isinstance(field.kind, Series) != (column.table is not None):
+        if len(column) != size or bool(field.series) != (column.table is not None):
             raise ValueError("an output has the wrong shape")
-        if isinstance(field.kind, Quantity):
-            column = Column(column.numbers, column.texts, unit=field.kind.unit)
-        elif isinstance(field.kind, Series) and (table := column.table) is not None:
-            samples = _in_own_units(field.kind.fields, table.columns, int(table.lengths.sum()))
+        if field.quantity:
+            column = Column(column.numbers, column.texts, unit=field.unit)
+        elif (table := column.table) is not None:
+            samples = _in_own_units(field.fields, table.columns, int(table.lengths.sum()))
             column = Column(table=Table(table.lengths, samples))
         labelled[field.name] = column
     return labelled

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nephron import quantities as q
-from nephron.contract.spec import Quantity
+from nephron.contract.spec import Field, Quantity
 from nephron.contract.units import unit_key
 from nephron.lab.names import is_name_of, names_race
 from nephron.lab.specimens import Code
-from nephron.v1 import model_pb2
 
 LOINC = "LN"  # as `Code.system` always spells it
 
@@ -71,12 +70,12 @@ _SOURCE_LOINC = ("31208-2", "66746-9")  # specimen source and specimen type
 _SOURCE_NAME = re.compile(r"((specimen|sample|fluid) )?(source|type)|specimen", re.IGNORECASE)
 
 
-def loinc_of(field: model_pb2.Field) -> Sequence[str]:
+def loinc_of(field: Field) -> Sequence[str]:
     """The LOINC codes that an input is read from."""
-    return field.quantity.loinc or field.quantity.lab.read_from
+    return field.loinc or field.lab.read_from
 
 
-def is_code_of(code: Code, field: model_pb2.Field) -> bool:
+def is_code_of(code: Code, field: Field) -> bool:
     """Whether it is one of the input's LOINC codes. With no system, its words must agree."""
     is_listed = code.code in loinc_of(field) or (code.code in _RACE_FACTOR and _is_egfr(field))
     if not is_listed or code.system:
@@ -84,23 +83,23 @@ def is_code_of(code: Code, field: model_pb2.Field) -> bool:
     return code.text in ("", code.code) or is_name_of(field.name, code.text)
 
 
-def is_known(code: Code, fields: Iterable[model_pb2.Field]) -> bool:
+def is_known(code: Code, fields: Iterable[Field]) -> bool:
     """Whether it is the LOINC code of one of these inputs, or of another test that is known."""
     is_shared = code.system == LOINC and code.code in _KNOWN
     return is_shared or any(is_code_of(code, field) for field in fields)
 
 
-def has_race_factor(codes: Iterable[Code], field: model_pb2.Field) -> bool:
+def has_race_factor(codes: Iterable[Code], field: Field) -> bool:
     """Whether a result for this input is an eGFR that was multiplied for Black patients."""
     return _is_egfr(field) and any(c.code in _RACE_FACTOR or names_race(c.text) for c in codes)
 
 
-def is_ratio(field: model_pb2.Field) -> bool:
-    return not URINE_RATIOS.isdisjoint(field.quantity.loinc)
+def is_ratio(field: Field) -> bool:
+    return not URINE_RATIOS.isdisjoint(field.loinc)
 
 
-def _is_egfr(field: model_pb2.Field) -> bool:
-    return q.EGFR.lab.read_from[0] in field.quantity.lab.read_from
+def _is_egfr(field: Field) -> bool:
+    return q.EGFR.lab.read_from[0] in field.lab.read_from
 
 
 def disagree(loinc: str, unit: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
+from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError
 from nephron.lab import lookalikes
 from nephron.lab.demographics import ambiguous_coding
@@ -17,11 +18,11 @@ from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.times import day_of
 from nephron.lab.unmatched import in_doubt, unmatched
-from nephron.v1.model_pb2 import Field, Model
+from nephron.protocol.description import Description
 
 
 def select_all(
-    model: Model, specimens: Sequence[Specimen], site: SiteMap, values: Mapping[str, Any]
+    model: Description, specimens: Sequence[Specimen], site: SiteMap, values: Mapping[str, Any]
 ) -> list[Selection]:
     """One selection for each specimen. Raises if the codes for sex are ambiguous."""
     sexes = {specimen.patient.sex.upper() for specimen in specimens}
@@ -36,7 +37,7 @@ def select_all(
 
 
 def _with_doubts(
-    model: Model, specimens: Sequence[Specimen], selections: list[Selection], site: SiteMap
+    model: Description, specimens: Sequence[Specimen], selections: list[Selection], site: SiteMap
 ) -> Iterator[Selection]:
     """Notes the inputs for which a revision that matches no result may be meant."""
     revisions = defaultdict[str, list[LabResult]](list)
@@ -52,7 +53,7 @@ def _with_doubts(
 
 
 def _of_patient(
-    model: Model, specimens: list[Specimen], site: SiteMap, values: Mapping[str, Any]
+    model: Description, specimens: list[Specimen], site: SiteMap, values: Mapping[str, Any]
 ) -> Iterator[Selection]:
     corrections = {
         own.patient: _last_sent(own)
@@ -77,14 +78,14 @@ def _of_patient(
 
 
 def _first_days(
-    model: Model, specimens: list[Specimen], site: SiteMap
+    model: Description, specimens: list[Specimen], site: SiteMap
 ) -> dict[tuple[str, str], date]:
     """When each optional input that could be looked back for first has a result, or a lookalike.
 
     The key is the input's name, and the note for a later specimen that lacks it.
     """
-    fields = {field.name: field for field in model.inputs if field.HasField("quantity")}
-    optional = [own for own in fields.values() if not (own.required or own.quantity.lab.marker)]
+    fields = {field.name: field for field in model.inputs if field.quantity}
+    optional = [own for own in fields.values() if not (own.required or own.lab.marker)]
     first: dict[tuple[str, str], date] = {}
     for specimen in specimens if optional else ():
         if day := day_of(specimen.collected):

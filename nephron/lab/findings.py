@@ -6,13 +6,13 @@ from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from nephron.contract.horizons import Horizon
+from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError
 from nephron.lab.codes import LOINC
 from nephron.lab.selection import check_usable
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import Code
-from nephron.protocol.description import target_of
-from nephron.v1 import model_pb2
+from nephron.protocol.description import Description
 
 LOCAL = "99NEPHRON"  # HL7 keeps 99zzz for local coding systems
 
@@ -41,7 +41,7 @@ class Finding:
 
 
 def findings(
-    model: model_pb2.Model, outputs: Mapping[str, Any] | None = None, site: SiteMap | None = None
+    model: Description, outputs: Mapping[str, Any] | None = None, site: SiteMap | None = None
 ) -> list[Finding]:
     """The outputs to report: each number that has a target or states its decimals.
 
@@ -51,69 +51,67 @@ def findings(
     check_usable(model, site)
     fields, found = _reported(model), []
     for field in fields:
-        name, number, lab = field.name, outputs.get(field.name), field.quantity.lab
+        name, number, lab = field.name, outputs.get(field.name), field.lab
         horizon = _horizon(model, field)
         if field.when and number is None:
             continue
         codes = _codes(model, field, _label(field, fields), site)
         value = "" if number is None else written(field, number)
-        is_low = value and lab.HasField("low_below") and float(value) < lab.low_below
-        unit = "%" if horizon else field.quantity.unit
+        is_low = value and lab.low_below is not None and float(value) < lab.low_below
+        unit = "%" if horizon else field.unit
         found.append(Finding(name, codes, value, unit, "L" if is_low else "", horizon))
     if not found:
         raise _not_reportable(model, "gives no number with a target")
     return found
 
 
-def written(field: model_pb2.Field, number: float) -> str:
+def written(field: Field, number: float) -> str:
     """An output's value as a result gives it: rounded half up, and a risk as a percentage."""
-    quantity, value = field.quantity, Decimal(str(number))
-    if field.target.years:
-        value, decimals = value * _TO_PERCENT[quantity.unit], _RISK_DECIMALS
-    elif quantity.whole or not value:
+    value = Decimal(str(number))
+    if field.years:
+        value, decimals = value * _TO_PERCENT[field.unit], _RISK_DECIMALS
+    elif (field.quantity and field.quantity.whole) or not value:
         decimals = 0
     else:
         decimals = max(0, _SIGNIFICANT_DIGITS - 1 - value.adjusted())
-    if quantity.lab.HasField("decimals"):
-        decimals = quantity.lab.decimals
+    if field.lab.decimals is not None:
+        decimals = field.lab.decimals
     return f"{value.quantize(Decimal(10) ** -decimals, ROUND_HALF_UP):f}"
 
 
-def _reported(model: model_pb2.Model) -> list[model_pb2.Field]:
-    numbers = [field for field in model.outputs if field.HasField("quantity")]
-    fields = [f for f in numbers if f.HasField("target") or f.quantity.lab.HasField("decimals")]
-    replaced = {field.quantity.lab.replaces for field in fields}
+def _reported(model: Description) -> list[Field]:
+    numbers = [field for field in model.outputs if field.quantity]
+    fields = [f for f in numbers if f.target or f.lab.decimals is not None]
+    replaced = {field.lab.replaces for field in fields}
     return [field for field in fields if field.name not in replaced]
 
 
-def _horizon(model: model_pb2.Model, field: model_pb2.Field) -> Horizon | None:
+def _horizon(model: Description, field: Field) -> Horizon | None:
     """A risk's horizon, or None for a measurement. Raises for a risk that would be misread."""
-    if not field.target.years:
+    if not (field.years and field.quantity):
         return None
-    unit, most = field.quantity.unit, field.quantity.plausible.at_most
+    unit, most = field.unit, field.quantity.plausible.at_most or 0
     if unit not in _TO_PERCENT or most * _TO_PERCENT[unit] > 100:
         raise _not_reportable(model, f"gives {field.name} as neither a fraction nor a percentage")
-    if (horizon := Horizon.of(field.target.years)).days % 1:
+    if (horizon := Horizon.of(field.years)).days % 1:
         raise _not_reportable(model, f"gives {field.name} within {horizon}, and not whole days")
     return horizon
 
 
-def _label(field: model_pb2.Field, reported: list[model_pb2.Field]) -> str:
+def _label(field: Field, reported: list[Field]) -> str:
     """An output's name in a result, with its target wherever two could be confused."""
-    labels = {own.name: own.quantity.lab.label or own.description for own in reported}
-    label, events = labels[field.name], {f.target.name for f in reported if f.target.years}
-    if list(labels.values()).count(label) > 1 or (field.target.years and len(events) > 1):
-        return f"{label} [{': '.join(filter(None, (field.name, target_of(field))))}]"
+    labels = {own.name: own.lab.label or own.description for own in reported}
+    label, events = labels[field.name], {f.target.name for f in reported if f.target and f.years}
+    if list(labels.values()).count(label) > 1 or (field.years and len(events) > 1):
+        return f"{label} [{field.name}{f': {field.target.describe()}' if field.target else ''}]"
     return label
 
 
-def _codes(
-    model: model_pb2.Model, field: model_pb2.Field, label: str, site: SiteMap
-) -> tuple[Code, ...]:
+def _codes(model: Description, field: Field, label: str, site: SiteMap) -> tuple[Code, ...]:
     text = f"{label} ({model.title})"
     # A LOINC code names the published equation, which a refitted version no longer is.
-    if field.quantity.loinc and model.evidence == "published":
-        standard = Code(code=field.quantity.loinc[0], text=text, system=LOINC)
+    if field.loinc and model.evidence == "published":
+        standard = Code(code=field.loinc[0], text=text, system=LOINC)
     else:
         standard = Code(code=f"{model.name}.{field.name}", text=text, system=LOCAL)
     if own := site.results.get(model.name, {}).get(field.name):
@@ -121,6 +119,6 @@ def _codes(
     return (standard,)
 
 
-def _not_reportable(model: model_pb2.Model, cause: str) -> InvalidRequestError:
+def _not_reportable(model: Description, cause: str) -> InvalidRequestError:
     message = f"{model.name} {cause}, so it has no form as a lab result"
     return InvalidRequestError("not_reportable", message)

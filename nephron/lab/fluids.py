@@ -3,23 +3,23 @@
 from collections.abc import Container
 from dataclasses import replace
 
+from nephron.contract.spec import Field
 from nephron.contract.units import unit_key
 from nephron.lab import codes
 from nephron.lab.names import is_name_of
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LabResult, Specimen
-from nephron.v1 import model_pb2
 
 _PER_AMOUNT = ("/g", "/mg", "/mol", "/mmol")
 
 
-def needed(field: model_pb2.Field) -> str:
+def needed(field: Field) -> str:
     """The input's specimen: `blood`, `urine` or `any`."""
-    is_urine = not codes.URINE_LOINC.isdisjoint(field.quantity.loinc)
-    return field.quantity.specimen or ("urine" if is_urine else "blood")
+    is_urine = not codes.URINE_LOINC.isdisjoint(field.loinc)
+    return field.specimen or ("urine" if is_urine else "blood")
 
 
-def is_foreign(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+def is_foreign(result: LabResult, field: Field, site: SiteMap) -> bool:
     """Whether the result says that it is from another fluid than the input's."""
     match needed(field):
         case "blood":
@@ -31,7 +31,7 @@ def is_foreign(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool
     return False
 
 
-def is_doubtful(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+def is_doubtful(result: LabResult, field: Field, site: SiteMap) -> bool:
     """Whether the result has a specimen type that is not known to be the input's."""
     match needed(field):
         case "blood" if result.material:

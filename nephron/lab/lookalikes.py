@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from nephron.contract.spec import Field
 from nephron.contract.units import unit_key
 from nephron.engine.notation import read_result
 from nephron.errors import Reason, Refusal
@@ -10,7 +11,6 @@ from nephron.lab.names import is_name_of, names_hepatitis_or_ketone
 from nephron.lab.quoting import printable, quoted
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen
-from nephron.v1.model_pb2 import Field
 
 _MOST_NAMED = 3
 _MOST_NOTED = 8
@@ -32,7 +32,7 @@ def unplaced(specimen: Specimen, fields: Mapping[str, Field], site: SiteMap) -> 
 
 def resembling(field: Field, results: Iterable[LabResult], site: SiteMap) -> list[LabResult]:
     """The results that have the input's name, a related LOINC code, or a unit peculiar to it."""
-    if not field.HasField("quantity"):
+    if not field.quantity:
         return []
     return [
         result
@@ -59,7 +59,7 @@ def nameless(lacking: list[Field], results: Iterable[LabResult], site: SiteMap) 
 
 def may_be(field: Field, revision: LabResult, site: SiteMap) -> bool:
     """Whether a revision is not known, by its code or its unit, to be of another test."""
-    if not field.HasField("quantity"):
+    if not field.quantity:
         return False
     if mapped := site.inputs_of(revision):
         return field.name in mapped
@@ -110,7 +110,7 @@ def _is_alike(field: Field, result: LabResult, site: SiteMap) -> bool:
         return False  # the two have the same units
     if any(names_hepatitis_or_ketone(code.text) for code in result.codes):
         return False
-    units = _units(result, site) & set(map(unit_key, field.quantity.units))
+    units = _units(result, site) & set(map(unit_key, field.units))
     is_coded_so = any(is_name_of(field.name, code.code) for code in result.codes)
     return bool(units) and (is_coded_so or not units.isdisjoint(codes.TELLING_UNITS))
 
@@ -138,7 +138,7 @@ def _may_be_number(result: LabResult) -> bool:
 
 
 def _has_unit(field: Field, result: LabResult, site: SiteMap) -> bool:
-    return not _units(result, site).isdisjoint(map(unit_key, field.quantity.units))
+    return not _units(result, site).isdisjoint(map(unit_key, field.units))
 
 
 def _may_have_unit(field: Field, result: LabResult, site: SiteMap) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from nephron.contract.spec import Field
 from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import Reason, Refusal
@@ -12,7 +13,6 @@ from nephron.lab.quoting import quoted
 from nephron.lab.revisions import MOST_VERSIONS, current, one_message, reading, same_test
 from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
-from nephron.v1 import model_pb2
 
 
 class State(StrEnum):
@@ -41,7 +41,7 @@ def conflict(name: str, message: str) -> Refusal:
     return Refusal(Reason.CONFLICTING_VALUES.value, name, message)
 
 
-def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
+def match(field: Field, specimen: Specimen, site: SiteMap) -> Match:
     """Finds the input among the specimen's results, once their revisions are applied."""
     name = field.name
 
@@ -87,7 +87,7 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
                     f'always from blood, set that name to "blood" under [specimens] {IN_MAP}'
                 )
             # A urine test is often filed under a blood order. Dropping it would change a risk.
-            may_be_own = fluid == "urine" and not field.quantity.lab.marker
+            may_be_own = fluid == "urine" and not field.lab.marker
             state = State.REFUSED if may_be_own else State.NOT_APPLICABLE
             return without(state, "wrong_specimen", message)
         status = results[-1].status
@@ -114,11 +114,11 @@ def match(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> Match:
     return found
 
 
-def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap) -> Match:
+def _read(field: Field, results: tuple[LabResult, ...], site: SiteMap) -> Match:
     result, name = results[-1], field.name
     text = result.comparator + result.value if result.value else ""
     stated = [site.units.get(u, u) for u in (result.unit, result.unit_text) if not is_blank(u)]
-    allowed = {unit_key(unit) for unit in field.quantity.units}
+    allowed = {unit_key(unit) for unit in field.units}
     known = [unit for unit in stated if unit_key(unit) in allowed]
     if not (text and stated and allowed):
         return Match(State.READY, results, value=text)
@@ -126,7 +126,7 @@ def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap)
         # Words beside a local code explain it. They do not overrule a real unit.
         message = (
             f"{name} is in {quoted(stated[0])}; if that means one of "
-            f"{', '.join(field.quantity.units)}, say which under [units] {IN_MAP}"
+            f"{', '.join(field.units)}, say which under [units] {IN_MAP}"
         )
         return Match(State.REFUSED, results, Refusal(Reason.UNKNOWN_UNIT.value, name, message))
     unit, *second = known
@@ -137,7 +137,7 @@ def _read(field: model_pb2.Field, results: tuple[LabResult, ...], site: SiteMap)
     return Match(State.READY, results, value={"number": text, "unit": unit}, note=note)
 
 
-def _versions(field: model_pb2.Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
+def _versions(field: Field, specimen: Specimen, site: SiteMap) -> list[LabResult]:
     """Every version of the input's result. A revision may have only one of its codes."""
     if not (own := [r for r in specimen.results if gives(r, field, site)]):
         return []
@@ -164,7 +164,7 @@ def _with_old_codes(result: LabResult, versions: list[LabResult]) -> LabResult:
     return replace(result, codes=tuple(dict.fromkeys((*result.codes, *old))))
 
 
-def gives(result: LabResult, field: model_pb2.Field, site: SiteMap) -> bool:
+def gives(result: LabResult, field: Field, site: SiteMap) -> bool:
     """Whether the result is coded as the input."""
     if mapped := site.inputs_of(result):
         return field.name in mapped

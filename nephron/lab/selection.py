@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from nephron.contract.spec import Field
 from nephron.engine.intake import first_lacking
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal, UnusableVersionError
@@ -18,7 +19,7 @@ from nephron.lab.site_map import IN_MAP, SiteMap
 from nephron.lab.specimens import Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of, instant
 from nephron.lab.unmatched import meant_for, unmatched
-from nephron.v1 import model_pb2
+from nephron.protocol.description import Description
 
 __all__ = ["Selection", "State", "check_usable", "select"]
 
@@ -43,7 +44,7 @@ class Selection:
         return tuple(dict.fromkeys(label for result in self.basis for label in result.labels))
 
 
-def check_usable(model: model_pb2.Model, site: SiteMap) -> None:
+def check_usable(model: Description, site: SiteMap) -> None:
     """Raises if the gateway is too old, or if the site map looks back for a marker."""
     if not model.states_lab_form:
         message = (
@@ -52,7 +53,7 @@ def check_usable(model: model_pb2.Model, site: SiteMap) -> None:
         )
         raise UnusableVersionError("gateway_too_old", message)
     for own in model.inputs:
-        if own.name in site.look_back_days and own.quantity.lab.marker:
+        if own.name in site.look_back_days and own.lab.marker:
             message = (
                 f"{own.name} always comes from the specimen itself; "
                 "take it out of [look_back_days] in the site map"
@@ -61,7 +62,7 @@ def check_usable(model: model_pb2.Model, site: SiteMap) -> None:
 
 
 def select(
-    model: model_pb2.Model,
+    model: Description,
     specimen: Specimen,
     site: SiteMap | None = None,
     values: Mapping[str, Any] | None = None,
@@ -80,15 +81,15 @@ def select(
 
 
 def _select(
-    model: model_pb2.Model,
+    model: Description,
     specimen: Specimen,
     site: SiteMap,
     values: Mapping[str, Any],
     others: Sequence[Specimen],
 ) -> Selection:
-    fields = {f.name: f for f in model.inputs if not f.HasField("series")}
+    fields = {f.name: f for f in model.inputs if not f.series}
     matches = {name: match(f, specimen, site) for name, f in fields.items()}
-    leading = [name for name, own in fields.items() if own.quantity.lab.marker] or list(fields)
+    leading = [name for name, own in fields.items() if own.lab.marker] or list(fields)
     unplaced = lookalikes.unplaced(specimen, fields, site)
     if all(matches[name].state is State.NOT_APPLICABLE for name in leading):
         why = next(filter(None, (matches[name].refusal for name in leading)), None)
@@ -154,7 +155,7 @@ def _lab_notes(matches: Mapping[str, Match]) -> list[str]:
 
 
 def _or_lookalike(
-    found: Match, wanted: model_pb2.Field, unplaced: list[LabResult], at: Specimen, site: SiteMap
+    found: Match, wanted: Field, unplaced: list[LabResult], at: Specimen, site: SiteMap
 ) -> Match:
     """The match, or a refusal if a result with an unknown code may be the input or revise it."""
     if found.results:  # as when a lab renames a code between a result and its correction
@@ -176,7 +177,7 @@ def _or_lookalike(
     return found
 
 
-def _recoded(found: Match, wanted: model_pb2.Field, at: Specimen, site: SiteMap) -> list[LabResult]:
+def _recoded(found: Match, wanted: Field, at: Specimen, site: SiteMap) -> list[LabResult]:
     """Corrections and deletions that may be of the input, under a code that is not the input's.
 
     A cancellation is not among them, as labs often cancel a test that never had a result.
@@ -190,7 +191,7 @@ def _recoded(found: Match, wanted: model_pb2.Field, at: Specimen, site: SiteMap)
 
 def _look_back(
     name: str,
-    fields: Mapping[str, model_pb2.Field],
+    fields: Mapping[str, Field],
     specimen: Specimen,
     others: Sequence[Specimen],
     site: SiteMap,
@@ -214,19 +215,19 @@ def _look_back(
     return Match(State.NOT_APPLICABLE)
 
 
-def _lacks(name: str, wanted: model_pb2.Field | None) -> Refusal:
+def _lacks(name: str, wanted: Field | None) -> Refusal:
     advice = f"give it as {name}=VALUE"
     if wanted is None:
         advice = "lab messages cannot give a series"
-    elif wanted.HasField("quantity"):
+    elif wanted.quantity:
         advice = "no result for it has this collection time"
-        if not wanted.quantity.lab.marker:
+        if not wanted.lab.marker:
             advice += f"; [look_back_days] {IN_MAP} can allow an earlier one"
     return Refusal(Reason.MISSING.value, name, f"{name} is required: {advice}")
 
 
 def _no_test(
-    leading: list[model_pb2.Field], unplaced: list[LabResult], specimen: Specimen, site: SiteMap
+    leading: list[Field], unplaced: list[LabResult], specimen: Specimen, site: SiteMap
 ) -> Refusal:
     """The refusal for a specimen with no marker. It lists local codes, as one may be the test."""
     for wanted in leading:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from nephron.contract.spec import Field
 from nephron.lab import lookalikes
 from nephron.lab.matching import match
 from nephron.lab.revisions import is_superseded, one_message, same_order, same_test
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LabResult, Specimen
-from nephron.v1.model_pb2 import Field
 
 
 def unmatched(specimen: Specimen) -> list[LabResult]:

@@ -1,112 +1,114 @@
-"""A version and its spec as a message: the one form that pages, schemas and tables derive from."""
+"""A version's spec as a message, and back. Nothing is lost, so clients work on a `Spec` too.
 
-from collections.abc import Iterable
-from dataclasses import asdict
+Each message has the name of its class, and its fields have the names of that class's attributes.
+So a new attribute needs only its field in `model.proto`.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from itertools import zip_longest
 from typing import Any
 
-from nephron.contract.horizons import Horizon
-from nephron.contract.spec import Category, Field, Quantity, Range, Series, Spec, Text
+from google.protobuf.message import Message
+
+from nephron.contract import spec
+from nephron.contract.spec import Field, Spec
 from nephron.engine.version import Model
-from nephron.protocol.wire import write_row
-from nephron.rows import row_of
+from nephron.protocol.wire import read_row, write_row
+from nephron.rows import plain, row_of
 from nephron.v1 import model_pb2
 
 
-def describe(model: Model, aliases: Iterable[str] = ()) -> model_pb2.Model:
+@dataclass(frozen=True, kw_only=True)
+class Description(Spec):
+    """A spec under the name of its version. Tables and lab messages are read by it."""
+
+    name: str
+    version: str = ""
+    digest: str = ""
+    evidence: str = ""
+    plugin: str = ""
+    provenance: str = ""
+    states_lab_form: bool = True  # an older gateway leaves out targets, specimens and `Lab`
+
+    @classmethod
+    def of_inputs(cls, inputs: Iterable[Field], name: str = "") -> "Description":
+        """Describes fields to be read from a table, where there is no version."""
+        return cls("", "", "", list(inputs), (), {}, name=name)
+
+
+def describe(model: Model) -> Description:
+    """Describes a loaded version."""
     version = model.version
-    return describe_spec(
-        model.scorer.spec,
+    return Description(
+        **vars(model.scorer.spec),
         name=model.name,
         version=model.number,
         digest=version.digest,
         evidence=version.evidence.value,
-        aliases=aliases,
         plugin=version.plugin,
         provenance=version.provenance,
     )
 
 
-def describe_spec(spec: Spec, **identity: Any) -> model_pb2.Model:
-    message = model_pb2.Model(
-        **identity,
-        title=spec.title,
-        population=spec.population,
-        citation=spec.citation,
-        notes=spec.notes,
-        inputs=map(describe_field, spec.inputs),
-        outputs=map(describe_field, spec.outputs),
-        options=map(describe_field, spec.options),
-        ignored=spec.ignored,
-        slow=spec.slow,
-        states_lab_form=True,
-    )
-    write_row(row_of(spec.example), message.example)
+def write_description(description: Description) -> model_pb2.Model:
+    """The message that GetModel answers with, before the registry adds its aliases."""
+    arguments = _written(description, model_pb2.Model.DESCRIPTOR)
+    del arguments["example"]
+    message = model_pb2.Model(**arguments)
+    write_row(row_of(description.example), message.example)
     return message
 
 
-def describe_field(field: Field) -> model_pb2.Field:
-    kind, target = field.kind, field.target
-    message = model_pb2.Field(
-        name=field.name,
-        description=kind.description,
-        required=field.required,
-        supported=asdict(field.supported) if field.supported else None,  # type: ignore[arg-type]
-        otherwise=field.otherwise,
-        instead_of=field.instead_of,
-        when=field.when,
-        target=model_pb2.Target(name=target.name, years=target.years) if target else None,
-        bounds=field.bounds,
-        noted=isinstance(kind, Category | Text) and kind.noted,
+def read_description(message: model_pb2.Model) -> Description:
+    """The description that a gateway has sent."""
+    example = plain(read_row(message.example))
+    return Description(**_arguments(message, Description, but="example"), example=example)
+
+
+def _written(part: Any, form: Any) -> dict[str, Any]:
+    """The arguments of the message, with the descriptor `form`, for one part of a spec."""
+    return {
+        own.name: _write(getattr(part, own.name, None), own.message_type) for own in form.fields
+    }
+
+
+def _write(value: Any, form: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_write(each, form) for each in value]
+    return _written(value, form) if is_dataclass(value) else value
+
+
+def _arguments(message: Message, kind: type, but: str = "") -> dict[str, Any]:
+    """The arguments of a spec's class that a message holds. An unset one keeps its default."""
+    wanted = {field.name for field in fields(kind)} - {but}
+    return {
+        own.name: _read(getattr(message, own.name))
+        for own in message.DESCRIPTOR.fields
+        if own.name in wanted and (not own.has_presence or message.HasField(own.name))
+    }
+
+
+def _read(value: Any) -> Any:
+    match value:
+        case model_pb2.Field():
+            return Field(_read_kind(value), **_arguments(value, Field))
+        case Message():
+            kind = getattr(spec, value.DESCRIPTOR.name)
+            return kind(**_arguments(value, kind))
+        case Mapping():
+            return dict(value)
+    return value if isinstance(value, str | int | float) else tuple(map(_read, value))
+
+
+def _read_kind(message: model_pb2.Field) -> Any:
+    which = message.WhichOneof("kind")
+    kind = getattr(spec, which.title()) if which else spec.Text
+    arguments = _arguments(message, kind) | (
+        _arguments(getattr(message, which), kind) if which else {}
     )
-    if isinstance(kind, Quantity):
-        plausible = model_pb2.Range(**asdict(kind.plausible))
-        lab = {name: getattr(kind.lab, name) for name in model_pb2.Lab.DESCRIPTOR.fields_by_name}
-        message.quantity.CopyFrom(
-            model_pb2.Quantity(
-                unit=kind.unit,
-                units=kind.units,
-                plausible=plausible,
-                loinc=kind.loinc,
-                whole=kind.whole,
-                specimen=kind.specimen,
-                lab=model_pb2.Lab(**lab),
-            )
-        )
-    elif isinstance(kind, Category):
-        message.category.values.extend(kind.values)
-    elif isinstance(kind, Series):
-        message.series.fields.extend(map(describe_field, kind.fields))
-    return message
-
-
-def allowed_values(field: model_pb2.Field) -> str:
-    """What a field may hold, in words."""
-    match field.WhichOneof("kind"):
-        case "category":
-            return ", ".join(field.category.values)
-        case "series":
-            return f"a series of {', '.join(inner.name for inner in field.series.fields)}"
-        case "quantity":
-            ends = {
-                end.name: value
-                for bounds in (field.quantity.plausible, field.supported)
-                for end, value in bounds.ListFields()
-            }
-            if "below" in ends:
-                ends.pop("at_most", None)
-            return Range(**ends).describe(field.quantity.unit)
-    return "text"
-
-
-def target_of(field: model_pb2.Field) -> str:
-    """What an output estimates, such as `mgfr` or `krt within 2 years`. Empty with no target."""
-    name, years = field.target.name, field.target.years
-    return f"{name} within {Horizon.of(years)}" if years else name
-
-
-def when_needed(field: model_pb2.Field) -> str:
-    if field.instead_of:
-        return f"instead of {field.instead_of}"
-    if field.when:
-        return f"with option {field.when}"
-    return "always" if field.required else "optional"
+    if which == "quantity":  # an older gateway names the units without their factors
+        pairs = zip_longest(message.quantity.units, message.quantity.factors, fillvalue=math.nan)
+        arguments["conversions"] = dict(list(pairs)[1:])
+    return kind(**arguments)

@@ -14,6 +14,7 @@ from nephron.engine.limits import check_cohort
 from nephron.engine.scorer import Batch
 from nephron.errors import InvalidRequestError
 from nephron.protocol import wire
+from nephron.protocol.description import read_description
 from nephron.rows import row_of
 from nephron.simulation.population import read_population
 from nephron.tables.cells import write_output
@@ -39,7 +40,8 @@ class Simulation:
 
     def __init__(self, where: Simulations, simulator: str, options: Mapping[str, Any]) -> None:
         self._where, self._options = where, row_of(options)
-        self.scorer = _Marking(where.describe_simulator(simulator).model, self._answer)
+        described = read_description(where.describe_simulator(simulator).model)
+        self.scorer = _Marking(described, self._answer)
 
     def draw(self, patients: int, seed: int | None, population: Overrides) -> Iterator[Scored]:
         check_cohort(patients, seed)

@@ -8,7 +8,7 @@ from nephron.contract.plugin import Simulator, installed_plugins
 from nephron.engine.scorer import Scorer, in_use
 from nephron.engine.version import Evidence
 from nephron.errors import NotFoundError, Refusal
-from nephron.protocol.description import describe_spec
+from nephron.protocol.description import Description, write_description
 from nephron.rows import Row, plain
 from nephron.simulation.population import Entries, Population, read_population
 from nephron.v1 import simulation_pb2
@@ -33,8 +33,9 @@ class LoadedSimulator:
         return Population(used, default, own)
 
     def describe(self, digest: str = "") -> simulation_pb2.Simulator:
-        model = describe_spec(
-            self.scorer.spec, name=self.name, digest=digest, evidence=Evidence.SIMULATED.value
+        spec, evidence = vars(self.scorer.spec), Evidence.SIMULATED.value
+        model = write_description(
+            Description(**spec, name=self.name, digest=digest, evidence=evidence)
         )
         return simulation_pb2.Simulator(model=model, population=self._default_text)
 

@@ -22,11 +22,11 @@ from nephron.engine.ages import (
 from nephron.engine.intake import validate
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError, Reason, Refusal
+from nephron.protocol.description import Description
 from nephron.quantities import AGE, INDEX_DATE
 from nephron.tables.dates import days, readings
 from nephron.tables.layout import DATE_ORDERS, Layout
 from nephron.tables.sources import BIRTH_DATE, COLLECTION_DATE, Source, find_header, headers_of
-from nephron.v1 import model_pb2
 
 _DISAGREES = Refusal(
     Reason.CONFLICTING_VALUES.value,
@@ -52,7 +52,7 @@ class BirthDates:
     @classmethod
     def find(
         cls,
-        model: model_pb2.Model,
+        model: Description,
         headers: Sequence[str],
         sources: Mapping[str, Source],
         layout: Layout,
@@ -145,7 +145,7 @@ def _days(birth: pl.DataFrame, collection: pl.DataFrame, order: str) -> tuple[An
 
 
 def _find(
-    wanted: model_pb2.Field, headers: Sequence[str], layout: Layout, checking: bool
+    wanted: Field, headers: Sequence[str], layout: Layout, checking: bool
 ) -> list[Source | date]:
     name = wanted.name
     found = headers_of(wanted, headers, layout)

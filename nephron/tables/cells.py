@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from nephron.contract.columns import Column, Labels, Table
+from nephron.contract.spec import Field
 from nephron.contract.units import unit_key
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.rows import row_of, stack
 from nephron.tables.codes import decoded, without_missing
 from nephron.tables.companion_cells import is_limit, row_units
@@ -20,7 +22,6 @@ from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG
 from nephron.tables.sources import Source, find_sources
-from nephron.v1.model_pb2 import Field, Model
 
 _COMPANION = re.compile("_(?:unit|comparator)$")
 _WITH_UNIT = r"^[0-9]+(?:\.[0-9]+)? [a-zA-Zµμ%][!-~]*$"
@@ -35,12 +36,12 @@ def read_inputs(
 ) -> dict[str, Column]:
     found = [sources[field.name] for field in fields if field.name in sources]
     # Two inputs may be read from one column.
-    measured = dict.fromkeys(s.header for s in found if s.field.HasField("quantity"))
+    measured = dict.fromkeys(s.header for s in found if s.field.quantity)
     frame = frame.with_columns(_joined(frame[header]) for header in measured)
     for source in found:
         kind, name = frame[source.header].dtype, source.field.name
         untextual = kind.is_nested() or kind in (pl.Duration, pl.Binary, pl.Object)
-        if untextual and not source.field.HasField("series"):
+        if untextual and not source.field.series:
             raise InvalidRequestError("wrong_type", f"{name} must hold numbers or text", name)
     coded = {s.header: s.codes for s in found if s.codes and s.header in measured}
     frame = frame.with_columns(without_missing(frame[h], own, layout) for h, own in coded.items())
@@ -63,9 +64,9 @@ def _joined(cells: pl.Series) -> pl.Series:
 
 def _read_column(frame: pl.DataFrame, source: Source, layout: Layout, marks: Seen) -> Column:
     cells, field = frame[source.header], source.field
-    if field.HasField("series"):
+    if field.series:
         return Column(table=_read_table(cells, source, layout, marks))
-    if not field.HasField("quantity"):
+    if not field.quantity:
         labels = _labels(cells)
         return Column(texts=decoded(labels, source.codes) if source.codes else labels)
     cells, units = _with_companions(frame, source)
@@ -111,7 +112,7 @@ def _read_table(cells: pl.Series, source: Source, layout: Layout, marks: Seen) -
         raise InvalidRequestError("wrong_type", message, series.name)
     lengths[:] = cells.list.len().fill_null(0).to_numpy()
     samples = cells.filter(pl.Series(lengths > 0)).explode().struct.unnest()
-    names = {field.name for field in series.series.fields}
+    names = {field.name for field in series.fields}
     inner = replace(
         layout,
         columns={n: h for n, h in layout.columns.items() if _COMPANION.sub("", n) in names},
@@ -120,11 +121,11 @@ def _read_table(cells: pl.Series, source: Source, layout: Layout, marks: Seen) -
         values={},
     )
     if (sources := source.samples) is None:
-        model = Model(inputs=series.series.fields)
+        model = Description.of_inputs(series.fields)
         sources = find_sources(model, samples.columns, inner)
         sources = Companions(samples.columns, sources, inner).place(samples)
         Lookalikes(model, samples.columns, sources, inner).check(samples, sources)
-    return Table(lengths, read_inputs(samples, series.series.fields, sources, inner, marks))
+    return Table(lengths, read_inputs(samples, series.fields, sources, inner, marks))
 
 
 def _labels(cells: pl.Series) -> Labels:
@@ -149,16 +150,14 @@ def repeated_values(layout: Layout, size: int) -> dict[str, Column]:
 def write_output(column: Column, field: Field) -> pl.Series:
     """An output as a column, with nulls for gaps. Its type depends on the field alone."""
     header = header_for(field)
-    if field.HasField("series"):
+    if field.series:
         assert column.table is not None
         table = column.table
-        samples = pl.DataFrame(
-            [write_output(table.columns[f.name], f) for f in field.series.fields]
-        )
+        samples = pl.DataFrame([write_output(table.columns[f.name], f) for f in field.fields])
         rows = samples.to_struct()
         own = [rows[part] for part in table.slices()]
         return pl.Series(header, own, pl.List(rows.dtype))
-    if field.HasField("quantity"):
+    if field.quantity:
         numbers = pl.Series(header, column.numbers, pl.Float64, nan_to_null=True)
         return numbers.cast(pl.Int64) if field.quantity.whole else numbers
     return write_labels(header, column.texts or Labels.of([]))

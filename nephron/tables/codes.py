@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from nephron.contract.columns import Labels, Mask
+from nephron.contract.spec import Field
 from nephron.engine.notation import read_result
 from nephron.errors import InvalidRequestError, Reason, Refusal
 from nephron.quantities import DEATH, KRT
@@ -18,7 +19,6 @@ from nephron.tables.decimal_marks import settle_marks
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text, only_where
 from nephron.tables.sources import Source
-from nephron.v1.model_pb2 import Field
 
 _SEXES, _FLAGS = {"F", "M"}, {"no", "yes"}
 # Beside 2, a 1 may mean no. Beside H (hombre) or V (varón), M may mean mujer.
@@ -61,13 +61,13 @@ def check_coding(labels: Labels, source: Source, others: Iterable[Source], seen:
     field, explained = source.field, set(map(_key, source.codes))
     seen.update({"0", "1", "2", "H", "M", "V"}.intersection(map(_key, labels.levels)))
     for meanings, coding in _RIVALS:
-        is_open = set(field.category.values) == meanings and not explained.issuperset(coding)
+        is_open = set(field.values) == meanings and not explained.issuperset(coding)
         if is_open and (seen | explained).issuperset(coding):
             advice = _advice(field, sorted({*coding} | seen & {"0"}))
             if field.name == KRT.name:
                 advice += f". {_death_advice(source)}"
             raise _ambiguous(field, f"holds both {' and '.join(coding)}", advice)
-    if set(field.category.values) != _FLAGS:
+    if set(field.values) != _FLAGS:
         return
     if _has_one_for_no(source) and "0" in seen - explained:
         raise _ambiguous(field, "holds 0 where 1 means no", _advice(field, "01"))
@@ -86,7 +86,7 @@ def check_deaths(labels: Labels, source: Source) -> None:
 
 def numbered_sexes(labels: Labels, field: Field) -> dict[Refusal, Mask]:
     numbered = [_key(level) in ("0", "1", "2") for level in labels.levels]
-    if set(field.category.values) != _SEXES or not any(numbered):
+    if set(field.values) != _SEXES or not any(numbered):
         return {}
     advice = _advice(field, ["CODE", "CODE"])
     message = f"{field.name} is coded as a number, which is ambiguous; {advice}"
@@ -97,7 +97,7 @@ def numbered_sexes(labels: Labels, field: Field) -> dict[Refusal, Mask]:
 def _has_one_for_no(source: Source) -> bool:
     meanings = {_key(code): _key(meaning) for code, meaning in source.codes.items()}
     is_event = source.name in (KRT.name, DEATH.name)  # whose 1 may be the other event
-    return not is_event and set(source.field.category.values) == _FLAGS and meanings.get("1") in _NO
+    return not is_event and set(source.field.values) == _FLAGS and meanings.get("1") in _NO
 
 
 def _ambiguous(field: Field, fault: str, advice: str) -> InvalidRequestError:
@@ -107,7 +107,7 @@ def _ambiguous(field: Field, fault: str, advice: str) -> InvalidRequestError:
 
 def _advice(field: Field, codes: Iterable[str]) -> str:
     form = ",".join(f"{code}:WORD" for code in codes)
-    words = ", ".join(field.category.values)
+    words = ", ".join(field.values)
     return f"say what each code means with --code {field.name}={form}, where WORD is {words} or NA"
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from nephron.contract.spec import Field, Text
 from nephron.contract.units import unit_key
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
@@ -30,7 +31,6 @@ from nephron.tables.headers import is_unit_of, letters_of, name_of, unit_in, wit
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text
 from nephron.tables.sources import Source, find_header
-from nephron.v1.model_pb2 import Field
 
 # These match a header's letters alone.
 _UNIT = "units?(?:ofmeasure(?:ment)?)?|uom|ucum|einheit|unit[eéà]s?|unidade?s?|eenheid|enhet"
@@ -71,7 +71,7 @@ class Companions:
         }
         self._sources = {name: self._with_named(source) for name, source in sources.items()}
         self._taken |= {header for source in self._sources.values() for header in source.headers}
-        self._values = {s.header: s for s in sources.values() if s.field.HasField("quantity")}
+        self._values = {s.header: s for s in sources.values() if s.field.quantity}
         unread = (h for h in headers if h not in self._values and not self._is_named_as_one(h))
         self._unread = {self._letters[header] for header in unread}
         self._unplaced = [h for h in headers if h not in self._taken and self._may_belong(h)]
@@ -107,7 +107,7 @@ class Companions:
         return sources
 
     def _with_named(self, source: Source) -> Source:
-        if not source.field.HasField("quantity"):
+        if not source.field.quantity:
             return source
         own = self._stems[source.name]
         stems = {own, self._letters[source.header], re.sub(f"{_RESULT}$", "", own, count=1)}
@@ -122,7 +122,9 @@ class Companions:
         kinds = {"unit": unit, "comparator": comparator}
         for (kind, word), usual in zip(kinds.items(), _STANDARD.get(own, ("", "")), strict=True):
             if not self._is_open(source, kind):
-                named = find_header(Field(name=f"{source.name}_{kind}"), self._order, self._layout)
+                named = find_header(
+                    Field(Text(f"{source.name}_{kind}", "")), self._order, self._layout
+                )
                 found.append(() if named is None else (named,))
                 continue
             form = re.compile(f"{stem}(?:{word}){FORM}|(?:{word})(?:of|for)?{stem}|{usual}")
@@ -308,7 +310,7 @@ def _telling(cells: pl.Series) -> pl.Series:
 
 
 def _is_time(field: Field) -> bool:
-    return any(unit in field.quantity.units for unit in ("d", "h", "min"))
+    return any(unit in field.units for unit in ("d", "h", "min"))
 
 
 def _unplaced(header: str, kind: str, owners: Sequence[Source]) -> InvalidRequestError:

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.tables.age_parts import age_parts
 from nephron.tables.birth_dates import BirthDates
 from nephron.tables.companions import Companions
@@ -17,7 +18,6 @@ from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
 from nephron.tables.sources import find_sources
-from nephron.v1.model_pb2 import Model
 
 
 def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
@@ -40,7 +40,7 @@ def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
     return added if regrouped else frame.assign(**{h: added[h].array for h in added.columns})
 
 
-def as_polars(frame: Any, model: Model, layout: Layout) -> pl.DataFrame:
+def as_polars(frame: Any, model: Description, layout: Layout) -> pl.DataFrame:
     """Converts a data frame. Columns that the model has no use for are left empty."""
     library = _library(frame)
     originals = frame.column_names if library == "pyarrow" else frame.columns

@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
+from nephron.contract.spec import Field
 from nephron.contract.units import unit_key
 from nephron.errors import InvalidRequestError
-from nephron.v1.model_pb2 import Field
 
 _DATE_LEGEND = re.compile(r"[\[(][dmyhs\W]*[\])]")
 _BRACKETED = re.compile(r"([^\[(]+)[\[(](.*)[\])]\s*", re.DOTALL)
@@ -70,14 +70,14 @@ def unique_headers(headers: list[str]) -> list[str]:
 
 def header_for(output: Field) -> str:
     """An output's header, with its unit, as in `acr [mg/g]`."""
-    unit = output.quantity.unit
+    unit = output.unit
     return output.name if unit in ("", "1") else f"{output.name} [{unit}]"
 
 
 def unit_in(header: str, wanted: Field) -> str:
     """The unit that a header states, or else what it has in brackets, which intake will refuse."""
     header = _without_codes(header)
-    if unit := _split_unit(header, tuple(wanted.quantity.units))[1]:
+    if unit := _split_unit(header, tuple(wanted.units))[1]:
         return unit
     if bracketed := _BRACKETED.fullmatch(header):
         return bracketed[2]
@@ -86,9 +86,9 @@ def unit_in(header: str, wanted: Field) -> str:
 
 
 def without_unit(header: str, wanted: Field) -> str:
-    if wanted.HasField("quantity"):
+    if wanted.quantity:
         header = _without_codes(header)
-    return _split_unit(header, tuple(wanted.quantity.units))[0]
+    return _split_unit(header, tuple(wanted.units))[0]
 
 
 def _without_codes(header: str) -> str:
@@ -110,7 +110,7 @@ def order_in(header: str) -> str:
 
 
 def is_unit_of(wanted: Field, text: str) -> bool:
-    return unit_key(text) in map(unit_key, wanted.quantity.units)
+    return unit_key(text) in map(unit_key, wanted.units)
 
 
 def is_named(header: str, wanted: Field) -> bool:
@@ -125,25 +125,23 @@ def is_named(header: str, wanted: Field) -> bool:
 
 def _is_qualified(header: str, wanted: Field) -> bool:
     """`Diabetes (family history)` is not diabetes, though `Diabetes (y/n)` is."""
-    if wanted.HasField("quantity"):
+    if wanted.quantity:
         header = _without_codes(header)
     if not (bracketed := _BRACKETED.fullmatch(header)):
         return False
-    if wanted.HasField("quantity"):
+    if wanted.quantity:
         rest = without_unit(header, wanted)
         if rest == header:
-            return wanted.quantity.specimen != "urine" and bool(
-                _OTHER_SPECIMEN.search(bracketed[2])
-            )
+            return wanted.specimen != "urine" and bool(_OTHER_SPECIMEN.search(bracketed[2]))
         return letters_of(rest) != letters_of(wanted.name)
-    legend = plain(" ".join([*wanted.category.values, _LEGEND_WORDS])).split("_")
+    legend = plain(" ".join([*wanted.values, _LEGEND_WORDS])).split("_")
     return not set(plain(_LEGEND.sub(r" \2\3 ", bracketed[2])).split("_")) <= set(legend)
 
 
 def codes_for(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[Any, str]:
     """What a column's codes mean. `Diabetes (1=no, 2=yes)` and `age (99=unknown)` say so."""
-    if not wanted.HasField("quantity"):
-        pairs = _LEGEND.findall(header) if wanted.HasField("category") else []
+    if not wanted.quantity:
+        pairs = _LEGEND.findall(header) if wanted.category else []
         return given or {code or last: word or first for code, word, first, last in pairs}
     if not given and _OTHER_CODE.search(_without_codes(header)):
         message = (
@@ -157,7 +155,7 @@ def codes_for(wanted: Field, header: str, given: Mapping[Any, str]) -> Mapping[A
 
 def unit_for(wanted: Field, header: str, given: str) -> str:
     """A column's unit. Raises if the header contradicts the one given."""
-    if not wanted.HasField("quantity"):
+    if not wanted.quantity:
         return ""
     stated = unit_in(header, wanted)
     if "/" in stated or is_unit_of(wanted, stated):

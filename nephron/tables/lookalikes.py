@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
+from nephron.contract.spec import Field
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.tables.codes import without_missing
 from nephron.tables.companion_cells import is_limit
 from nephron.tables.headers import letters_of, name_of
@@ -18,7 +20,6 @@ from nephron.tables.layout import Layout
 from nephron.tables.mixed import as_text, only_where
 from nephron.tables.resemblance import is_likely, resembles
 from nephron.tables.sources import Source, all_fields
-from nephron.v1.model_pb2 import Field, Model
 
 # A category's column with one of these words may state it in any form, such as `T2` or `E11.9`.
 _DIAGNOSIS = re.compile("type|kind|dx|diagnos|hx|history|icd|code|known")
@@ -32,7 +33,7 @@ class Lookalikes:
 
     def __init__(
         self,
-        model: Model,
+        model: Description,
         headers: Iterable[str],
         sources: Mapping[str, Source],
         layout: Layout,
@@ -49,7 +50,7 @@ class Lookalikes:
         self._found = [
             (wanted, header)
             for name, wanted in reversed(fields.items())
-            if wanted.WhichOneof("kind") in ("quantity", "category")
+            if (wanted.quantity or wanted.category)
             and not (wanted.when or {name, wanted.instead_of} & given)
             for header in unread
             if resembles(header, wanted)
@@ -125,10 +126,10 @@ def _could_hold(cells: pl.Series, wanted: Field) -> bool:
         cells = cells.struct["number"]
     texts = as_text(cells).drop_nulls().unique()
     texts = texts.filter(texts != "")
-    if wanted.HasField("category"):
+    if not wanted.quantity:
         if is_likely(cells.name, wanted) or _DIAGNOSIS.search(letters_of(cells.name)):
             return len(texts) > 0
-        words = "|".join(map(pl.escape_regex, wanted.category.values))
+        words = "|".join(map(pl.escape_regex, wanted.values))
         return bool(texts.str.contains(rf"{_FLAG}|^\d$|^(?:{words})(?:$|[ ,;:(])").any())
     if wanted.quantity.plausible.at_least or not is_likely(cells.name, wanted):  # no count
         texts = texts.filter(~texts.str.contains(_FLAG))

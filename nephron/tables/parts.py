@@ -10,8 +10,10 @@ import polars as pl
 
 from nephron.contract.columns import Column, Columns, Mask, Table
 from nephron.contract.refusals import Refusals
+from nephron.contract.spec import Field, Text
 from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError, Reason, Refusal
+from nephron.protocol.description import Description
 from nephron.quantities import DEATH, KRT
 from nephron.tables.age_parts import check_age_parts
 from nephron.tables.birth_dates import BirthDates
@@ -24,14 +26,13 @@ from nephron.tables.layout import Layout
 from nephron.tables.lookalikes import Lookalikes, missing_columns
 from nephron.tables.samples import group_lines, series_in_lines
 from nephron.tables.sources import BIRTH_DATE, COLLECTION_DATE, Source, all_fields, find_sources
-from nephron.v1.model_pb2 import Field, Model
 
 
 @dataclass(frozen=True)
 class Part:
     """Some of a table's patients, and where their inputs stand."""
 
-    model: Model
+    model: Description
     sources: Mapping[str, Source]
     layout: Layout
     patients: pl.DataFrame  # the table's own columns, one row for each patient
@@ -67,7 +68,7 @@ class Part:
         self._check_codings(self.sources, columns)
         for wanted in self.model.inputs:
             if wanted.name in self.sources and (labels := columns[wanted.name].texts):
-                faults |= numbered_sexes(labels, wanted) if wanted.HasField("category") else {}
+                faults |= numbered_sexes(labels, wanted) if wanted.category else {}
         refusals = Refusals(len(self))
         for refusal, rows in faults.items():
             refusals.add(np.flatnonzero(rows), refusal)
@@ -81,10 +82,10 @@ class Part:
                 codes = self.layout.codes
                 nested = {
                     f.name: Source(f, f.name, codes=codes.get(f.name, {}))
-                    for f in source.field.series.fields
+                    for f in source.field.fields
                 }
                 self._check_codings(source.samples or nested, column.table.columns)
-            elif column.texts is not None and source.field.HasField("category"):
+            elif column.texts is not None and source.field.category:
                 check_coding(column.texts, source, sources.values(), self.codes_seen[name])
                 if name == KRT.name and DEATH.name not in {*columns, *self.layout.columns}:
                     check_deaths(column.texts, source)
@@ -98,7 +99,7 @@ class Part:
         outer = {f.name for f in self.model.inputs}
         for series in (f for f in self.model.inputs if f.name in self.series):
             # A value for every row is one for every sample, if only the series has that field.
-            names = {f.name for f in series.series.fields} & self.layout.values.keys() - outer
+            names = {f.name for f in series.fields} & self.layout.values.keys() - outer
             own = replace(self.layout, values={name: self.layout.values[name] for name in names})
             table = columns[series.name].values
             samples = table.columns | repeated_values(own, int(table.lengths.sum()))
@@ -108,7 +109,10 @@ class Part:
 
 
 def read_parts(
-    model: Model, frames: Iterable[pl.DataFrame], layout: Layout, context: Collection[str] = ()
+    model: Description,
+    frames: Iterable[pl.DataFrame],
+    layout: Layout,
+    context: Collection[str] = (),
 ) -> Iterator[Part]:
     """Finds the inputs in one table's frames, of which there is at least one, and yields its parts.
 
@@ -126,8 +130,8 @@ def read_parts(
     outer = {f.name for f in model.inputs}
     for unread in (f for f in model.inputs if f.name not in sources and f not in series):
         # A column that only a series has would otherwise be passed over in silence.
-        for name in sorted({f.name for f in unread.series.fields} & sources.keys() - outer):
-            lacking = first_lacking(unread.series.fields, sources) or ""
+        for name in sorted({f.name for f in unread.fields} & sources.keys() - outer):
+            lacking = first_lacking(unread.fields, sources) or ""
             message = f"the column for {name} needs one for {lacking} beside it"
             raise InvalidRequestError("missing_column", message, lacking)
     given = {*sources, *layout.values, *(f.name for f in series), *(["age"] if born else [])}
@@ -152,7 +156,7 @@ def read_parts(
         lines = pl.concat(frames)  # a patient's lines may lie anywhere
         sources = placed(lines)
         ((_, order),) = with_order([lines], dated, layout.date_order)
-        of_samples = _dated([inner for f in series for inner in f.series.fields], sources)
+        of_samples = _dated([inner for f in series for inner in f.fields], sources)
         lines = lines.with_columns(in_iso(lines[header], order) for header in of_samples)
         grouped = group_lines(lines, model, sources, layout)
         own = {n: source for n, source in sources.items() if source.header in grouped[0]}
@@ -164,7 +168,7 @@ def read_parts(
             yield replace(whole, sources=placed(frame), patients=frame, date_order=order)
 
 
-def without_dates(layout: Layout, model: Model) -> Layout:
+def without_dates(layout: Layout, model: Description) -> Layout:
     """The layout without the date values that only serve to compute age."""
     spent = {BIRTH_DATE.name, COLLECTION_DATE.name} - {f.name for f in model.inputs}
     return replace(layout, values={n: v for n, v in layout.values.items() if n not in spent})
@@ -172,5 +176,5 @@ def without_dates(layout: Layout, model: Model) -> Layout:
 
 def _dated(fields: Iterable[Field], sources: Mapping[str, Source]) -> list[str]:
     """The headers of the text inputs named like `index_date`."""
-    texts = (f.name for f in fields if not f.WhichOneof("kind") and f.name.endswith("_date"))
+    texts = (f.name for f in fields if isinstance(f.kind, Text) and f.name.endswith("_date"))
     return list(dict.fromkeys(sources[name].header for name in texts if name in sources))

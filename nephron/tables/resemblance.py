@@ -4,8 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from nephron.contract.spec import Field
 from nephron.tables.headers import is_unit_of, letters_of, unit_in, without_unit, words_of
-from nephron.v1.model_pb2 import Field
 
 _OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|[ck]rea|cre?)(?: ratio)?"
 # Other ways to write a clinical term, NHANES's names among them. A space may be left out.
@@ -91,7 +91,7 @@ def is_likely(header: str, wanted: Field) -> bool:
 
 def resembles(header: str, wanted: Field) -> bool:
     """Whether a header may name the input, in any words."""
-    if wanted.HasField("category") and _SERVICE.search(" ".join(words_of(header))):
+    if wanted.category and _SERVICE.search(" ".join(words_of(header))):
         return False
     parts = wanted.name.split("_")
     terms = [*_terms(wanted), *filter(None, [_RELATED.get(wanted.name)])]
@@ -112,14 +112,14 @@ def resembles(header: str, wanted: Field) -> bool:
         rest = [word for word in rest if word not in ("date", "dt")]
     if wanted.name == "age" and _PAST_AGE.intersection(rest):
         return False
-    is_ratio = wanted.quantity.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}
+    is_ratio = wanted.specimen != "urine" and {*rest} & {"creatinine", "creat", "cr"}
     return not (is_ratio and wanted.name != "egfr") and not any(
         word in _URINE or _ANOTHER.fullmatch(word) for word in rest
     )
 
 
 def _terms(wanted: Field) -> list[str]:
-    names = [wanted.name, *wanted.quantity.loinc]
+    names = [wanted.name, *wanted.loinc]
     own = [" ".join(map(re.escape, words_of(name))) for name in names]
     return [*own, *filter(None, [_SYNONYMS.get(wanted.name)])]
 
@@ -133,4 +133,4 @@ def _beside_term(header: str, wanted: Field, terms: Iterable[str]) -> list[str] 
         return None
     longest = max(found, key=lambda match: len(match[0]))
     rest = [*text[: longest.start()].split(), *_WHEN.sub(r"\1", text[longest.end() :]).split()]
-    return [word for word in rest if word not in _URINE or wanted.quantity.specimen != "urine"]
+    return [word for word in rest if word not in _URINE or wanted.specimen != "urine"]

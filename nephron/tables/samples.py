@@ -4,27 +4,28 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from nephron.contract.spec import Field
 from nephron.engine.intake import first_lacking
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import TAG
 from nephron.tables.sources import PATIENT_ID, Source, find_header
-from nephron.v1.model_pb2 import Field, Model
 
 
-def series_in_lines(model: Model, sources: Mapping[str, Source]) -> list[Field]:
+def series_in_lines(model: Description, sources: Mapping[str, Source]) -> list[Field]:
     """The series whose samples stand on lines of their own."""
     return [
         series
         for series in model.inputs
         if series.name not in sources
-        and any(f.name in sources for f in series.series.fields)
-        and not first_lacking(series.series.fields, sources)
+        and any(f.name in sources for f in series.fields)
+        and not first_lacking(series.fields, sources)
     ]
 
 
 def group_lines(
-    lines: pl.DataFrame, model: Model, sources: Mapping[str, Source], layout: Layout
+    lines: pl.DataFrame, model: Description, sources: Mapping[str, Source], layout: Layout
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """For each patient: the columns that describe them, their series, and which of their
     single inputs differ between lines. Other columns that differ are left out."""
@@ -37,7 +38,7 @@ def group_lines(
 
     series, of_samples = [], set()
     for field in series_in_lines(model, sources):
-        own = [sources[inner.name] for inner in field.series.fields if inner.name in sources]
+        own = [sources[inner.name] for inner in field.fields if inner.name in sources]
         headers = list(dict.fromkeys(h for source in own for h in source.headers))
         is_sample = pl.any_horizontal(_filled(source.header) for source in own)
         series.append(pl.struct(map(_column, headers)).filter(is_sample).alias(field.name))

@@ -14,7 +14,7 @@ from nephron.engine.limits import SLOW_CHUNK
 from nephron.engine.scorer import Batch, Scorer
 from nephron.engine.version import Model, Version
 from nephron.errors import TooLargeError
-from nephron.protocol.description import describe
+from nephron.protocol.description import Description, describe
 from nephron.rows import Row, row_of
 from nephron.runtime.cluster import Cluster
 from nephron.runtime.parallel import ahead, in_order
@@ -24,7 +24,6 @@ from nephron.tables.headers import name_of
 from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts, without_dates
 from nephron.tables.sources import find_sources
-from nephron.v1 import model_pb2
 
 CHUNK_ROWS = 50_000
 
@@ -67,7 +66,7 @@ class _Chunk:
 class TableScorer:
     """Scores a table chunk by chunk, with one version and one set of options."""
 
-    model: model_pb2.Model
+    model: Description
     score_columns: ScoreColumns
     at_once: int = 1  # chunks
 
@@ -91,11 +90,7 @@ class TableScorer:
     def score_values(self, layout: Layout) -> Scored:
         """The one patient that the layout's values describe."""
         find_sources(self.model, [], layout)
-        nothing = {
-            f.name: Column(np.array([np.nan]))
-            for f in self.model.inputs
-            if not f.HasField("series")
-        }
+        nothing = {f.name: Column(np.array([np.nan])) for f in self.model.inputs if not f.series}
         born = BirthDates.find(self.model, [], {}, layout)
         blank = pl.DataFrame({"": [None]})
         part = Part(self.model, {}, without_dates(layout, self.model), blank, born=born)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nephron.contract.spec import Field, Text
 from nephron.engine.notation import is_blank
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.tables.headers import (
     codes_for,
     header_for,
@@ -19,12 +21,11 @@ from nephron.tables.headers import (
     without_date_legend,
 )
 from nephron.tables.layout import Layout
-from nephron.v1.model_pb2 import Field, Model
 
-PATIENT_ID = Field(name="patient_id")
+PATIENT_ID = Field(Text("patient_id", ""))
 
-BIRTH_DATE = Field(name="birth_date")
-COLLECTION_DATE = Field(name="collection_date")
+BIRTH_DATE = Field(Text("birth_date", ""))
+COLLECTION_DATE = Field(Text("collection_date", ""))
 AGE_PART = "age_part"  # `--column age_part=` says that no other column adds to the age
 
 # Matched against a header's letters alone, once any legend such as (dd/mm/yyyy) is removed.
@@ -61,7 +62,7 @@ class Source:
 def all_fields(fields: Sequence[Field]) -> Iterator[Field]:
     for outer in fields:
         yield outer
-        yield from outer.series.fields
+        yield from outer.fields
 
 
 def headers_of(wanted: Field, headers: Sequence[str], layout: Layout) -> list[str]:
@@ -89,7 +90,7 @@ def find_header(wanted: Field, headers: Sequence[str], layout: Layout) -> str | 
     return found[0] if found else None
 
 
-def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[str, Source]:
+def find_sources(model: Description, headers: Sequence[str], layout: Layout) -> dict[str, Source]:
     """The column of each input that has one. `Companions` adds those that belong to it."""
     fields = list(all_fields(model.inputs))
     _check_layout(model, layout)
@@ -105,7 +106,7 @@ def find_sources(model: Model, headers: Sequence[str], layout: Layout) -> dict[s
     return sources
 
 
-def _check_layout(model: Model, layout: Layout) -> None:
+def _check_layout(model: Description, layout: Layout) -> None:
     fields = {f.name: f for f in all_fields(model.inputs)}
     known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS, AGE_PART}
     known |= {f"{name}_{kind}" for name in fields for kind in ("unit", "comparator")}
@@ -115,10 +116,10 @@ def _check_layout(model: Model, layout: Layout) -> None:
         message = f"{AGE_PART} takes no header; give the whole age in one column"
         raise InvalidRequestError("wrong_type", message, AGE_PART)
     for name in layout.codes.keys() - model.ignored:
-        kind = fields[name].WhichOneof("kind") if name in fields else None
-        if kind not in ("category", "quantity"):
+        if not (name in fields and (fields[name].category or fields[name].quantity)):
             raise InvalidRequestError("wrong_type", f"{name} takes no codes", name)
-        if kind == "quantity" and not all(is_blank(str(m)) for m in layout.codes[name].values()):
+        meanings = map(str, layout.codes[name].values())
+        if fields[name].quantity and not all(map(is_blank, meanings)):
             message = f"{name} is no category, so a code can only mean NA, as in {name}=999:NA"
             raise InvalidRequestError("wrong_type", message, name)
 
@@ -130,7 +131,7 @@ def _check_one_estimate(
     unread = set(headers) - {source.header for source in sources.values()}
     for name, source in sources.items():
         later = sorted(h for h in unread if h.endswith(f"_{header_for(source.field)}"))
-        if later and source.field.quantity.units and name not in layout.columns:
+        if later and source.field.units and name not in layout.columns:
             raise _ambiguous(name, [source.header, *later])
 
 

@@ -189,6 +189,9 @@ class Field(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     BOUNDS_FIELD_NUMBER: _builtins.int
     NOTED_FIELD_NUMBER: _builtins.int
+    STRATIFIES_FIELD_NUMBER: _builtins.int
+    ABOUT_INPUTS_FIELD_NUMBER: _builtins.int
+    OTHER_NAMES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The key in requests and answers."""
     description: _builtins.str
@@ -203,6 +206,10 @@ class Field(_message.Message):
     """The option that brings this field into use."""
     noted: _builtins.bool
     """Whether an output of words is written in a note on a FHIR result."""
+    stratifies: _builtins.bool
+    """Whether a category picks among calibrations, so that figures pooled over it mislead."""
+    about_inputs: _builtins.bool
+    """Whether an output only says how inputs were used."""
     @_builtins.property
     def quantity(self) -> Global___Quantity:
         """A number."""
@@ -227,6 +234,10 @@ class Field(_message.Message):
     def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a risk: the outputs with the lowest and the highest that missing values could make it."""
 
+    @_builtins.property
+    def other_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Words that a table's header may have for an input. They are never read as its name."""
+
     def __init__(
         self,
         *,
@@ -243,10 +254,13 @@ class Field(_message.Message):
         target: Global___Target | None = ...,
         bounds: _abc.Iterable[_builtins.str] | None = ...,
         noted: _builtins.bool = ...,
+        stratifies: _builtins.bool = ...,
+        about_inputs: _builtins.bool = ...,
+        other_names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "kind", b"kind", "quantity", b"quantity", "series", b"series", "supported", b"supported", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "category", b"category", "description", b"description", "instead_of", b"instead_of", "kind", b"kind", "name", b"name", "noted", b"noted", "otherwise", b"otherwise", "quantity", b"quantity", "required", b"required", "series", b"series", "supported", b"supported", "target", b"target", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["about_inputs", b"about_inputs", "bounds", b"bounds", "category", b"category", "description", b"description", "instead_of", b"instead_of", "kind", b"kind", "name", b"name", "noted", b"noted", "other_names", b"other_names", "otherwise", b"otherwise", "quantity", b"quantity", "required", b"required", "series", b"series", "stratifies", b"stratifies", "supported", b"supported", "target", b"target", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["quantity", "category", "series"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -286,6 +300,26 @@ class Quantity(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OffsetsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     UNIT_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
     PLAUSIBLE_FIELD_NUMBER: _builtins.int
@@ -293,12 +327,17 @@ class Quantity(_message.Message):
     WHOLE_FIELD_NUMBER: _builtins.int
     SPECIMEN_FIELD_NUMBER: _builtins.int
     LAB_FIELD_NUMBER: _builtins.int
+    FACTORS_FIELD_NUMBER: _builtins.int
+    OFFSETS_FIELD_NUMBER: _builtins.int
+    UNIT_IMPLIED_FIELD_NUMBER: _builtins.int
     unit: _builtins.str
     """The UCUM unit of outputs and ranges. "1" means none."""
     whole: _builtins.bool
     """Whether it is always a whole number."""
     specimen: _builtins.str
     """"blood", "urine" or "any". If empty, blood, unless one of its LOINC codes is for urine."""
+    unit_implied: _builtins.bool
+    """Whether a number with no unit is taken to be in `unit`."""
     @_builtins.property
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every UCUM unit that is converted."""
@@ -315,6 +354,14 @@ class Quantity(_message.Message):
     def lab(self) -> Global___Lab:
         """How it is read from lab messages and written to them."""
 
+    @_builtins.property
+    def factors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each of `units`, the factor that takes it to `unit`."""
+
+    @_builtins.property
+    def offsets(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """For a unit with another zero: what is added after its factor."""
+
     def __init__(
         self,
         *,
@@ -325,10 +372,13 @@ class Quantity(_message.Message):
         whole: _builtins.bool = ...,
         specimen: _builtins.str = ...,
         lab: Global___Lab | None = ...,
+        factors: _abc.Iterable[_builtins.float] | None = ...,
+        offsets: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        unit_implied: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "plausible", b"plausible"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "loinc", b"loinc", "plausible", b"plausible", "specimen", b"specimen", "unit", b"unit", "units", b"units", "whole", b"whole"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["factors", b"factors", "lab", b"lab", "loinc", b"loinc", "offsets", b"offsets", "plausible", b"plausible", "specimen", b"specimen", "unit", b"unit", "unit_implied", b"unit_implied", "units", b"units", "whole", b"whole"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -391,19 +441,45 @@ class Category(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SynonymsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     VALUES_FIELD_NUMBER: _builtins.int
+    SYNONYMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The words."""
+
+    @_builtins.property
+    def synonyms(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Other spellings that are accepted, each with its word."""
 
     def __init__(
         self,
         *,
         values: _abc.Iterable[_builtins.str] | None = ...,
+        synonyms: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["synonyms", b"synonyms", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

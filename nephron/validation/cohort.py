@@ -18,14 +18,13 @@ from nephron.engine.intake import Shape, validate
 from nephron.engine.scorer import Batch, Scorer
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Outcome, find_outcome
-from nephron.protocol.description import describe_field
+from nephron.protocol.description import Description
 from nephron.quantities import AGE, EGFR, SEX, SIMULATED
 from nephron.tables.formats.reading import open_table
 from nephron.tables.frames import as_polars
 from nephron.tables.headers import name_of
 from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts
-from nephron.v1 import model_pb2
 from nephron.validation.identities import written_rows
 from nephron.validation.labelling import label
 
@@ -63,7 +62,7 @@ class Cohort(Layout, _Table):
         extras = [*wanted, *context, *chain(*columns), PATIENT_ID, _SIMULATED]
         fields = {f.name: replace(f, required=False, instead_of="") for f in extras}
         fields |= {f.name: f for f in (*needed, *shared)}
-        model = model_pb2.Model(name="the model", inputs=map(describe_field, fields.values()))
+        model = Description.of_inputs(fields.values(), "the model")
         if isinstance(self.source, str | Path):
             file = open_table(Path(self.source), model, self)
             frame, layout = pl.concat(file.frames), file.layout

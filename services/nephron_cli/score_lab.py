@@ -22,10 +22,10 @@ from nephron.lab.quoting import printable
 from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import PRODUCTION, Specimen
+from nephron.protocol.description import Description
 from nephron.rows import plain, row_of, stack
 from nephron.tables.layout import Layout
 from nephron.tables.scoring import Scored, TableScorer
-from nephron.v1.model_pb2 import Model
 from nephron_cli.output.results import Results
 
 _CHUNK = 2000
@@ -75,8 +75,8 @@ class LabScoring:
                 click.echo(f"{count:>9,}  {cause}", err=True)
         return 1 if self._file.faults else 0
 
-    def _select(self, model: Model) -> list[Chosen]:
-        if any(field.required and field.HasField("series") for field in model.inputs):
+    def _select(self, model: Description) -> list[Chosen]:
+        if any(field.required and field.series for field in model.inputs):
             message = f"{model.name} takes a series of samples, which lab messages cannot give"
             raise InvalidRequestError("wrong_type", message)
         specimens = self._file.specimens
@@ -100,7 +100,7 @@ def _score(
     scorer: TableScorer, chosen: list[Chosen], kept: list[Answer] | None
 ) -> Iterator[Scored]:
     model = scorer.model
-    nothing = {field.name: None for field in model.inputs if not field.HasField("series")}
+    nothing = {field.name: None for field in model.inputs if not field.series}
     shown = [name for name in nothing if any(name in own.inputs for _, own in chosen)]
     size = SLOW_CHUNK if model.slow else _CHUNK
     for start in range(0, len(chosen), size):

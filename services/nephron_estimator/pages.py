@@ -1,10 +1,10 @@
 """The OpenAPI page, with each served model's inputs and an example."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from nephron.protocol.description import allowed_values, when_needed
-from nephron.protocol.wire import read_row
-from nephron.rows import plain
+from nephron.contract.spec import Field
+from nephron.protocol.description import read_description
 from nephron.v1 import model_pb2
 
 # BentoML's own page loads a tag manager and calls a validator, both on outside hosts.
@@ -21,10 +21,12 @@ INDEX = """<!DOCTYPE html>
 
 
 def add_models(openapi: dict[str, Any], models: list[model_pb2.Model]) -> dict[str, Any]:
-    served = {f"{m.name}@{m.version}": m for m in models if m.aliases and not m.problem}
+    served = {
+        f"{m.name}@{m.version}": read_description(m) for m in models if m.aliases and not m.problem
+    }
     schemas = openapi["components"]["schemas"]
     schemas |= {f"{m.name}.{m.version}": _inputs(m.title, m.inputs) for m in served.values()}
-    examples = {label: plain(read_row(model.example)) for label, model in served.items()}
+    examples = {label: dict(model.example) for label, model in served.items()}
     for route, key, wrap in (("/score", "inputs", dict), ("/score_batch", "patients", _listed)):
         content = openapi["paths"][route]["post"]["requestBody"]["content"]["application/json"]
         content["examples"] = {
@@ -39,7 +41,7 @@ def _listed(inputs: dict[str, Any]) -> list[dict[str, Any]]:
     return [inputs]
 
 
-def _inputs(title: str, fields: Any) -> dict[str, Any]:
+def _inputs(title: str, fields: Sequence[Field]) -> dict[str, Any]:
     return {
         "type": "object",
         "title": title,
@@ -48,10 +50,10 @@ def _inputs(title: str, fields: Any) -> dict[str, Any]:
     }
 
 
-def _property(field: model_pb2.Field) -> dict[str, Any]:
-    about = f"{field.description} ({when_needed(field)}): {allowed_values(field)}"
-    if field.HasField("series"):
-        return {"type": "array", "description": about, "items": _inputs("", field.series.fields)}
-    if field.HasField("quantity"):
-        about += f". Write the number and its unit: {', '.join(field.quantity.units)}"
+def _property(field: Field) -> dict[str, Any]:
+    about = f"{field.description} ({field.needed}): {field.allowed}"
+    if field.series:
+        return {"type": "array", "description": about, "items": _inputs("", field.fields)}
+    if field.quantity:
+        about += f". Write the number and its unit: {', '.join(field.units)}"
     return {"type": "string", "description": about}

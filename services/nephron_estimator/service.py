@@ -18,7 +18,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nephron.contract.columns import Columns
-from nephron.contract.spec import Quantity
 from nephron.engine.limits import MAX_BYTES, MAX_PATIENTS, check_limit
 from nephron.engine.scorer import Batch
 from nephron.engine.version import Model
@@ -135,7 +134,7 @@ async def _score_json(
     chosen = scorer.read_options(row_of(options))
     answers = await _score(scheduler, model, columns, len(patients), chosen)
     results = await threads.run(lambda: list(map(json_api.outcome_json, answers.outcomes())), long)
-    units = {f.name: f.kind.unit for f in scorer.spec.outputs if isinstance(f.kind, Quantity)}
+    units = {f.name: f.unit for f in scorer.spec.outputs if f.quantity}
     return model.identity | {"units": units}, results
 
 

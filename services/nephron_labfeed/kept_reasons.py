@@ -3,7 +3,7 @@
 from nephron.engine.ages import FUTURE_COLLECTION
 from nephron.errors import Refusal
 from nephron.lab.selection import Selection
-from nephron.v1 import model_pb2
+from nephron.protocol.description import Description
 from nephron_labfeed.config import ModelConfig
 
 FAILED, FORGOTTEN, UNMATCHED = "failed", "forgotten", "unmatched_revision"
@@ -14,7 +14,7 @@ _STANDARD_SEXES = ("A", "F", "M", "N", "O", "U", "X", "")  # HL7 table 0001
 
 
 def kept_reason(
-    refusal: Refusal | None, scored: ModelConfig, model: model_pb2.Model, selection: Selection
+    refusal: Refusal | None, scored: ModelConfig, model: Description, selection: Selection
 ) -> str:
     """The refusal's reason if an operator can mend it, and otherwise an empty text."""
     if not refusal:
@@ -26,6 +26,6 @@ def kept_reason(
     if refusal.field == "sex":
         is_setting = str(selection.inputs.get("sex", "")).upper() not in _STANDARD_SEXES
     else:  # no message gives a choice, such as a region
-        choices = {own.name for own in model.inputs if not own.HasField("quantity")}
+        choices = {own.name for own in model.inputs if not own.quantity}
         is_setting = refusal.field in choices or refusal.field in scored.values
     return str(refusal.reason) if is_setting else ""

@@ -14,15 +14,15 @@ from nephron.lab.selection import Selection, State, select
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import LabResult, Specimen, Status
 from nephron.lab.unmatched import in_doubt, unmatched
-from nephron.v1 import model_pb2
+from nephron.protocol.description import Description
 from nephron_labfeed.config import ModelConfig
 from nephron_labfeed.erasure import is_addressed, is_erased
 from nephron_labfeed.kept_reasons import FORGOTTEN, TRANSIENT, UNMATCHED, kept_reason
 from nephron_labfeed.record import ERASED, WITHDRAWN, Record, Reported
 from nephron_labfeed.specimen_store import SpecimenStore
 
-Models = list[tuple[ModelConfig, model_pb2.Model]]
-Choice = tuple[ModelConfig, model_pb2.Model, Selection]
+Models = list[tuple[ModelConfig, Description]]
+Choice = tuple[ModelConfig, Description, Selection]
 
 _STANDING = State.READY, State.REFUSED
 _CANNOT_REDO = {
@@ -39,7 +39,7 @@ class Job:
     record: Record
     patient: str  # as it was then: a later message may have changed the record's
     scored: ModelConfig
-    model: model_pb2.Model
+    model: Description
     selection: Selection
     replaces: bool
     is_wrong: bool
@@ -158,10 +158,10 @@ class _Planner:
         for name in sorted(reported.keys() - {scored.name for scored, _ in self.models}):
             if self.revised.intersection([record.key, *reported[name].rests_on]):
                 why = "model_unusable" if name in self.unusable else "model_removed"
-                yield ModelConfig(model=name), model_pb2.Model(), _withdrawal(why)
+                yield ModelConfig(model=name), Description.of_inputs(()), _withdrawal(why)
 
     def _select(
-        self, record: Record, related: list[Record], scored: ModelConfig, model: model_pb2.Model
+        self, record: Record, related: list[Record], scored: ModelConfig, model: Description
     ) -> Selection:
         others = [other.specimen for other in related if other is not record]
         selection = select(model, record.specimen, self.site, scored.values, others)
@@ -213,7 +213,7 @@ class _Planner:
             for own in (record, *bases):
                 self.records.keep(own)
 
-    def _has_changed(self, record: Record, model: model_pb2.Model) -> bool:
+    def _has_changed(self, record: Record, model: Description) -> bool:
         """Whether the message has changed the patient, or which of the model's inputs stand."""
 
         def standing(specimen: Specimen) -> object:

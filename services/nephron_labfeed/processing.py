@@ -15,6 +15,7 @@ from nephron.client import Result
 from nephron.errors import BusyError, NephronError, Refusal, UnusableVersionError
 from nephron.lab.findings import findings
 from nephron.lab.selection import State
+from nephron.protocol.description import read_description
 from nephron_labfeed import inbox, outbox
 from nephron_labfeed.config import Config, ModelConfig
 from nephron_labfeed.kept_reasons import FAILED, FORGOTTEN
@@ -127,8 +128,8 @@ class Scoring(Worker):
                     model = self._client.when_free(partial(self._client.describe, scored.model))
                     if model.problem:
                         raise UnusableVersionError("unusable", model.problem)
-                    findings(model, site=self._sender.site)
-                models.append((scored, model))
+                    findings(described := read_description(model), site=self._sender.site)
+                models.append((scored, described))
             except _HeldUpError as error:
                 self._set_aside(error, started)
         return models

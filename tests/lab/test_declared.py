@@ -15,7 +15,7 @@ from nephron.lab.fhir.writing import Answer, bundle
 from nephron.lab.findings import findings
 from nephron.lab.selection import State, select
 from nephron.lab.site_map import SiteMap
-from nephron.protocol.description import describe_spec, target_of
+from nephron.protocol.description import Description, read_description, write_description
 from nephron.residual import MEASURED_CLEARANCE, UREA_CLEARANCE
 from nephron_equations.kfre import PUBLISHED, build
 from nephron_labfeed.record import Reported
@@ -41,7 +41,7 @@ NAMED = [  # at a creatinine of 1.2 mg/dL
 
 
 def model(**changes):
-    return describe_spec(replace(OUTLOOK.spec, **changes), name="own", evidence="published")
+    return Description(**vars(OUTLOOK.spec) | changes, name="own", evidence="published")
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_a_strangers_targets_cross_the_wire_and_are_written_as_hl7(outlook, loca
 def test_a_horizon_ends_on_its_day(years, words, end):
     assert Horizon.of(years).after(date(2024, 1, 31)) == end
     (field,) = model(outputs=[replace(RISK, target=Target("aki", years))]).outputs
-    assert target_of(field) == f"aki within {words}"
+    assert field.target.describe() == f"aki within {words}"
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_risks_bounds_are_noted(others, which):
 
 def test_only_the_published_kfre_has_its_loinc_codes():
     def codes(parameters, evidence):
-        own = describe_spec(build(parameters).spec, name="kfre-4", evidence=evidence)
+        own = Description(**vars(build(parameters).spec), name="kfre-4", evidence=evidence)
         return [finding.code.code for finding in findings(own)]
 
     published = PUBLISHED["kfre-4"]
@@ -171,8 +171,8 @@ def test_only_the_published_kfre_has_its_loinc_codes():
 
 
 def test_a_model_from_an_older_gateway_is_neither_read_nor_written():
-    old = model()
-    old.ClearField("states_lab_form")
+    (message := write_description(model())).ClearField("states_lab_form")
+    old = read_description(message)
     (specimen,) = specimens(oru(obx(), SODIUM))
     for use in (lambda: findings(old), lambda: select(old, specimen)):
         with pytest.raises(UnusableVersionError, match="upgrade the gateway"):

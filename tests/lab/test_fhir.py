@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from fhir.resources.R4B.bundle import Bundle as R4BBundle
@@ -203,9 +204,7 @@ def test_what_cannot_be_written_as_fhir_says_so(score):
 
 
 def test_only_a_published_equation_has_its_loinc_code():
-    refitted = type(published := described("ckd-epi-2021-cr"))()
-    refitted.CopyFrom(published)
-    refitted.evidence = "refit"
+    refitted = replace(published := described("ckd-epi-2021-cr"), evidence="refit")
     systems = [findings(m)[0].code.system for m in (published, refitted, described("ekfc-cr"))]
     assert systems == ["LN", "99NEPHRON", "99NEPHRON"]
     site = SiteMap(results={"ckd-epi-2021-cr": {"egfr_reported": {"code": "GFR"}}})

@@ -6,13 +6,16 @@ import io
 import polars as pl
 import pytest
 
+from nephron import flag
+from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
+from nephron.quantities import ACR
 from nephron.runtime.text import decode
 from nephron.statistics.tables import Section
 from nephron.tables.formats.csv import BLOCK_BYTES, first_block
 from nephron.tables.layout import Layout
 from nephron.tables.parts import read_parts
-from nephron.v1.model_pb2 import Category, Field, Model
 from nephron.validation.report import ReportPart, render_report
 
 VALUES = ("age=50", "creatinine=1.2 mg/dL")
@@ -33,7 +36,7 @@ def test_numbered_sexes_need_their_meaning(score):
 
 
 def test_a_flag_coded_1_and_2_is_noticed_across_parts():
-    model = Model(inputs=[Field(name="diabetes", category=Category(values=["no", "yes"]))])
+    model = Description.of_inputs([Field(flag("diabetes", ""))])
     frames = [pl.DataFrame({"diabetes": [code]}) for code in (1, 2)]
     with pytest.raises(InvalidRequestError, match="--code diabetes="):
         [part.read() for part in read_parts(model, frames, Layout())]
@@ -81,7 +84,7 @@ def test_utf_16_with_no_mark_must_be_named(score):
 
 @pytest.mark.parametrize(("last", "expected"), [("1,234", 1.234), ("1.234", "1,234")])
 def test_a_decimal_comma_holds_for_later_parts(last, expected):
-    model = Model(inputs=[Field(name="acr", quantity={"unit": "mg/g"})])
+    model = Description.of_inputs([Field(ACR)])
     frames = [pl.DataFrame({"acr": [cell]}) for cell in ("2,5", last)]
     *_, column = (part.read()[0]["acr"] for part in read_parts(model, frames, Layout()))
     assert (column.texts.tolist() if column.texts else column.numbers.tolist()) == [expected]

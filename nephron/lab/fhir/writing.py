@@ -17,7 +17,7 @@ from nephron.lab.selection import Selection, State
 from nephron.lab.site_map import SiteMap
 from nephron.lab.specimens import PRODUCTION, Code, LabResult, Specimen, Status
 from nephron.lab.times import day_of
-from nephron.v1.model_pb2 import Model
+from nephron.protocol.description import Description
 
 Json = dict[str, Any]
 
@@ -42,7 +42,7 @@ class Answer:
     outputs: Mapping[str, Any] | Refusal
 
 
-def bundle(model: Model, answers: Iterable[Answer], site: SiteMap) -> Json:
+def bundle(model: Description, answers: Iterable[Answer], site: SiteMap) -> Json:
     """Writes the answers as a Bundle of type `collection`."""
     entries = [
         {"fullUrl": f"urn:uuid:{resource['id']}", "resource": resource}
@@ -53,7 +53,7 @@ def bundle(model: Model, answers: Iterable[Answer], site: SiteMap) -> Json:
     return _filled({"resourceType": "Bundle", "type": "collection", "entry": entries})
 
 
-def _resources(model: Model, answer: Answer, site: SiteMap) -> Iterator[Json]:
+def _resources(model: Description, answer: Answer, site: SiteMap) -> Iterator[Json]:
     specimen, selection, outputs = answer.specimen, answer.selection, answer.outputs
     status, absence = "corrected" if selection.corrected else "final", None
     notes = [f"Evidence: {model.evidence}. {model.population}.", *selection.notes]
@@ -116,12 +116,12 @@ def _security(specimen: Specimen, selection: Selection) -> list[Json]:
     return kept if specimen.mode == PRODUCTION else [_TEST_DATA, *kept]
 
 
-def _output_notes(model: Model, outputs: Mapping[str, Any]) -> Iterator[str]:
+def _output_notes(model: Description, outputs: Mapping[str, Any]) -> Iterator[str]:
     """The outputs that are written as notes, and each risk's bounds."""
     for field in model.outputs:
         if field.noted and field.name in outputs:
             yield f"{field.name}: {outputs[field.name]}"
-    risks = [field for field in model.outputs if field.target.years]
+    risks = [field for field in model.outputs if field.years]
     for risk in risks:
         if risk.bounds and all(name in outputs for name in risk.bounds):
             low, high = (written(risk, outputs[name]) for name in risk.bounds)

@@ -7,16 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from nephron import quantities
-from nephron.contract.spec import Quantity
+from nephron.contract.spec import Field, Quantity
 from nephron.contract.units import unit_key
 from nephron.engine.intake import first_lacking
 from nephron.engine.notation import is_blank
+from nephron.protocol.description import Description
 from nephron.runtime.files import unreadable
 from nephron.tables.headers import is_unit_of, name_of, unit_in
 from nephron.tables.layout import Layout
 from nephron.tables.mixed import TAG
 from nephron.tables.sources import BIRTH_DATE, all_fields, headers_of
-from nephron.v1.model_pb2 import Field, Model
 
 TITLE_ROWS = 30
 
@@ -33,7 +33,7 @@ class HeaderRows:
     """Tells a file's header from its other rows, by the inputs that it names."""
 
     path: Path
-    model: Model
+    model: Description
     layout: Layout
 
     def inputs_in(self, cells: Sequence[str]) -> list[tuple[Field, str]]:
@@ -57,7 +57,7 @@ class HeaderRows:
         found = [
             (field, header)
             for field, header in self.inputs_in(written)
-            if field.HasField("quantity") and not is_blank(cells.get(header, ""))
+            if field.quantity and not is_blank(cells.get(header, ""))
         ]
         if not found:  # the units may all be of columns that this model does not read
             filled = [cell.strip() for cell in below if cell.strip()]

@@ -8,13 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.runtime.files import unreadable
 from nephron.tables.formats.csv import CsvFile, first_block
 from nephron.tables.formats.header_rows import HeaderRows
 from nephron.tables.formats.parquet import is_parquet, open_folder, open_parquet
 from nephron.tables.formats.writing import CsvStyle
 from nephron.tables.layout import Layout
-from nephron.v1.model_pb2 import Model
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -47,7 +47,7 @@ class TableFile:
     style: CsvStyle  # for an output made from it
 
 
-def open_table(path: Path, model: Model, layout: Layout) -> TableFile:
+def open_table(path: Path, model: Description, layout: Layout) -> TableFile:
     """Opens a folder of Parquet, or a file by what it holds, as exports are often misnamed."""
     if not (path.is_file() or path.is_dir()):
         raise InvalidRequestError("unreadable_file", f"there is no file {path}")

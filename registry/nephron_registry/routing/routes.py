@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
-from nephron.protocol.description import describe
+from nephron.protocol.description import describe, write_description
 from nephron.v1 import model_pb2
 from nephron_registry.routing.lost_champions import Loss
 from nephron_registry.routing.newer_versions import Upgrade
@@ -76,16 +76,16 @@ class Routes:
 
     def _describe(self, entry: ListedVersion) -> model_pb2.Model:
         if isinstance(found := self.by_reference[entry.label], Model):
-            message = describe(found, entry.aliases)
+            message = write_description(describe(found))
         else:
             message = model_pb2.Model(
                 name=entry.name,
                 version=entry.number,
                 digest=entry.digest,
                 plugin=entry.plugin,
-                aliases=entry.aliases,
                 problem=found.message,
             )
+        message.aliases.extend(entry.aliases)
         message.held_back = entry.held_back
         if (loss := self.losses.get(entry.name)) and loss.champion.digest == entry.digest:
             message.lost_champion = loss.message

@@ -6,9 +6,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError
+from nephron.protocol.description import Description
 from nephron.tables.headers import header_for
-from nephron.v1.model_pb2 import Field, Model
 
 _MAX_CURVES = 10  # as many as there are colours
 _MAX_ROWS = 64  # that are searched for them
@@ -16,13 +17,13 @@ _TIME_UNITS = ("s", "min", "h", "d", "wk", "mo", "a")
 _ENDS = ("_low", "_high")
 
 
-def options_to_plot(model: Model) -> dict[str, str]:
+def options_to_plot(model: Description) -> dict[str, str]:
     """The yes-or-no options that bring the curves into the results."""
-    flags = {option.name for option in model.options if "yes" in option.category.values}
+    flags = {option.name for option in model.options if "yes" in option.values}
     return {series.when: "yes" for series in _time_series(model) if series.when in flags}
 
 
-def plot(model: Model, results: Iterable[pl.DataFrame]) -> Figure | None:
+def plot(model: Description, results: Iterable[pl.DataFrame]) -> Figure | None:
     """The first patients who have curves, with a panel for each quantity. None if nobody has."""
     first = pl.DataFrame()
     for frame in results:
@@ -46,27 +47,27 @@ def plot(model: Model, results: Iterable[pl.DataFrame]) -> Figure | None:
     return figure
 
 
-def _time_series(model: Model) -> list[Field]:
-    series = [output for output in model.outputs if output.series.fields]
-    if not (timed := [s for s in series if s.series.fields[0].quantity.unit in _TIME_UNITS]):
+def _time_series(model: Description) -> list[Field]:
+    series = [output for output in model.outputs if output.fields]
+    if not (timed := [s for s in series if s.fields[0].unit in _TIME_UNITS]):
         message = f"{model.name} has no output over time, so there is nothing to plot"
         raise InvalidRequestError("nothing_to_plot", message)
     return timed
 
 
 def _lines(series: Field) -> list[Field]:
-    numbers = [field for field in series.series.fields[1:] if field.HasField("quantity")]
+    numbers = [field for field in series.fields[1:] if field.quantity]
     names = {field.name for field in numbers}
     ends = {name + end for name in names if {name + e for e in _ENDS} <= names for end in _ENDS}
     return [field for field in numbers if field.name not in ends]
 
 
 def _draw(axes: Axes, series: Field, line: Field, curves: dict[int, pl.DataFrame]) -> None:
-    fields = series.series.fields
+    fields = series.fields
     headers = {field.name: header_for(field) for field in fields}
     time, level = headers[fields[0].name], headers[line.name]
     band = [headers[line.name + end] for end in _ENDS if line.name + end in headers]
-    words = [field.name for field in fields if not field.HasField("quantity")]
+    words = [field.name for field in fields if not field.quantity]
     for colour, (row, samples) in enumerate(curves.items()):
         # A word, such as a session's name, tells one patient's curves apart.
         for part, own in enumerate(samples.partition_by(words) if words else [samples]):

@@ -8,9 +8,8 @@ from typing import IO, TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table
 
-from nephron.protocol.description import allowed_values, target_of, when_needed
-from nephron.protocol.wire import read_row
-from nephron.rows import plain
+from nephron.contract.spec import Field
+from nephron.protocol.description import Description, read_description
 from nephron.v1 import model_pb2, simulation_pb2
 
 if TYPE_CHECKING:
@@ -75,25 +74,24 @@ def show_sections(sections: Iterable["Section"]) -> None:
             console().print(section.note, style="dim")
 
 
-def show_model(model: model_pb2.Model) -> None:
-    out = console()
+def show_model(message: model_pb2.Model) -> None:
+    out, model = console(), read_description(message)
     out.print(f"{model.name}@{model.version}: {model.title}\n", style="bold")
     facts = {
-        "aliases": ", ".join(model.aliases) or "none",
+        "aliases": ", ".join(message.aliases) or "none",
         "evidence": f"{model.evidence}. {model.provenance}",
         "population": model.population,
         "citation": model.citation,
         "digest": model.digest,
     }
     _show_spec(model, facts)
-    example = plain(read_row(model.example))
-    if not any(field.required and field.HasField("series") for field in model.inputs):
+    if not any(field.required and field.series for field in model.inputs):
         pairs = (
-            f"{f.name}={shlex.quote(_shown(example[f.name]))}"
+            f"{f.name}={shlex.quote(_shown(model.example[f.name]))}"
             for f in model.inputs
-            if f.name in example and f.WhichOneof("kind") in ("quantity", "category")
+            if f.name in model.example and (f.quantity or f.category)
         )
-        name = model.name if "champion" in model.aliases else f"{model.name}@{model.version}"
+        name = model.name if "champion" in message.aliases else f"{model.name}@{model.version}"
         out.print(f"\nnephron score {name} {' '.join(pairs)}", soft_wrap=True)
 
 
@@ -104,14 +102,14 @@ def show_simulators(simulators: Sequence[simulation_pb2.Simulator]) -> None:
 
 
 def show_simulator(simulator: simulation_pb2.Simulator) -> None:
-    out, model = console(), simulator.model
+    out, model = console(), read_description(simulator.model)
     out.print(f"{model.name}: {model.title}\n", style="bold")
     facts = {"population": model.population, "citation": model.citation, "digest": model.digest}
     _show_spec(model, facts)
     out.print(f"\nIts default population: nephron simulators {model.name} --population")
 
 
-def _show_spec(model: model_pb2.Model, facts: dict[str, str]) -> None:
+def _show_spec(model: Description, facts: dict[str, str]) -> None:
     out = console()
     out.print(grid(("", ""), [*facts.items(), *(("note", note) for note in model.notes)]))
     for heading, fields in (
@@ -124,15 +122,15 @@ def _show_spec(model: model_pb2.Model, facts: dict[str, str]) -> None:
             out.print(grid((heading, *FIELD_HEADERS), field_rows(fields)))
 
 
-def field_rows(fields: Iterable[model_pb2.Field], indent: str = "") -> Iterable[Sequence[str]]:
+def field_rows(fields: Iterable[Field], indent: str = "") -> Iterable[Sequence[str]]:
     for field in fields:
-        units, loinc = ", ".join(field.quantity.units), ", ".join(field.quantity.loinc)
+        units, loinc = ", ".join(field.units), ", ".join(field.loinc)
         yield (
             indent + field.name,
-            when_needed(field),
-            allowed_values(field),
+            field.needed,
+            field.allowed,
             units,
             loinc,
-            field.description + (f" (target: {target_of(field)})" if field.target.name else ""),
+            field.description + (f" (target: {field.target.describe()})" if field.target else ""),
         )
-        yield from field_rows(field.series.fields, "  ")
+        yield from field_rows(field.fields, "  ")

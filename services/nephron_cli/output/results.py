@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from nephron import Refusal
+from nephron.protocol.description import Description
 from nephron.runtime.atomic import no_wider_than, whole_stream
 from nephron.tables.formats.csv_escaping import FormulaGuard
 from nephron.tables.formats.parquet import write_parquet
@@ -29,7 +30,6 @@ from nephron.tables.formats.writing import (
     write_json_lines,
 )
 from nephron.tables.scoring import Scored
-from nephron.v1.model_pb2 import Model
 from nephron_cli.commands.arguments import check_output
 from nephron_cli.output.display import console, grid
 
@@ -47,7 +47,7 @@ _SUFFIXES |= {".pq": "parquet", ".ndjson": "jsonl"}
 class Results:
     """A run's chunks, and how to write their numbers."""
 
-    model: Model
+    model: Description
     chunks: Iterator[Scored]
     expected_rows: int
     typed: bool = False  # whether this is one patient from the command line
@@ -129,7 +129,7 @@ class Output:
                 yield chunk.table
 
 
-def _figure(run: Run, model: Model, options: dict[str, str]) -> "Figure | None":
+def _figure(run: Run, model: Description, options: dict[str, str]) -> "Figure | None":
     """Plots from a short second run, so that the table need not hold everyone's curves."""
     from nephron_cli.output.curves import options_to_plot, plot
 

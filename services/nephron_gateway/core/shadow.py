@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from nephron.contract.columns import Columns, Floats, Indices, Mask
 from nephron.contract.refusals import Refusals
-from nephron.contract.spec import Field, Quantity
+from nephron.contract.spec import Field
 from nephron.engine.version import Model
 from nephron.errors import NephronError, Refusal
 from nephron.outcomes import find_outcome
@@ -92,9 +92,7 @@ class Shadows(Collector):
         self, champion: Model, challenger: Model, columns: Columns, size: int, share: float
     ) -> None:
         names = {output.name for output in challenger.scorer.spec.outputs}
-        outputs = [
-            o for o in champion.scorer.spec.outputs if isinstance(o.kind, Quantity) and not o.when
-        ]
+        outputs = [o for o in champion.scorer.spec.outputs if o.quantity and not o.when]
         outputs.sort(key=lambda output: not output.target)
         if not (output := next((o for o in outputs if o.name in names), None)):
             return
