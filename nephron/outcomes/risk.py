@@ -32,6 +32,7 @@ BAR = Bar(
     non_events=50,
     plausible={"auc": Range(0.55), "observed_over_expected": Range(0.25, 4)},
 )
+IGNORING = ", ignoring {}"  # ends a stored headline, where the promotion gate looks for it
 _BANDS = (0.05, 0.1, 0.2, 0.4)  # where a horizon has no thresholds of its own
 _MAX_BIAS = 1.1  # in the share with an event, from dropping those who were lost
 
@@ -147,7 +148,7 @@ class Risk(Outcome[FollowUp]):
     def headline(self, figures: Figures, patients: str, events: int) -> str:
         auc, ratio = (shown(name, figures[name]) for name in ("auc", "observed_over_expected"))
         said = f"AUC {auc} and observed / expected {ratio} on {patients} with {events:,} events"
-        return said + "".join(f", ignoring {name}" for name in self.unrecorded)
+        return said + "".join(map(IGNORING.format, self.unrecorded))
 
     @property
     def note(self) -> str:

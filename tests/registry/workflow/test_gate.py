@@ -123,7 +123,8 @@ def test_a_risk_needs_a_hundred_events(workflow, name):
     label = workflow.recalibrate("kfre-4", Cohort(risk_frame(1500)), name).label
     assert "100 events" in objection(workflow, label)
     workflow.evaluate(label, Cohort(risk_frame(1500, 1)))
-    workflow.promote(label, "enough events")
+    assert objection(workflow, label).count("--override") == 1
+    workflow.promote(label, "enough events, and nobody died", ["no-deaths"])
     assert champion(workflow, name) == "1"
 
 

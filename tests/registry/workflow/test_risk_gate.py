@@ -171,6 +171,24 @@ def test_a_new_name_does_not_escape_the_published_comparator(workflow, name, sca
     assert "suspect-cohort" in objections(workflow, train(1).label)  # though the champion agrees
 
 
+def test_a_first_champion_is_held_to_the_published_comparator(workflow, register):
+    """KFRE-4 is the truth, so a hazard 1.3 times as high is worse, though within the limits."""
+    label = register(kfre(risk_2y__other=0.9832**1.3, risk_5y__other=0.9365**1.3))
+    workflow.evaluate(label, Cohort(followed_frame(6000)))
+    found = objections(workflow, label)
+    assert found.keys() == {"worse-than-published"}
+    assert "above a published model's" in found["worse-than-published"]
+
+
+def test_a_cohort_without_deaths_cannot_vouch_for_a_risk(workflow, register):
+    label, frame = register(kfre()), followed_frame(6000)
+    workflow.evaluate(label, Cohort(frame.drop("death")))
+    assert "no-deaths" in objections(workflow, label)
+    assert all("records no deaths" in each.standing for each in workflow.evaluations(label))
+    workflow.evaluate(label, Cohort(frame))
+    assert "no-deaths" not in (objections(workflow, label) or {})
+
+
 def test_the_comparator_is_one_that_can_score_the_patients(workflow):
     def compared(model, frame, **values):
         (found,) = workflow.evaluate(model, Cohort(frame, values=values)).evaluation.comparisons

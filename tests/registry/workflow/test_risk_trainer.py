@@ -59,7 +59,8 @@ def test_it_trains_passes_the_gate_and_recalibrates(workflow):
     trained = workflow.train("steps", named(risk_frame(6000), "a"), "steps")
     ratio = trained.held_out.evaluation.figures["observed_over_expected"]
     assert ratio.low < 1 < ratio.high
-    assert workflow.promote(trained.label, "checked").overrides == []
+    (overridden,) = workflow.promote(trained.label, "nobody died", ["no-deaths"]).overrides
+    assert overridden.startswith("no-deaths")
 
     workflow.recalibrate("steps", named(risk_frame(6000, 1, odds_ratio=3), "b"))
     first, second = (
