@@ -122,10 +122,9 @@ def clocks_disagree(history: Sequence[Event]) -> bool:
     return any(later.when < earlier.when for earlier, later in pairwise(history))
 
 
-def last_champion(history: Sequence[Event]) -> Event | None:
-    """The event that made the latest champion, unless the model has been retired since."""
-    last = next((e for e in reversed(history) if e.version or e.action == RETIRED), None)
-    return last if last and last.version else None
+def last_decision(history: Sequence[Event]) -> Event | None:
+    """The latest event that made a champion or retired the model. A retirement has no version."""
+    return next((e for e in reversed(history) if e.version or e.action == RETIRED), None)
 
 
 def predecessors(history: Sequence[Event]) -> list[Event]:

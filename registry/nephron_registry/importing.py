@@ -1,43 +1,43 @@
 """Reads a folder of parameters that were fitted elsewhere."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ConfigDict
+from typing import Any
 
 from nephron.contract.plugin import find_plugin
+from nephron.contract.strict import Strict
 from nephron.engine.version import Evidence, Version
 from nephron.errors import InvalidRequestError, Refusal, cause_of
 from nephron.rows import plain, row_of
 from nephron.runtime.toml import read_toml
 
-T = TypeVar("T")
 
-
-class _Check(BaseModel):
+class _Check(Strict):
     """A worked example from the parameters' source, which catches a weight copied wrongly."""
 
-    model_config = ConfigDict(extra="forbid")
     inputs: dict[str, Any]
     outputs: dict[str, float]
     tolerance: float = 0.01  # relative
 
 
-class _Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class _Manifest(Strict):
+    """The content of model.toml."""
+
     name: str
     plugin: str
     provenance: str
-    checks: list[_Check] = []
+    checks: Sequence[_Check] = ()
 
 
 def read_folder(folder: Path) -> tuple[str, Version]:
     manifest = read_toml(folder / "model.toml", _Manifest.model_validate, "unreadable_file")
-    parameters = _read(
-        folder / "parameters.json", lambda text: json.loads(text, object_pairs_hook=_once)
-    )
+    path = folder / "parameters.json"
+    try:
+        parameters = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=_once)
+    except (OSError, ValueError) as error:
+        message = f"{path} cannot be read: {cause_of(error)}"
+        raise InvalidRequestError("unreadable_file", message) from None
     importer = find_plugin(manifest.plugin).importer
     try:
         parameters = importer(folder, parameters)
@@ -50,21 +50,11 @@ def read_folder(folder: Path) -> tuple[str, Version]:
         (outcome,) = scorer.score_rows([row_of(check.inputs)], {})
         for name, expected in check.outputs.items():
             found = outcome if isinstance(outcome, Refusal) else plain(outcome).get(name)
-            if not isinstance(found, float) or abs(found - expected) > check.tolerance * abs(
-                expected
-            ):
+            allowed = check.tolerance * abs(expected)
+            if not isinstance(found, float) or abs(found - expected) > allowed:
                 message = f"check {number} expects {name} {expected:g}, and gets {found}"
                 raise InvalidRequestError("check_failed", message, name)
     return manifest.name, version
-
-
-def _read(path: Path, parse: Callable[[str], T]) -> T:
-    try:
-        return parse(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InvalidRequestError(
-            "unreadable_file", f"{path} cannot be read: {cause_of(error)}"
-        ) from None
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

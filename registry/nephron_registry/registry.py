@@ -10,12 +10,7 @@ from pathlib import Path
 
 from nephron.contract.plugin import find_plugin
 from nephron.engine.version import Evidence, Version, bundled_versions
-from nephron.errors import (
-    InvalidRequestError,
-    NephronError,
-    NotFoundError,
-    UnusableVersionError,
-)
+from nephron.errors import InvalidRequestError, NephronError, NotFoundError, UnusableVersionError
 from nephron.runtime.settings import Settings
 from nephron_registry import history
 from nephron_registry.history import Event
@@ -38,7 +33,6 @@ log = logging.getLogger(__name__)
 
 VERSION_FILE = "model/artifacts/version.json"  # in its run
 
-_TRUSTED = (Evidence.PUBLISHED, Evidence.REFIT)  # as a champion, if bundled
 _SEEN = "nephron.bundled."
 PENDING = "nephron.pending"  # an event that is being carried out, in case that is cut off
 _NAME = re.compile(r"[a-z][a-z0-9._-]{0,63}")
@@ -55,6 +49,12 @@ def last_number(name: str, labels: Iterable[str]) -> int:
     """The highest N among the labels that read NAME@N, or 0."""
     found = (re.fullmatch(rf"{re.escape(name)}@(\d+)", label) for label in labels)
     return max((int(label[1]) for label in found if label), default=0)
+
+
+def first_alias(name: str, version: Version) -> str:
+    """The alias that a bundled version gets if it is its model's first."""
+    is_trusted = version.evidence in (Evidence.PUBLISHED, Evidence.REFIT)
+    return CHAMPION if is_trusted and name not in find_plugin(version.plugin).research else RESEARCH
 
 
 def _seen_tag(digest: str) -> str:
@@ -88,12 +88,7 @@ class Registry:
                     history.events(self.store)
 
     def fetch(self, entry: ListedVersion) -> Version:
-        with self.store.mlflow() as client, tempfile.TemporaryDirectory() as folder:
-            run = client.get_model_version(entry.name, entry.number).run_id or ""
-            version = Version.read(self.store.get(run, VERSION_FILE, folder))
-        if version.digest != entry.digest:
-            raise UnusableVersionError("corrupt_version", "its file is not the one registered")
-        return version
+        return self._read(self.store.run_of(entry.name, entry.number), entry.digest)
 
     def register(self, name: str, version: Version) -> str:
         """Returns the version's number, which is the old one if it is there. Moves no alias."""
@@ -131,9 +126,8 @@ class Registry:
     def set_champion(self, name: str, event: Event) -> None:
         """Makes a version champion, with no questions. The gate asks those first."""
         with self.changing(), self.store.mlflow() as client:
-            client.set_model_version_tag(
-                name, event.version, GATE, seal(name, event.version, event.digest)
-            )
+            passed = seal(name, event.version, event.digest)
+            client.set_model_version_tag(name, event.version, GATE, passed)
             client.set_registered_model_tag(name, PENDING, event.to_json())
             self.store.lease.confirm()
             client.set_registered_model_alias(name, CHAMPION, event.version)
@@ -199,8 +193,7 @@ class Registry:
                 except UnusableVersionError as error:
                     log.error("bundled model %s is left out: %s", name, error)
                     continue
-                is_thin = name in find_plugin(version.plugin).research
-                alias = CHAMPION if version.evidence in _TRUSTED and not is_thin else RESEARCH
+                alias = first_alias(name, version)
                 # History outlasts a deleted model, whose champion may have been the site's own.
                 taken = past[name] or (name in models and alias in models[name].aliases)
                 if not taken and not any(tag.startswith(_SEEN) for tag in tags):
@@ -228,6 +221,13 @@ class Registry:
 
         return self.store.cached("tags", ask)
 
+    def _read(self, run: str, digest: str) -> Version:
+        with self.store.mlflow(), tempfile.TemporaryDirectory() as folder:
+            version = Version.read(self.store.get(run, VERSION_FILE, folder))
+        if version.digest != digest:
+            raise UnusableVersionError("corrupt_version", "its file is not the one registered")
+        return version
+
     def _add(self, name: str, version: Version) -> str:
         from nephron_registry.pyfunc import save_pyfunc  # loads pandas, which serving does not need
 
@@ -243,9 +243,7 @@ class Registry:
             for known in all_pages(client.search_model_versions, f"name = '{name}'"):
                 if known.tags.get("nephron.digest") == version.digest:
                     try:
-                        self.fetch(
-                            ListedVersion(name, known.version, version.digest, version.plugin, [])
-                        )
+                        self._read(known.run_id or "", version.digest)
                     except NephronError:  # its file is damaged or lost, and this is the same one
                         save_pyfunc(name, version, spec, Path(folder))
                         store.put(known.run_id or "", folder, "model")

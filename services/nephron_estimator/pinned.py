@@ -40,7 +40,7 @@ def pinned_service(folder: Path) -> Any:
 class _Pinned(Catalog):
     def __init__(self, folder: Path) -> None:
         entries = [ListedVersion(**entry) for entry in json.loads((folder / TABLE).read_bytes())]
-        self.routes = Routes.of(entries, {e.label: _load(folder, e) for e in entries})
+        self.routes = Routes(entries, {e.label: _load(folder, e) for e in entries})
 
     def refresh(self, before: list[ListedVersion] | None = None) -> Routes:
         return self.routes

@@ -81,8 +81,9 @@ def test_a_retired_model_raises_no_alarm_and_can_come_back(site, name):
         assert name in catalog.refresh().losses
     champions.retire(site, name, "no longer used")
     assert not catalog.refresh().losses
-    with pytest.raises(NotFoundError, match="has no champion"):
-        catalog.routes.resolve(name)
+    for reference in name, f"{name}@champion":
+        with pytest.raises(NotFoundError, match="is retired, and has no champion"):
+            catalog.routes.resolve(reference)
     with pytest.raises(InvalidRequestError, match="no champion to retire"):
         champions.retire(site, name, "again")
     assert site.history(name)[-1].action == "retired"

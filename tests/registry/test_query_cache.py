@@ -53,6 +53,12 @@ def test_a_second_score_loads_no_mlflow(home):
     assert "mlflow" not in done.stderr
 
 
+def test_a_rollback_loads_no_statistics():
+    source = "import sys, nephron_registry.promotion.champions; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", source], text=True).split()
+    assert not {"nephron.outcomes", "nephron.statistics", "scipy"} & set(loaded)
+
+
 @pytest.mark.slow
 def test_a_gateway_follows_commands_without_mlflow(tmp_path, nothing_bundled):
     site = with_two_champions(tmp_path)  # a copied home takes no new version

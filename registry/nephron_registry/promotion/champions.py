@@ -2,13 +2,10 @@
 
 from collections.abc import Collection
 
-from nephron.conformance import failures
 from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError, UnusableVersionError
 from nephron_registry import history
-from nephron_registry.history import RETIRED, Event, last_champion, predecessors
-from nephron_registry.promotion import gate
-from nephron_registry.promotion.objections import FINAL, objections
+from nephron_registry.history import RETIRED, Event, last_decision, predecessors
 from nephron_registry.registry import Registry
 from nephron_registry.storage.listing import CHALLENGER, CHAMPION
 
@@ -17,6 +14,10 @@ _MAX_OBJECTION = 350  # characters in the history, as an event must fit in one o
 
 
 def promote(registry: Registry, model: Model, reason: str, overrides: Collection[str]) -> Event:
+    from nephron.conformance import failures  # only here, so that a rollback loads no statistics
+    from nephron_registry.promotion import gate
+    from nephron_registry.promotion.objections import FINAL, objections
+
     _check_reason(reason)
     if unknown := set(overrides) - set(gate.OVERRIDES):
         message = f"there is no override {unknown.pop()!r}; there is {', '.join(gate.OVERRIDES)}"
@@ -53,9 +54,8 @@ def roll_back(registry: Registry, name: str, reason: str) -> Event:
         entries = {e.digest: e for e in registry.entries() if e.name == name}
         earlier = (entries.get(e.digest) for e in predecessors(registry.history(name)))
         if not (entry := next(filter(None, earlier), None)):
-            raise InvalidRequestError(
-                "no_predecessor", f"{name} has no earlier champion to return to"
-            )
+            message = f"{name} has no earlier champion to return to"
+            raise InvalidRequestError("no_predecessor", message)
         registry.fetch(entry).load()
         event = Event("rolled back", entry.number, entry.digest, reason.strip())
         registry.set_champion(name, event)
@@ -66,7 +66,7 @@ def retire(registry: Registry, name: str, reason: str) -> Event:
     """Leaves a model with no champion on purpose, so that it does not count as lost."""
     _check_reason(reason)
     with registry.changing():
-        if not last_champion(registry.history(name)):
+        if not ((last := last_decision(registry.history(name))) and last.version):
             raise InvalidRequestError("no_champion", f"{name} has no champion to retire")
         # First, or a service could take the missing alias for a loss.
         history.record(registry.store, name, event := Event(RETIRED, "", "", reason.strip()))

@@ -39,7 +39,7 @@ def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> st
     from mlflow.entities import Param
 
     with store.mlflow() as client:
-        run = client.get_model_version(*label.split("@")).run_id or ""
+        run = store.run_of(*label.split("@"))
         known = client.get_run(run).data.params
         params = {_key(k): fit_text(str(v), MAX_PARAM) for k, v in settings.items()}
         client.log_batch(run, params=[Param(k, v) for k, v in params.items() if k not in known])
@@ -107,13 +107,11 @@ def mark_superseded(store: Store) -> None:
 
 def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
     """With several targets, a headline says which it is for."""
-    several = len(evaluated.model.scorer.spec.targets) > 1
+    prefix = f"for {evaluation.outcome}, " if len(evaluated.model.scorer.spec.targets) > 1 else ""
 
     def titled(result: Performance) -> dict[str, Any]:
         own = {name: getattr(result, name) for name in Performance.__annotations__}
-        return own | (
-            {"headline": f"for {evaluation.outcome}, {result.headline}"} if several else {}
-        )
+        return own | {"headline": prefix + result.headline}
 
     return Recorded(
         **titled(evaluation),

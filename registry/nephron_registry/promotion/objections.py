@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nephron.contract.plugin import find_plugin
 from nephron.contract.spec import Category, Target
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Evidence, Model, bundled_versions
@@ -13,8 +12,8 @@ from nephron.validation.comparators import published_comparators
 from nephron_registry.promotion import differences, gate
 from nephron_registry.promotion.evaluation_store import recorded
 from nephron_registry.promotion.gate import Objections, Recorded
-from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import ListedVersion
+from nephron_registry.registry import Registry, first_alias
+from nephron_registry.storage.listing import CHAMPION, ListedVersion
 
 FINAL = ""  # in place of an override's name, where there is none
 
@@ -42,25 +41,16 @@ def _from_evaluations(
     if champion and _is_upgrade(registry, model, champion):
         return
     if not targets and model.version.evidence is not Evidence.SIMULATED:
-        yield (
-            "no-outcome",
-            "Nephron has no measured outcome to evaluate it against, so check it yourself",
-        )
+        why = "Nephron has no measured outcome to evaluate it against, so check it yourself"
+        yield "no-outcome", why
     elif not evaluations:
-        earlier = any(each.superseded for each in stored)
-        yield (
-            FINAL,
-            (
-                "it has no evaluation on real patients it was not fitted on"
-                + earlier * ", as its earlier ones left out patients who died or were lost"
-                + f": run `nephron evaluate {model.label} FILE`; this cannot be overridden"
-            ),
-        )
+        why = "it has no evaluation on real patients it was not fitted on"
+        if any(each.superseded for each in stored):
+            why += ", as its earlier ones left out patients who died or were lost"
+        yield FINAL, f"{why}: run `nephron evaluate {model.label} FILE`; this cannot be overridden"
     for target in targets if evaluations else ():
         own = [each for each in evaluations if each.target == target]
-        published = [
-            each.model.scorer for each in published_comparators() if each.estimates(target)
-        ]
+        published = [c.model.scorer for c in published_comparators() if c.estimates(target)]
         if own:
             rival = digest if not old or target in old.spec.targets else None
             yield from gate.gaps(own, rival, bool(published))
@@ -70,8 +60,7 @@ def _from_evaluations(
 def _is_upgrade(registry: Registry, model: Model, champion: ListedVersion) -> bool:
     """Whether a new site would start with this version, and the champion is a bundled one too."""
     name, version = model.name, model.version
-    starts = version.evidence is Evidence.REFIT and name not in find_plugin(version.plugin).research
-    ships = starts and (name, version) in bundled_versions()
+    ships = first_alias(name, version) == CHAMPION and (name, version) in bundled_versions()
     return ships and registry.is_bundled(name, champion.digest)
 
 
@@ -82,12 +71,11 @@ def _unevaluated(
     choosers = [f.kind for f in scorer.spec.inputs if f.stratifies and isinstance(f.kind, Category)]
     strata = {f"{kind.name}={word}": {kind.name: word} for kind in choosers for word in kind.values}
     outcome = find_outcome(target)
+    is_enough = outcome.bar.is_large_enough
     for stratum, given in (strata if own else {"": {}}).items():
         results = [each.strata[stratum] for each in own if stratum in each.strata]
         # Where no whole evaluation is large enough, that objection stands already.
-        settled = any(map(outcome.bar.is_large_enough, results)) or not any(
-            e.is_enough for e in own
-        )
+        settled = any(map(is_enough, results)) or not any(map(is_enough, own))
         if (results and settled) or differences.answers_as(scorer, trusted, target, given):
             continue
         what = f"{outcome} with {stratum}" if stratum else str(outcome)

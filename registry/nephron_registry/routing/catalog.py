@@ -10,7 +10,7 @@ from dataclasses import replace
 from nephron.engine.version import Model
 from nephron.errors import NephronError, UnavailableError, error_for
 from nephron_registry.registry import Registry
-from nephron_registry.routing.lost_champions import Loss, losses
+from nephron_registry.routing.lost_champions import Loss, missing_champions
 from nephron_registry.routing.newer_versions import Upgrade, upgrades
 from nephron_registry.routing.routes import Loaded, Routes
 from nephron_registry.routing.snapshot import Snapshot
@@ -47,7 +47,7 @@ class Catalog:
         self._listed: list[ListedVersion] | None = None
         self._upgrades, self._losses = dict[str, Upgrade](), dict[str, Loss]()
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
-        self._reported, self._failing = set[str](), set[str]()
+        self._retired, self._reported, self._failing = set[str](), set[str](), set[str]()
         # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
         self.refreshed_at = self._snapshot.saved_at()
 
@@ -104,10 +104,10 @@ class Catalog:
         loaded = self._loaded[entry.label, entry.digest] = self._load(entry)
         with suppress(OSError):
             self._snapshot.save_versions()
-        return Routes.of([entry], {entry.label: loaded})
+        return Routes([entry], {entry.label: loaded})
 
     def _notice_losses(self, entries: list[ListedVersion]) -> None:
-        found = losses(self._registry, entries)
+        found, self._retired = missing_champions(self._registry, entries)
         found = {name: loss for name, loss in found.items() if self._wanted(loss.champion)}
         for name, loss in found.items():
             if loss != self._losses.get(name):
@@ -153,7 +153,7 @@ class Catalog:
             replace(e, aliases=sorted(aliases[e.label]), held_back=held[e.label]) for e in entries
         ]
         news |= {f"{label} is held back: {why}" for label, why in held.items() if why}
-        self.routes = Routes.of(served, loaded, self._upgrades, self._losses)
+        self.routes = Routes(served, loaded, self._upgrades, self._losses, self._retired)
         for problem in sorted(news - self._reported):
             log.warning("%s", problem)
         self._reported = news

@@ -16,13 +16,17 @@ class Loss:
     message: str  # the cause, and how to mend it
 
 
-def losses(registry: Registry, entries: Sequence[ListedVersion]) -> dict[str, Loss]:
-    """By model. `entries` is the whole registry, as it was just listed."""
-    last = {n: history.last_champion(past) for n, past in history.events(registry.store).items()}
-    lost = {name for name, event in last.items() if event} - _with_champions(entries)
+def missing_champions(
+    registry: Registry, entries: Sequence[ListedVersion]
+) -> tuple[dict[str, Loss], set[str]]:
+    """The lost champions by model, and the retired models. `entries` is the whole registry."""
+    events = history.events(registry.store)
+    last = {name: e for name, past in events.items() if (e := history.last_decision(past))}
+    retired = {name for name, event in last.items() if not event.version}
+    lost = last.keys() - retired - _with_champions(entries)
     if lost:  # a first promotion may have come after the listing
         lost -= _with_champions(entries := registry.entries())
-    return {name: _loss(name, event, entries) for name in sorted(lost) if (event := last[name])}
+    return {name: _loss(name, last[name], entries) for name in sorted(lost)}, retired
 
 
 def _with_champions(entries: Sequence[ListedVersion]) -> set[str]:

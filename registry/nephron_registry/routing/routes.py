@@ -1,8 +1,8 @@
 """One routing table: every way to name a version, and what it names."""
 
 import difflib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nephron.engine.version import Model
@@ -19,9 +19,14 @@ Loaded = Model | NephronError  # a version, or why it cannot be served
 @dataclass(frozen=True)
 class Routes:
     entries: list[ListedVersion] = field(default_factory=list)
-    by_reference: dict[str, Loaded] = field(default_factory=dict)
+    loaded: dict[str, Loaded] = field(default_factory=dict)  # by label
     upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
     losses: dict[str, Loss] = field(default_factory=dict)  # by model
+    retired: Collection[str] = ()  # models
+
+    @cached_property
+    def by_reference(self) -> dict[str, Loaded]:
+        return {way: self.loaded[e.label] for e in self.entries for way in e.references}
 
     @cached_property
     def challengers(self) -> dict[Model, Model]:
@@ -32,25 +37,14 @@ class Routes:
             a: b for a, b in pairs if isinstance(a, Model) and isinstance(b, Model) and a is not b
         }
 
-    @classmethod
-    def of(
-        cls,
-        entries: list[ListedVersion],
-        loaded: dict[str, Loaded],
-        upgrades: dict[str, Upgrade] | None = None,
-        losses: dict[str, Loss] | None = None,
-    ) -> "Routes":
-        by_reference = {way: loaded[e.label] for e in entries for way in e.references}
-        return cls(entries, by_reference, upgrades or {}, losses or {})
-
     def only(self, allows: Callable[[str], bool]) -> "Routes":
         """A table of just the models whose names are allowed."""
         entries = [entry for entry in self.entries if allows(entry.name)]
         losses = {name: loss for name, loss in self.losses.items() if allows(name)}
-        return Routes.of(entries, self.by_reference, self.upgrades, losses)
+        return replace(self, entries=entries, losses=losses)
 
     def resolve(self, reference: str) -> Model:
-        found = self.by_reference.get(reference) or _not_found(reference, self.entries, self.losses)
+        found = self.by_reference.get(reference) or _not_found(reference, self)
         if isinstance(found, Model):
             return found
         raise error_for(found.status, found.reason, found.message, "model")
@@ -95,22 +89,22 @@ class Routes:
         return message
 
 
-def _not_found(
-    reference: str, entries: list[ListedVersion], losses: dict[str, Loss]
-) -> NephronError:
-    name, at, way = reference[:200].partition("@")
+def _not_found(reference: str, routes: Routes) -> NephronError:
+    (name, at, way), entries = reference[:200].partition("@"), routes.entries
     if not name:
         return InvalidRequestError("missing_model", "model is required")
-    if (loss := losses.get(name)) and way in ("", CHAMPION, loss.champion.number):
+    if (loss := routes.losses.get(name)) and way in ("", CHAMPION, loss.champion.number):
         return NotFoundError("unknown_version" if at else "no_champion", loss.message)
     if not (own := [entry for entry in entries if entry.name == name]):
         close = difflib.get_close_matches(name.casefold(), {entry.name for entry in entries})
         advice = f"did you mean {' or '.join(close)}?" if close else "see `nephron models`"
         return NotFoundError("unknown_model", f"there is no model {name!r}; {advice}")
     ways = [f"{name}@{way}" for entry in own for way in entry.aliases or [entry.number]]
-    if at:
-        return NotFoundError(
-            "unknown_version", f"there is no {reference[:200]!r}; there is {', '.join(ways)}"
-        )
-    advice = f"call {' or '.join(ways)}, or validate it on local patients and promote it"
-    return NotFoundError("no_champion", f"{name} has no champion; {advice}")
+    call = f"has no champion; call {' or '.join(ways)}"
+    if name in routes.retired and way in ("", CHAMPION):
+        message = f"{name} is retired, and {call}, or bring it back with `nephron rollback {name}`"
+    elif at:
+        message = f"there is no {reference[:200]!r}; there is {', '.join(ways)}"
+    else:
+        message = f"{name} {call}, or validate it on local patients and promote it"
+    return NotFoundError("unknown_version" if at else "no_champion", message)

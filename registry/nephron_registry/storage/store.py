@@ -224,6 +224,11 @@ class Store:
             runs = all_pages(client.search_runs, [found.experiment_id], query, ViewType.ALL)
             return sorted(runs, key=lambda run: (sequence_of(run), run.info.start_time))
 
+    def run_of(self, name: str, number: str) -> str:
+        """The id of the run that holds a version's files."""
+        with self.mlflow() as client:
+            return client.get_model_version(name, number).run_id or ""
+
     def read_json(self, run: Run, artifact: str) -> Any:
         with tempfile.TemporaryDirectory() as folder:
             return json.loads(self.get(run.info.run_id, artifact, folder).read_bytes())

@@ -1,4 +1,4 @@
-"""Commands that decide what is live. They load no statistics, so that a rollback is quick."""
+"""Commands that decide what is live. Only `promote` loads the statistics."""
 
 from datetime import date, datetime, time
 

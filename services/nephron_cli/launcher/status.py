@@ -19,7 +19,7 @@ from nephron_cli.launcher.processes import GRPC_PROBE, fault_at
 from nephron_cli.launcher.running import running_places
 from nephron_cli.output.display import console, grid, show_losses, show_upgrades
 from nephron_registry import Registry
-from nephron_registry.routing.lost_champions import losses
+from nephron_registry.routing.lost_champions import missing_champions
 from nephron_registry.routing.newer_versions import upgrades
 from nephron_registry.storage.error_translation import without_credentials
 from nephron_serving.tls import backend_access, redis_trust
@@ -52,7 +52,8 @@ def _show(settings: Settings, placed: Settings) -> bool:
     lost = {model.name: model.lost_champion for model in models if model.lost_champion}
     if any((part, health) == ("registry", "ok") for part, _, health in rows):
         registry = Registry(settings)  # as the gateway may be down, or not have polled yet
-        lost |= {name: loss.message for name, loss in losses(registry, registry.entries()).items()}
+        losses, _ = missing_champions(registry, registry.entries())
+        lost |= {name: loss.message for name, loss in losses.items()}
         models = models or _superseded(registry)
     show_losses(lost.values())
     show_upgrades(models)
