@@ -21,10 +21,12 @@ from nephron.runtime import misspellings
 from nephron.runtime.toml import read_toml
 
 _DEFAULT_HOME = "~/.nephron"
-_ONLY_VARIABLES = ("secrets_dir", "stan_dir")
+_ONLY_VARIABLES = ("secrets_dir", "stan_dir", "postgres_password", "mlflow_secret_key")
 
 
 class Settings(BaseSettings):
+    """A site's settings, each described in docs/configuration.md."""
+
     model_config = SettingsConfigDict(
         env_prefix="NEPHRON_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
@@ -69,11 +71,11 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **flags: Any) -> "Settings":
+        """Reads the settings, `flags` first. Raises InvalidRequestError for a bad one."""
         try:
-            settings = cls(**{name: value for name, value in flags.items() if value is not None})
+            return cls(**{name: value for name, value in flags.items() if value is not None})
         except (ValidationError, SettingsError) as error:
             raise InvalidRequestError("bad_setting", f"setting {cause_of(error)}") from None
-        return settings
 
     def state(self, name: str) -> Path:
         """A path in the home folder, which is made private on first use."""
@@ -151,7 +153,7 @@ class Settings(BaseSettings):
 
 
 def _check_names(secrets: str | None) -> None:
-    """A slip in a name, or a folder that was not mounted, must not leave a service unprotected."""
+    """Refuses a misspelt setting or a missing secrets folder, which could leave a service open."""
     known = list(Settings.model_fields)
     slips = list(misspellings.in_variables(os.environ, [*known, *_ONLY_VARIABLES]))
     if secrets and not Path(secrets).is_dir():

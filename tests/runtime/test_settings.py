@@ -1,7 +1,7 @@
 import pytest
 
 from nephron import InvalidRequestError
-from nephron.runtime.secrets import write_secrets
+from nephron.runtime.secrets import server_secret, write_secrets
 from nephron.runtime.settings import Settings
 
 
@@ -105,3 +105,10 @@ def test_a_secrets_file_under_a_near_name_is_an_error(tmp_path, monkeypatch, nam
     (tmp_path / "service_secret").rename(tmp_path / name)
     with pytest.raises(InvalidRequestError, match="did you mean service_secret"):
         Settings.load()
+
+
+@pytest.mark.parametrize("name", ["postgres_password", "mlflow_secret_key"])
+def test_a_secret_of_the_registrys_server_may_be_a_variable(monkeypatch, name):
+    monkeypatch.setenv(f"NEPHRON_{name.upper()}", "invented")
+    Settings.load()
+    assert server_secret(name) == "invented"
