@@ -28,7 +28,6 @@ def configure_logging(level: str, form: str = "text") -> None:
     handler = logging.StreamHandler()
     text = _Text("%(asctime)s %(levelname)s %(name)s%(request)s: %(message)s")
     handler.setFormatter(_Json() if form == "json" else text)
-    handler.addFilter(_name_request)
     handler.addFilter(_RateLimit())
     logging.basicConfig(handlers=[handler], force=True)
     logging.setLogRecordFactory(_record_without_values)
@@ -65,6 +64,7 @@ class _Text(logging.Formatter):
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         record.message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in _message(record))
+        record.request = f" [{found}]" if (found := request_id.get()) else ""
         return super().formatMessage(record)
 
 
@@ -88,11 +88,6 @@ def _message(record: logging.LogRecord) -> str:
     if getattr(record, "is_last", False):
         text += " (more like this are left out for up to a minute)"
     return text
-
-
-def _name_request(record: logging.LogRecord) -> bool:
-    record.request = f" [{found}]" if (found := request_id.get()) else ""
-    return True
 
 
 def _record_without_values(*args: Any, **kwargs: Any) -> logging.LogRecord:

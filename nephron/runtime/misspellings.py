@@ -6,19 +6,16 @@ from pathlib import Path
 
 PREFIX = "NEPHRON_"
 _NEAR = 0.85  # as difflib measures likeness
+# Kubernetes sets these variables, after its name, for each service in the namespace.
+_LINKS = ("_SERVICE_HOST", "_SERVICE_PORT", "_PORT")
 
 
 def in_variables(environment: Mapping[str, str], known: Collection[str]) -> Iterator[str]:
     """A message for each unknown NEPHRON_ variable, and for each setting under a near prefix."""
     names = [name.upper() for name in environment]
     wanted = [PREFIX + name.upper() for name in known]
-    # Kubernetes sets NAME_SERVICE_HOST, NAME_PORT and others for each service in the namespace.
-    services = [
-        name.removesuffix("SERVICE_HOST") for name in names if name.endswith("_SERVICE_HOST")
-    ]
-    linked = tuple(
-        service + part for service in services for part in ("SERVICE_HOST", "SERVICE_PORT", "PORT")
-    )
+    services = [name.removesuffix(_LINKS[0]) for name in names if name.endswith(_LINKS[0])]
+    linked = tuple(service + link for service in services for link in _LINKS)
     for name in names:
         head, _, tail = name.partition("_")
         if name.partition("__")[0] in wanted or name.startswith(linked):
@@ -27,9 +24,7 @@ def in_variables(environment: Mapping[str, str], known: Collection[str]) -> Iter
             near = difflib.get_close_matches(tail.lower().partition("__")[0], known, n=1)
             advice = f"did you mean {PREFIX}{near[0].upper()}?" if near else "unset it"
             yield f"{name} is not a setting; {advice}"
-        elif PREFIX + tail in wanted and difflib.get_close_matches(
-            head, [PREFIX[:-1]], cutoff=0.75
-        ):
+        elif PREFIX + tail in wanted and difflib.get_close_matches(head, ["NEPHRON"], cutoff=0.75):
             yield f"{name} is not a setting; did you mean {PREFIX}{tail}?"
 
 

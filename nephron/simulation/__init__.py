@@ -20,7 +20,13 @@ def simulate(
     population: "Overrides" = None,
     options: Mapping[str, Any] | None = None,
 ) -> "pl.DataFrame":
-    """As `Client.simulate`, in this process. `simulator` need not be installed."""
+    """Simulates patients in this process, and returns a table of their inputs and results.
+
+    `simulator` is an installed simulator's name, or a Simulator. `patients` is how many to draw
+    with `seed`, or a table of them. `population`, a TOML file or what one would hold, overrides the
+    default input by input. `options` apply to every patient. Raises NotFoundError for an unknown
+    simulator, and InvalidRequestError for an impossible size, seed or population.
+    """
     from nephron.simulation.cohorts import Simulation  # the service itself needs no polars
     from nephron.simulation.local import LocalSimulations
     from nephron.simulation.simulators import LoadedSimulator

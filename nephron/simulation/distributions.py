@@ -1,4 +1,7 @@
-"""Distributions, each as its quantile function: one uniform number gives one patient's value."""
+"""Distributions, each as its quantile function: one uniform number gives one patient's value.
+
+They use scipy.special, as importing scipy.stats would add half a second to every simulation.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,6 +18,8 @@ Curve: TypeAlias = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Distribution:
+    """A continuous distribution, as its cumulative function and that function's inverse."""
+
     cdf: Curve
     quantile: Curve
 
@@ -26,7 +31,7 @@ def normal(mean: float, sd: float) -> Distribution:
 
 
 def lognormal(mean: float, sd: float) -> Distribution:
-    """By the arithmetic mean and SD, as papers report them."""
+    """A lognormal distribution, from the arithmetic mean and SD that papers report."""
     sigma = math.sqrt(math.log1p((sd / mean) ** 2))
     logs = normal(math.log(mean) - sigma**2 / 2, sigma)
     return Distribution(

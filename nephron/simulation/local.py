@@ -10,23 +10,25 @@ from nephron.v1.simulation_pb2 import SimulateRequest, SimulateResponse, Simulat
 
 @dataclass(frozen=True)
 class LocalSimulations:
+    """Runs simulators without a gateway, behind the same methods as a Client."""
+
     scheduler: str = ""
     threads: int = 0  # one for each core
     chunk_size: int = 0  # as many patients as fit a message
     uninstalled: LoadedSimulator | None = None  # runs in place of whichever is named
 
     def simulators(self) -> list[Simulator]:
-        return [
-            LoadedSimulator(*named).describe() for named in sorted(installed_simulators().items())
-        ]
+        installed = sorted(installed_simulators().items())
+        return [LoadedSimulator(*named).describe() for named in installed]
 
     def describe_simulator(self, simulator: str) -> Simulator:
         loaded = self.uninstalled or load_simulator(simulator)
         return loaded.describe(loaded.digest)
 
     def chunks(self, request: SimulateRequest) -> Generator[bytes, None, None]:
-        run = Run(request, self.uninstalled)
-        yield from run.chunks(self.scheduler, self.threads, self.chunk_size)
+        yield from Run(request, self.uninstalled).chunks(
+            self.scheduler, self.threads, self.chunk_size
+        )
 
     def simulate_chunks(self, request: SimulateRequest) -> Iterator[SimulateResponse]:
         return map(SimulateResponse.FromString, self.chunks(request))

@@ -43,8 +43,9 @@ class _Input:
 
 
 class Population:
+    """Draws patients from a simulator's default entries and a caller's overrides."""
+
     def __init__(self, fields: Sequence[Field], default: Entries, overrides: Entries) -> None:
-        """Checks everything, so that drawing cannot fail."""
         self._fields = {field.name: field for field in fields}
         # An input and its stand-in are one choice: the default's would hide the user's.
         roots = {field.name: field.instead_of or field.name for field in fields}
@@ -118,7 +119,7 @@ class Population:
 
 
 def _read_series(field: Field, samples: Any) -> Column:
-    """A series is the same for every patient."""
+    """Reads a series, which is the same for every patient."""
     given = row_of({field.name: samples})
     read_choices([field], given, "in the population,")
     return validate([field], stack([given]), 1)[0][field.name]

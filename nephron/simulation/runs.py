@@ -23,6 +23,8 @@ _CHUNK_BYTES = 2 * 2**20  # half of what a gRPC client accepts by default
 
 
 class Run:
+    """One simulation, whose request is checked in full before any patient is drawn."""
+
     def __init__(self, request: SimulateRequest, simulator: LoadedSimulator | None = None) -> None:
         self._request = request
         self._simulator = simulator = simulator or load_simulator(request.simulator)

@@ -17,6 +17,8 @@ _WITNESSES = 8
 
 
 class LoadedSimulator:
+    """A simulator with its scorer and default population."""
+
     def __init__(self, name: str, simulator: Simulator) -> None:
         self.name, self.scorer = name, Scorer(simulator.estimator)
         self._default = read_population(simulator.population)
@@ -41,7 +43,7 @@ class LoadedSimulator:
 
     @cached_property
     def digest(self) -> str:
-        """A simulator has no versions. This tells two installations apart by what they give."""
+        """A digest of its spec and sample results, which tells two installations of it apart."""
         drawn = self.population({}, {}).draw(0, 0, _WITNESSES)
         outcomes = self.scorer.score(drawn, _WITNESSES, {}).outcomes()
         results = json.dumps([str(o) if isinstance(o, Refusal) else plain(o) for o in outcomes])

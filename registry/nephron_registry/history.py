@@ -1,4 +1,4 @@
-"""Which version was each model's champion, since when, and on whose word. One run an event."""
+"""Each model's history: which version was its champion, since when and why. One run an event."""
 
 import getpass
 import json
@@ -18,11 +18,14 @@ from nephron_registry.storage.text_limits import (
 
 MOVED: Final = "moved in MLflow"
 RETIRED: Final = "retired"
+_MODEL, EVENT = "nephron.model", "nephron.event"  # the tags of an event's run
 _SHORTEST_OBJECTION = 60
 
 
 @dataclass(frozen=True)
 class Event:
+    """One change of a model's champion: who made it, when, why, and what they overrode."""
+
     action: Literal["bundled", "promoted", "rolled back", "retired", "moved in MLflow"]
     version: str  # the champion from now on; empty for none
     digest: str
@@ -38,15 +41,11 @@ class Event:
 
     def to_json(self) -> str:
         """JSON that fits any of MLflow's tags. It cuts the objections first, then the reason."""
-        stored = asdict(self) | {
-            "who": fit_text(self.who, MAX_NAME),
-            "when": self.when.isoformat(),
-        }
+        stored = asdict(self) | {"who": fit_text(self.who, MAX_NAME), "when": self.when.isoformat()}
         reason, overrides = fit_text(self.reason), list(map(fit_text, self.overrides))
         while True:
-            written = json.dumps(
-                stored | {"reason": reason, "overrides": overrides}, ensure_ascii=False
-            )
+            stored |= {"reason": reason, "overrides": overrides}
+            written = json.dumps(stored, ensure_ascii=False)
             if len(written) <= MAX_MODEL_TAG:
                 return written
             if (longest := max(map(len, overrides), default=0)) > _SHORTEST_OBJECTION:
@@ -56,24 +55,19 @@ class Event:
 
 
 def record(store: Store, name: str, event: Event) -> None:
-    tags = {
-        "nephron.model": name,
-        "nephron.event": event.to_json(),
-        "mlflow.user": event.who,
-        "mlflow.note.content": event.reason,
-    }
+    """Adds an event to a model's history."""
+    tags = {_MODEL: name, EVENT: event.to_json()}
+    tags |= {"mlflow.user": event.who, "mlflow.note.content": event.reason}  # for MLflow's pages
     with store.run(HISTORY, f"{name}@{event.version} {event.action}", tags):
         pass
 
 
 def events(store: Store) -> defaultdict[str, list[Event]]:
-    """Each model's, in the order that they happened. Only events of format 1 go by their times."""
+    """Every model's events, in the order that they happened. Only format 1 is ordered by time."""
 
     def ask() -> list[tuple[int, str, str]]:
         runs = ((sequence_of(run), run.data.tags) for run in store.runs(HISTORY))
-        return [
-            (n, t["nephron.model"], t["nephron.event"]) for n, t in runs if "nephron.event" in t
-        ]
+        return [(n, tags[_MODEL], tags[EVENT]) for n, tags in runs if EVENT in tags]
 
     stored = [(n, name, Event.from_json(tag)) for n, name, tag in store.cached("history", ask)]
     by_model = defaultdict[str, list[Event]](list)
@@ -104,10 +98,10 @@ def _put_back(history: list[Event], unnumbered: int) -> None:
 
 
 def live_during(history: Sequence[Event], start: datetime, end: datetime) -> list[Event]:
-    """The events that were in force at any time from `start` to `end`. Naive times are local.
+    """Picks from a model's `history` the events in force at any time from `start` to `end`.
 
-    Where times run backwards, one clock was wrong and nothing says which. Then every event that
-    may have been in force is given.
+    Naive times are local. Where the events' times run backwards, one clock was wrong and nothing
+    says which, so every event that may have been in force is given.
     """
     start, end = start.astimezone(), end.astimezone()
     times = [event.when for event in history]

@@ -31,6 +31,7 @@ class _Manifest(Strict):
 
 
 def read_folder(folder: Path) -> tuple[str, Version]:
+    """Returns the model's name and version, once the manifest's worked examples come out right."""
     manifest = read_toml(folder / "model.toml", _Manifest.model_validate, "unreadable_file")
     path = folder / "parameters.json"
     try:
@@ -58,7 +59,7 @@ def read_folder(folder: Path) -> tuple[str, Version]:
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON readers keep the last of two values in silence."""
+    """Builds a JSON object, refusing a repeated key, of which `json` would keep the last."""
     names = [name for name, _ in pairs]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"{twice[0]!r} is given twice")

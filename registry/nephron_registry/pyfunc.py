@@ -21,6 +21,8 @@ from nephron.tables.scoring import TableScorer
 
 
 class Pyfunc(PythonModel):
+    """Scores a data frame with one version. Stored versions import it, so it must not move."""
+
     def load_context(self, context: Any) -> None:
         version = Version.read(Path(context.artifacts["version"]))
         # The files are written before the registry gives out a number, so the digest stands in.
@@ -32,7 +34,7 @@ class Pyfunc(PythonModel):
 
 
 def save_pyfunc(name: str, version: Version, spec: Spec, folder: Path) -> None:
-    """MLflow puts the version's own file at artifacts/version.json."""
+    """Writes a version as an MLflow model, with its own file at artifacts/version.json."""
     quantities = [field.kind for field in spec.inputs if isinstance(field.kind, Quantity)]
     columns = [field.name for field in spec.inputs] + [f"{q.name}_unit" for q in quantities]
     # MLflow drops other columns, and without its unit an age in months would pass for years.

@@ -63,12 +63,17 @@ def _seen_tag(digest: str) -> str:
 
 
 class Registry:
+    """The versions and aliases in the MLflow that `settings` name, by default the site's own.
+
+    Any method raises UnavailableError if MLflow cannot be reached, or another writer keeps it.
+    """
+
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings.load()
         self.store = Store(self.settings)
 
     def entries(self) -> list[ListedVersion]:
-        """Every Nephron version, by name and number. The same MLflow may hold other models."""
+        """Lists Nephron's versions, by name and number. The same MLflow may hold other models."""
         listed = self.store.cached("entries", lambda: [*map(asdict, list_entries(self.store))])
         return [ListedVersion(**entry) for entry in listed]
 
@@ -88,10 +93,15 @@ class Registry:
                     history.events(self.store)
 
     def fetch(self, entry: ListedVersion) -> Version:
+        """Reads one of `entries()`. Raises UnusableVersionError if its file is damaged."""
         return self._read(self.store.run_of(entry.name, entry.number), entry.digest)
 
     def register(self, name: str, version: Version) -> str:
-        """Returns the version's number, which is the old one if it is there. Moves no alias."""
+        """Adds a version to the model `name`, and returns its number. It moves no alias.
+
+        A version that is there already keeps its number. Raises InvalidRequestError for a bad name
+        or a false claim to be published, and UnusableVersionError if the version does not load.
+        """
         check_name(name)
         if version.evidence is Evidence.PUBLISHED and (name, version) not in bundled_versions():
             message = "only a version that an installed plugin bundles can be 'published'"
@@ -103,13 +113,13 @@ class Registry:
         return self._add(name, version)
 
     def set_alias(self, name: str, alias: str, number: str | None) -> None:
-        """Moves any alias but `champion`, or removes it."""
+        """Points an alias of the model `name` at version `number`, or removes it if that is None.
+
+        Raises InvalidRequestError for `champion` or a bad alias, NotFoundError for no such version.
+        """
         if not _ALIAS.fullmatch(alias):
-            message = (
-                "an alias is a lower-case letter, then up to 63 of those, digits, '_' and '-'; "
-                "MLflow takes no '.' in one"
-            )
-            raise InvalidRequestError("bad_name", message, "alias")
+            rule = "an alias is a lower-case letter, then up to 63 of those, digits, '_' and '-'"
+            raise InvalidRequestError("bad_name", f"{rule}; MLflow takes no '.' in one", "alias")
         if alias == CHAMPION or re.fullmatch(r"latest|v\d+", alias):
             message = (
                 "champion is set by promotion, and MLflow reserves 'latest' and the like of 'v2'"
@@ -124,7 +134,7 @@ class Registry:
                 client.delete_registered_model_alias(name, alias)
 
     def set_champion(self, name: str, event: Event) -> None:
-        """Makes a version champion, with no questions. The gate asks those first."""
+        """Makes `event.version` the champion and records the event, without asking the gate."""
         with self.changing(), self.store.mlflow() as client:
             passed = seal(name, event.version, event.digest)
             client.set_model_version_tag(name, event.version, GATE, passed)
@@ -137,6 +147,7 @@ class Registry:
                 client.delete_registered_model_tag(name, PENDING)
 
     def history(self, name: str) -> list[Event]:
+        """Lists a model's changes of champion, oldest first. Raises NotFoundError if unknown."""
         self.notice_moves([name])
         past = history.events(self.store)[name]
         if not past and not any(entry.name == name for entry in self.entries()):
@@ -144,7 +155,7 @@ class Registry:
         return past
 
     def notice_moves(self, names: Collection[str]) -> None:
-        """Records where a champion is no longer the one that history last saw."""
+        """Adds to these models' history any champion that was changed in MLflow's own pages."""
         if not (names and self._moves(names)):  # a reader with nothing to record writes nothing
             return
         try:
@@ -185,8 +196,8 @@ class Registry:
         with self.changing(), self.store.mlflow() as client:
             mark_superseded(self.store)  # here, as an upgrade always brings new versions
             unseen, past = self._unseen(), history.events(self.store)
-            models = {model.name: model for model in self.store.models({n for n, *_ in unseen})}
-            for name, version, seen in unseen:
+            models = {model.name: model for model in self.store.models(dict(unseen))}
+            for name, version in unseen:
                 tags = models[name].tags if name in models else {}
                 try:
                     number = self._add(name, version)
@@ -202,17 +213,16 @@ class Registry:
                         self.set_champion(name, Event("bundled", number, version.digest, reason))
                     else:
                         client.set_registered_model_alias(name, alias, number)
-                client.set_registered_model_tag(name, seen, number)
+                client.set_registered_model_tag(name, _seen_tag(version.digest), number)
 
     def is_bundled(self, name: str, digest: str) -> bool:
         """Whether a plugin ever shipped this version under this name, in this or an old release."""
         return _seen_tag(digest) in self._tags().get(name, ())
 
-    def _unseen(self) -> list[tuple[str, Version, str]]:
-        """The bundled versions that were never registered, and the tag that will say they were."""
+    def _unseen(self) -> list[tuple[str, Version]]:
+        """The bundled versions that were never registered."""
         tags = self._tags()
-        bundled = ((name, v, _seen_tag(v.digest)) for name, v in bundled_versions())
-        return [(name, v, seen) for name, v, seen in bundled if seen not in tags.get(name, ())]
+        return [(n, v) for n, v in bundled_versions() if _seen_tag(v.digest) not in tags.get(n, ())]
 
     def _tags(self) -> dict[str, list[str]]:
         def ask() -> dict[str, list[str]]:

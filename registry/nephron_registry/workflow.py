@@ -1,4 +1,4 @@
-"""The data scientist's workflow. The commands of the same names call this."""
+"""Training, evaluating and promoting from Python. The commands of the same names call this."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nephron.contract.plugin import find_plugin
-from nephron.contract.spec import Field
+from nephron.contract.spec import Field, Target
 from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE
@@ -25,7 +25,7 @@ from nephron_registry.history import Event
 from nephron_registry.importing import read_folder
 from nephron_registry.promotion import champions
 from nephron_registry.promotion.evaluation_store import record_training, recorded
-from nephron_registry.promotion.evaluator import Evaluator, inputs_of
+from nephron_registry.promotion.evaluator import Evaluator, comparator_inputs, inputs_of
 from nephron_registry.promotion.gate import Recorded
 from nephron_registry.registry import Registry, check_name
 from nephron_registry.routing.catalog import Catalog
@@ -34,7 +34,7 @@ from nephron_registry.storage.fingerprints import Fingerprints, Fitted
 
 @dataclass(frozen=True)
 class Developed:
-    """A new version."""
+    """A version that was just trained or recalibrated, with its held-out evaluation."""
 
     label: str
     provenance: str
@@ -47,6 +47,14 @@ class Developed:
 
 
 class Workflow:
+    """Makes, evaluates and promotes versions in the registry that `settings` name (or the site's).
+
+    A `reference` is NAME, NAME@NUMBER or NAME@ALIAS. `origin` says who a cohort's patients are and
+    when they were seen. Methods raise NotFoundError for an unknown model or plugin,
+    InvalidRequestError for an unusable argument or cohort, and UnavailableError if the registry
+    cannot be reached.
+    """
+
     def __init__(self, settings: Settings | None = None) -> None:
         self.registry = Registry(settings)
         self._catalog = Catalog(self.registry, "command")
@@ -63,11 +71,14 @@ class Workflow:
         holdout: float = HOLDOUT,
         origin: str = "",
     ) -> Developed:
+        """Fits a version with `plugin`'s trainer and `settings`, and registers it under `name`.
+
+        The share `holdout` of the cohort, chosen by `seed`, is kept back to evaluate it on.
+        """
         check_name(name)
         trainer, chosen = training.find_trainer(plugin, settings or {})
         target, champions = trainer.target(chosen), self._champion(name)
-        wanted = [*self._evaluator.wanted([target], champions), *_outcome_columns(plugin)]
-        records = cohort.read(target, trainer.inputs(chosen), wanted)
+        records = cohort.read(target, trainer.inputs(chosen), _wanted(plugin, target, champions))
         fit = training.train(plugin, records, settings or {}, seed, holdout, origin)
         return self._keep(name, fit, records, champions, origin)
 
@@ -82,24 +93,24 @@ class Workflow:
         origin: str = "",
         settings: Mapping[str, Any] | None = None,
     ) -> Developed:
-        """By the plugin's own method if it has one, and else by an intercept and a slope."""
+        """Adjusts a version to a cohort, and registers the result under `name` or its own name.
+
+        It fits an intercept and slope, unless the plugin has its own method, which takes
+        `settings`. `horizon` picks one risk, in years. `holdout` and `seed` are as in `train`, but
+        by default a small cohort has no patient held out.
+        """
         parent, settings = self._resolve(reference), settings or {}
         check_name(name := name or parent.name)
         target = targets_of(parent, horizon)[0]
         rivals = _distinct([parent, *self._champion(name)])
-        wanted = [
-            *self._evaluator.wanted([target], rivals),
-            *_outcome_columns(parent.version.plugin),
-        ]
         inputs = recalibrating.inputs_to_recalibrate(parent, target, settings)
-        records = cohort.read(target, inputs, wanted)
+        records = cohort.read(target, inputs, _wanted(parent.version.plugin, target, rivals))
         check_remainder(records, seen := self._fingerprints.recognise(parent, records))
         fit, figures = recalibrating.recalibrate(
             parent, records, settings, seed, holdout, origin, seen
         )
-        return replace(
-            self._keep(name, fit, records, rivals, origin, parent), cross_validated=figures
-        )
+        developed = self._keep(name, fit, records, rivals, origin, parent)
+        return replace(developed, cross_validated=figures)
 
     def evaluate(
         self,
@@ -110,10 +121,10 @@ class Workflow:
         prevalences: Sequence[float] = (),
         origin: str = "",
     ) -> Evaluated:
-        """Evaluates every target of a version, or those with one horizon, and records the result.
+        """Measures a version on patients that it was not fitted on, and records the result.
 
-        The model's champion and a published model join those that it is set `against`. `origin`
-        says who the patients are, and when they were seen.
+        It is compared with the models `against`, its champion and a published model. `horizon`
+        picks one risk, in years. `prevalences` are further event rates for the decision curves.
         """
         if not all(0 < prevalence < 1 for prevalence in prevalences):
             raise InvalidRequestError("bad_setting", "a prevalence is a fraction between 0 and 1")
@@ -124,14 +135,13 @@ class Workflow:
                 message = f"{other.label} does not estimate what {model.label} does"
                 raise InvalidRequestError("no_target", message, "against")
         rivals = _distinct([model, *named, *self._champion(model.name)])[1:]
-        wanted = self._evaluator.wanted(targets, rivals)
-        rows = cohort.open(targets, inputs_of([*named, model]), wanted)
+        rows = cohort.open(targets, inputs_of([*named, model]), comparator_inputs(targets, rivals))
         unseen = self._fingerprints.knows(model)
         evaluated = self._evaluator.evaluate(model, rows, targets, rivals, origin, unseen)
         return self._evaluator.record(evaluated, prevalences)
 
     def evaluations(self, reference: str) -> list[Recorded]:
-        """What is recorded of a version, one entry for each target of each evaluation."""
+        """Lists a version's recorded evaluations, with one entry for each target of each."""
         return recorded(self.registry.store, self._resolve(reference).version)
 
     def compare(
@@ -143,17 +153,23 @@ class Workflow:
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
     ) -> Section:
-        """Registers nothing."""
+        """Fits each of a plugin's variants and tabulates them beside the models `against`.
+
+        They are tested on `external`, or on a fifth of `cohort` chosen by `seed`. None is
+        registered.
+        """
         known = list(map(self._resolve, against))
         return compare_variants(plugin, cohort, known, external, seed, settings)
 
     def register(self, folder: Path | str, fitted_on: Cohort | None = None) -> str:
-        """Registers parameters fitted elsewhere. Evaluations leave out the patients `fitted_on`."""
+        """Registers the model.toml and parameters.json in `folder`, and returns NAME@NUMBER.
+
+        Later evaluations leave out `fitted_on`, the patients that it was fitted on.
+        """
         name, version = read_folder(Path(folder))
         check_name(name)
-        fitted = fitted_on and self._take_fitted(
-            Model(name, "new", version, version.load()), fitted_on
-        )
+        model = Model(name, "new", version, version.load())
+        fitted = fitted_on and self._take_fitted(model, fitted_on)
         self.registry.register_bundled()
         with self.registry.changing():
             if fitted:
@@ -161,12 +177,18 @@ class Workflow:
             return f"{name}@{self.registry.register(name, version)}"
 
     def promote(self, reference: str, reason: str, overrides: Collection[str] = ()) -> Event:
+        """Makes a version the champion, and records `reason` in its model's history.
+
+        Raises UnusableVersionError, listing the gate's objections, unless `overrides` names each.
+        """
         return champions.promote(self.registry, self._resolve(reference), reason, overrides)
 
     def rollback(self, name: str, reason: str = "rolled back") -> Event:
+        """Returns a model to its previous champion. Raises InvalidRequestError if it had none."""
         return champions.roll_back(self.registry, name, reason)
 
     def history(self, name: str) -> list[Event]:
+        """Lists every change of the model's champion, oldest first."""
         self.registry.register_bundled()
         return self.registry.history(name)
 
@@ -179,7 +201,7 @@ class Workflow:
         origin: str,
         parent: Model | None = None,
     ) -> Developed:
-        """Everything that can fail on the data is done before anything is registered."""
+        """Evaluates a fit and then registers it, so that bad data leave nothing registered."""
         version, sample = fit.version, fit.sample
         model = Model(name, "new", version, version.load())
         fitted = self._fingerprints.take(model, records, sample.fitted, parent)
@@ -200,20 +222,17 @@ class Workflow:
             held_out = self._evaluator.record(held_out.of(model), run=run, more=parts)
         facts = {"Made from": version.provenance, "Version": version.digest}
         report = held_out.report if held_out else render_report(model.label, facts, parts)
-        notes = model.scorer.spec.notes
-        return Developed(
-            model.label, version.provenance, notes, sample.left_out, held_out, report=report
-        )
+        notes, left_out = model.scorer.spec.notes, sample.left_out
+        return Developed(model.label, version.provenance, notes, left_out, held_out, report=report)
 
     def _take_fitted(self, model: Model, cohort: Cohort) -> Fitted:
-        """A row that cannot be read would not be recognised later, so few may be."""
+        """Hashes an imported version's patients. Most must be readable, to be recognised later."""
         records = cohort.read(targets_of(model)[0], inputs_of([model]))
         refusals = records.score(model.scorer).refusals
         refusals.absorb(records.unlabelled, np.arange(records.size))
         check_faults(records, refusals)
-        check_enough(
-            records, refusals.accepted, (LEAST_TO_EVALUATE[0], 0), "to recognise", refusals.counts()
-        )
+        least = (LEAST_TO_EVALUATE[0], 0)
+        check_enough(records, refusals.accepted, least, "to recognise", refusals.counts())
         fitted = self._fingerprints.take(model, records, np.ones(records.size, bool))
         if (known := self._fingerprints.of(model.version.digest)) and known != fitted.hashes:
             message = "this version has other patients already; a new provenance makes a new one"
@@ -232,9 +251,10 @@ class Workflow:
         return [found] if isinstance(found, Model) else []
 
 
-def _outcome_columns(plugin: str) -> list[Field]:
-    """A fit may have targets beyond the one that it is trained on."""
-    return [column for outcome in find_plugin(plugin).outcomes for column in outcome.columns]
+def _wanted(plugin: str, target: Target, rivals: Sequence[Model]) -> list[Field]:
+    """The optional columns to read for a fit, which may have other targets than this one too."""
+    outcomes = [column for outcome in find_plugin(plugin).outcomes for column in outcome.columns]
+    return [*comparator_inputs([target], rivals), *outcomes]
 
 
 def _distinct(models: Sequence[Model]) -> list[Model]:

@@ -13,7 +13,7 @@ from nephron_cli import commands
 
 
 class _Commands(click.Group):
-    """Any failure is exit status 2, as 1 means that some patients were refused."""
+    """Gives any failure exit status 2, as 1 means that some patients were refused."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _commands_of(module: str) -> set[click.Command]:
-    """Those that no group holds. A module imports what its commands need only when they run."""
+    """A module's top-level commands. Each imports what it needs only when it runs."""
     members = vars(import_module(f"{commands.__name__}.{module}")).values()
     found = {member for member in members if isinstance(member, click.Command)}
     for command in found:  # or click cuts the summary short in its list of commands

@@ -58,7 +58,7 @@ def guarded(app: ASGIApp, *, read_only: bool = False, write_password: str = "") 
 
 
 def _is_cross_origin(headers: Headers) -> bool:
-    """MLflow trusts a page from any port of localhost, which any user of the machine can serve."""
+    """Whether another site's page sent this. MLflow itself trusts any port of localhost."""
     if not (origin := headers.get("origin")):
         return False
     allowed = os.environ.get("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", "").replace(",", " ").split()

@@ -133,7 +133,7 @@ def _application(settings: Settings, database: str, artifact_root: str) -> Any:
 
 
 def _allow_names(certificate: Path) -> None:
-    """MLflow answers, and takes a browser's changes, only under names that it was told."""
+    """Tells MLflow the certificate's host names, as it refuses requests under any other."""
     extensions = x509.load_pem_x509_certificate(certificate.read_bytes()).extensions
     names = ["localhost", "127.0.0.1"]
     for extension in extensions:
@@ -147,7 +147,7 @@ def _allow_names(certificate: Path) -> None:
 
 
 def refuse_local_files(store: Store) -> None:
-    """A client on another machine would write a version's file to that path on its own disk."""
+    """Refuses a registry that keeps files by path, which a remote client would take for its own."""
     if _files_location(store).startswith(("file:", "/")):
         message = (
             "this registry keeps its files by local path, so other machines cannot use it; "
@@ -159,7 +159,7 @@ def refuse_local_files(store: Store) -> None:
 async def _flush_upload(
     root: Path, request: Request, call_next: RequestResponseEndpoint
 ) -> Response:
-    """MLflow would not, so a power cut could leave a registered version without its file."""
+    """Flushes an uploaded file to disk, or a power cut could leave a version without it."""
     response = await call_next(request)
     _, is_file, name = request.scope["path"].partition("/mlflow-artifacts/artifacts/")
     if is_file and request.method == "PUT" and response.status_code == 200:
@@ -169,7 +169,7 @@ async def _flush_upload(
 
 
 def _register_bundled(app: Any, settings: Settings) -> None:
-    """On a private port first, as services that only read could not register them."""
+    """Registers the bundled versions on a private port, as read-only services cannot."""
     listener, server = listen("127.0.0.1", 0), _server(app)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.getenv('NO_PROXY', ''))}"
@@ -186,7 +186,7 @@ def _register_bundled(app: Any, settings: Settings) -> None:
 
 
 def _bar_if_lost(store: Store) -> None:
-    """Clients cannot see the files here, so the database itself must tell them."""
+    """Marks a registry whose database was lost, as its clients cannot see the orphaned files."""
     if store.has_lost_database():
         with store.mlflow() as client:
             client.create_registered_model(RESTORING)
@@ -194,13 +194,7 @@ def _bar_if_lost(store: Store) -> None:
 
 def _server(app: Any, **tls: Any) -> uvicorn.Server:
     # MLflow's lifespan only serves its assistant and jobs, and would call any Docker engine.
-    return uvicorn.Server(
-        uvicorn.Config(
-            app,
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=3,
-            **tls,
-        )
+    config = uvicorn.Config(
+        app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=3, **tls
     )
+    return uvicorn.Server(config)

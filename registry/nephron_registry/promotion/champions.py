@@ -1,4 +1,4 @@
-"""Moving a champion forward, through the gate, back, and out of service."""
+"""Changes a model's champion: by promotion, by rollback or by retirement."""
 
 from collections.abc import Collection
 
@@ -14,6 +14,7 @@ _MAX_OBJECTION = 350  # characters in the history, as an event must fit in one o
 
 
 def promote(registry: Registry, model: Model, reason: str, overrides: Collection[str]) -> Event:
+    """Makes a version the champion, unless the gate has an objection that is not overridden."""
     from nephron.conformance import failures  # only here, so that a rollback loads no statistics
     from nephron_registry.promotion import gate
     from nephron_registry.promotion.objections import FINAL, objections
@@ -49,6 +50,7 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
 
 
 def roll_back(registry: Registry, name: str, reason: str) -> Event:
+    """Returns a model to its latest earlier champion that still exists."""
     _check_reason(reason)
     with registry.changing():
         entries = {e.digest: e for e in registry.entries() if e.name == name}

@@ -28,19 +28,17 @@ def answers_as(
 
     answered = ~np.isnan(own := estimates(new))
     others = (estimates(scorer) for scorer in trusted if target in scorer.spec.targets)
-    return not answered.any() or any(
-        np.allclose(own[answered], o[answered], 1e-9, 0) for o in others
-    )
+    agreeing = (np.allclose(own[answered], other[answered], 1e-9, 0) for other in others)
+    return not answered.any() or any(agreeing)
 
 
 def changed_fields(new: Spec, old: Spec) -> dict[str, str]:
-    """What would break the champion's callers. One who reads a dropped output may get 0."""
+    """Objects to changes of inputs or outputs that would break the champion's callers."""
     inputs, outputs = {f.name for f in new.inputs} | set(new.ignored), {f.name for f in new.outputs}
     had = {f.name for f in old.inputs if f.required}
+    needs = [f.name for f in new.inputs if f.required and not f.when]
     changes = {
-        "newly needs": [
-            f.name for f in new.inputs if f.required and not f.when and f.name not in had
-        ],
+        "newly needs": [name for name in needs if name not in had],
         "no longer takes": [f.name for f in old.inputs if f.name not in inputs],
         "now refuses": [
             f"{name}={word}"
@@ -59,7 +57,7 @@ def _words(spec: Spec) -> dict[str, Sequence[str]]:
 
 
 def narrowed_ranges(new: Spec, old: Spec) -> dict[str, str]:
-    """An evaluation on patients like its own cannot show whom else a version would refuse."""
+    """Objects to much narrower supported ranges, which an evaluation's cohort may not reach."""
     before = {field.name: field for field in (*old.inputs, *old.outputs)}
     found = [
         f"{field.name} {field.supported.describe(field.kind.unit)}"

@@ -6,15 +6,15 @@ import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nephron.contract.spec import Target
+from pydantic import TypeAdapter
+
 from nephron.engine.version import Evidence, Version
 from nephron.outcomes.outcome import Performance
-from nephron.statistics import Figure, Figures
 from nephron_registry.promotion.gate import SUPERSEDED, Recorded, Rival
 from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
 from nephron_registry.storage.text_limits import (
@@ -35,7 +35,7 @@ _OLD_HEADLINE = re.compile(r"AUC \S+ \([^)]*\) on .* events")
 
 
 def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> str:
-    """Returns the version's own run, where its held-out evaluation belongs too."""
+    """Logs a fit's settings in its version's run, and returns the run's id."""
     from mlflow.entities import Param
 
     with store.mlflow() as client:
@@ -49,7 +49,7 @@ def record_training(store: Store, label: str, settings: Mapping[str, Any]) -> st
 def record_evaluation(
     store: Store, evaluated: "Evaluated", parts: Sequence["ReportPart"], run: str = ""
 ) -> None:
-    """In one run, a new one by default. `parts` has each evaluation's pictures."""
+    """Stores an evaluation in `run`, or a new one. `parts` has each target's pictures."""
     from mlflow.entities import Metric
 
     model, summaries = evaluated.model, [_summary(evaluated, e) for e in evaluated.evaluations]
@@ -83,15 +83,15 @@ def recorded(store: Store, version: Version) -> list[Recorded]:
     for run in store.runs(VERSIONS, "nephron.evaluated", version.digest):
         stored = store.read_json(run, _SUMMARY)
         if "format" not in stored:
-            day = date.fromtimestamp(run.info.start_time / 1000)
-            stored = _from_format_1(stored | {"day": day.isoformat()}, store, version)
+            day = date.fromtimestamp(run.info.start_time / 1000).isoformat()
+            stored = {"evaluations": [_from_format_1(stored | {"day": day}, store, version)]}
         withdrawn = run.info.lifecycle_stage == "deleted"
-        found += [replace(_read(each), withdrawn=withdrawn) for each in stored["evaluations"]]
-    return found
+        found += [each | {"withdrawn": withdrawn} for each in stored["evaluations"]]
+    return TypeAdapter(list[Recorded]).validate_python(found)
 
 
 def mark_superseded(store: Store) -> None:
-    """Says so in MLflow's pages, on each risk evaluation of format 1 and on its version."""
+    """Marks each risk evaluation of format 1 as superseded, for readers of MLflow's pages."""
     old = [run for run in store.runs(VERSIONS) if "kaplan_meier" in run.data.metrics]
     with store.mlflow() as client:
         for run in (run for run in old if SUPERSEDED not in run.data.tags.get(_NOTE, "")):
@@ -106,7 +106,7 @@ def mark_superseded(store: Store) -> None:
 
 
 def _summary(evaluated: "Evaluated", evaluation: "Evaluation") -> Recorded:
-    """With several targets, a headline says which it is for."""
+    """What the gate needs of an evaluation. With several targets, each headline names its own."""
     prefix = f"for {evaluation.outcome}, " if len(evaluated.model.scorer.spec.targets) > 1 else ""
 
     def titled(result: Performance) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def _slug(title: str) -> str:
 
 
 def _from_format_1(old: dict[str, Any], store: Store, version: Version) -> dict[str, Any]:
-    """Format 1 has one target, without its horizon. In the earliest, the figures tell which."""
+    """Upgrades a summary of format 1, which has one target, no horizon and at first no name."""
     name = old.get("target") or ("krt" if "auc" in old["figures"] else "mgfr")
     hashed = bool(store.runs(FINGERPRINTS, "nephron.fitted", version.digest))
     evidence = version.evidence
@@ -158,25 +158,9 @@ def _from_format_1(old: dict[str, Any], store: Store, version: Version) -> dict[
         "strata": {},
         "superseded": name == "krt",
     }
-    return {"evaluations": [old | new]}
+    return old | new
 
 
 def _is_published(store: Store, digest: str) -> bool:
     runs = store.runs(VERSIONS, "nephron.digest", digest)
     return any(run.data.tags.get("nephron.evidence") == Evidence.PUBLISHED for run in runs)
-
-
-def _read(stored: dict[str, Any]) -> Recorded:
-    def with_figures(part: dict[str, Any]) -> dict[str, Any]:
-        return part | {key: _figures(part[key]) for key in ("figures", "difference") if key in part}
-
-    parts: dict[str, Any] = {
-        "target": Target(**stored["target"]),
-        "rivals": {digest: Rival(**with_figures(r)) for digest, r in stored["rivals"].items()},
-        "strata": {name: Performance(**with_figures(s)) for name, s in stored["strata"].items()},
-    }
-    return Recorded(**with_figures(stored) | parts)
-
-
-def _figures(stored: Mapping[str, Any]) -> Figures:
-    return {name: Figure(**figure) for name, figure in stored.items()}

@@ -21,19 +21,27 @@ from nephron_registry.promotion.evaluation_store import record_evaluation
 from nephron_registry.registry import Registry
 from nephron_registry.storage.fingerprints import Fingerprints
 
+_TRAINING_UNKNOWN = (
+    "Nephron does not know all the patients that this version was fitted on. If any are in this "
+    "cohort, the figures flatter it."
+)
+
 
 def inputs_of(models: Sequence[Model]) -> list[Field]:
     return [field for model in models for field in model.scorer.spec.inputs if not field.when]
 
 
+def comparator_inputs(targets: Sequence[Target], rivals: Sequence[Model]) -> list[Field]:
+    """The inputs to read, where a cohort has them, for the models that a version is set beside."""
+    published = [c.model for c in published_comparators() if any(map(c.estimates, targets))]
+    return inputs_of([*published, *rivals])
+
+
 class Evaluator:
+    """Measures versions on cohorts, leaving out the patients that they were fitted on."""
+
     def __init__(self, registry: Registry, fingerprints: Fingerprints) -> None:
         self._registry, self._fingerprints = registry, fingerprints
-
-    def wanted(self, targets: Sequence[Target], rivals: Sequence[Model]) -> list[Field]:
-        """The inputs to read, where a cohort has them, for the models it may be set beside."""
-        published = [c.model for c in published_comparators() if any(map(c.estimates, targets))]
-        return inputs_of([*published, *rivals])
 
     def evaluate(
         self,
@@ -45,9 +53,9 @@ class Evaluator:
         unseen: bool,
         excluded: Mapping[str, Mask] | None = None,
     ) -> Evaluated:
-        """Skips the targets that the cohort cannot show, and raises if that is all of them.
+        """Evaluates each target that the cohort can show, and raises if there is none.
 
-        By default, the rows that are excluded are those that the version was fitted on.
+        By default, the rows `excluded` are those that the version was fitted on.
         """
         readable, failures = dict[Target, Records](), dict[Target, InvalidRequestError]()
         for target in targets:
@@ -56,9 +64,7 @@ class Evaluator:
             except InvalidRequestError as error:
                 failures[target] = error
         # A row is recognised by its inputs and outcome, and so once for each kind of outcome.
-        kinds = list(
-            {r.outcome.identifying[0].name: r for r in reversed(readable.values())}.values()
-        )
+        kinds = {r.outcome.identifying[0].name: r for r in reversed(readable.values())}.values()
 
         def fitted_on(other: Model, strict: bool = False) -> Mask:
             found = (self._fingerprints.recognise(other, records, strict) for records in kinds)
@@ -70,20 +76,14 @@ class Evaluator:
             for records in kinds:
                 check_remainder(records, seen)
         comparators, published = [Comparator(m, fitted_on(m)) for m in rivals], self._published()
-        unknown = (
-            "Nephron does not know all the patients that this version was fitted on. If any are "
-            "in this cohort, the figures flatter it."
-        )
-        evaluations = []
+        evaluations, cautions = [], [] if unseen else [_TRAINING_UNKNOWN]
         for target, records in readable.items():
             try:
                 found = evaluate(model, records, comparators, excluded, published)
             except InvalidRequestError as error:
                 failures[target] = error
             else:
-                evaluations.append(
-                    replace(found, cautions=found.cautions + [unknown] * (not unseen))
-                )
+                evaluations.append(replace(found, cautions=found.cautions + cautions))
         if not evaluations:
             raise failures[targets[0]]
         skipped = {str(find_outcome(target)): str(error) for target, error in failures.items()}
@@ -96,7 +96,7 @@ class Evaluator:
         run: str = "",
         more: Sequence[ReportPart] = (),
     ) -> Evaluated:
-        """Stores it with its report, which has the parts `more` at its end."""
+        """Stores an evaluation with its report, which has the parts `more` at its end."""
         parts = [part_of(evaluation, prevalences) for evaluation in evaluated.evaluations]
         skipped = [
             ReportPart(f"Against {what}", "Not evaluated", [why])
@@ -110,12 +110,11 @@ class Evaluator:
         return evaluated
 
     def _published(self) -> list[Comparator]:
-        """Under their numbers in this registry, unless the site has deleted them."""
+        """The published comparators, under their numbers in this registry where they have one."""
         numbers = {(entry.name, entry.digest): entry.number for entry in self._registry.entries()}
 
         def numbered(model: Model) -> Model:
-            return replace(
-                model, number=numbers.get((model.name, model.version.digest), model.number)
-            )
+            number = numbers.get((model.name, model.version.digest), model.number)
+            return replace(model, number=number)
 
         return [replace(each, model=numbered(each.model)) for each in published_comparators()]

@@ -147,9 +147,8 @@ def _outside(figures: Figures, limits: Mapping[str, Range], surely: bool) -> str
         figure, (low, high) = figures[name], limits[name].ends
         least, most = (figure.low, figure.high) if surely else (figure.value, figure.value)
         if least is not None and most is not None and not (most >= low and least <= high):
-            return (
-                f"{_title(name)} is {shown(name, figure.value)}, not {limits[name].describe('1')}"
-            )
+            allowed = limits[name].describe("1")
+            return f"{_title(name)} is {shown(name, figure.value)}, not {allowed}"
     return ""
 
 
@@ -170,6 +169,6 @@ def _extra_refusals(evaluation: Recorded, rival: Rival) -> str:
 
 
 def _title(name: str) -> str:
-    """As it stands in a sentence."""
+    """A figure's name as it is written within a sentence."""
     title = title_of(name).removesuffix(", %")
     return title if title.isupper() or name == "brier" else title.lower()

@@ -24,10 +24,10 @@ _MAY_PASS = ("registry_unavailable", "registry_denied", "registry_rejected", "co
 
 
 class Catalog:
-    """Requests read `routes`, which is replaced whole, after its versions have been loaded.
+    """Keeps a service's `routes` up to date, replacing them whole once their versions are loaded.
 
-    The last good table is kept on disk under `role`. `prepare` is called before an alias moves
-    to a version, and holds the move back by raising.
+    A snapshot of them is kept on disk under `role`. `prepare` is called before an alias moves to a
+    version, and holds the move back by raising.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Catalog:
         threading.Thread(target=self._follow, name="catalog", daemon=True).start()
 
     def refresh(self, before: list[ListedVersion] | None = None) -> Routes:
-        """A registry that can be read is followed, even if nothing can be written to it."""
+        """Reads the registry and replaces `routes`, even if nothing can be written to it."""
         with self._refreshing:
             entries = self._registry.entries()
             names = {entry.name for entry in before or self.routes.entries}
@@ -95,7 +95,7 @@ class Catalog:
             return self.routes
 
     def routes_to(self, reference: str) -> Routes:
-        """Loads only the version that a command asks for, unless there is more to tell of it."""
+        """Routes with just the version that a command names; or all, to explain a failure."""
         model = [e for e in self._registry.entries() if e.name == reference.partition("@")[0]]
         named = [entry for entry in model if reference in entry.references]
         if not named or any(entry.held_back for entry in model):
@@ -115,7 +115,7 @@ class Catalog:
         self._losses = found
 
     def _notice_moves(self, entries: list[ListedVersion]) -> None:
-        """Someone must be looking when a champion is moved in MLflow, or history has no time."""
+        """Records champions that were moved in MLflow, which keeps no time for such a move."""
         champions = dict.fromkeys([*self._losses, *(entry.name for entry in entries)], "")
         champions |= {entry.name: entry.number for entry in entries if CHAMPION in entry.aliases}
         self._registry.notice_moves(dict(champions.items() - self._champions.items()))

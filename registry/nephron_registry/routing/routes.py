@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from nephron.engine.version import Model
 from nephron.errors import InvalidRequestError, NephronError, NotFoundError, error_for
@@ -18,6 +19,8 @@ Loaded = Model | NephronError  # a version, or why it cannot be served
 
 @dataclass(frozen=True)
 class Routes:
+    """Maps NAME, NAME@ALIAS, NAME@NUMBER and NAME@DIGEST to loaded versions."""
+
     entries: list[ListedVersion] = field(default_factory=list)
     loaded: dict[str, Loaded] = field(default_factory=dict)  # by label
     upgrades: dict[str, Upgrade] = field(default_factory=dict)  # by label
@@ -30,7 +33,7 @@ class Routes:
 
     @cached_property
     def challengers(self) -> dict[Model, Model]:
-        """For each champion that has one."""
+        """Maps each champion that has a challenger to that challenger."""
         find = self.by_reference.get
         pairs = ((find(e.name), find(e.label)) for e in self.entries if CHALLENGER in e.aliases)
         return {
@@ -56,13 +59,7 @@ class Routes:
     def describe_all(self) -> list[model_pb2.Model]:
         """Every version, and then each lost champion that was deleted."""
         deleted = [
-            model_pb2.Model(
-                name=name,
-                version=loss.champion.number,
-                digest=loss.champion.digest,
-                problem="deleted in MLflow",
-                lost_champion=loss.message,
-            )
+            _unservable(loss.champion, "deleted in MLflow", lost_champion=loss.message)
             for name, loss in self.losses.items()
             if f"{name}@{loss.champion.digest}" not in self.by_reference
         ]
@@ -72,13 +69,7 @@ class Routes:
         if isinstance(found := self.by_reference[entry.label], Model):
             message = write_description(describe(found))
         else:
-            message = model_pb2.Model(
-                name=entry.name,
-                version=entry.number,
-                digest=entry.digest,
-                plugin=entry.plugin,
-                problem=found.message,
-            )
+            message = _unservable(entry, found.message, plugin=entry.plugin)
         message.aliases.extend(entry.aliases)
         message.held_back = entry.held_back
         if (loss := self.losses.get(entry.name)) and loss.champion.digest == entry.digest:
@@ -87,6 +78,11 @@ class Routes:
         if upgrade and isinstance(self.by_reference[f"{entry.name}@{upgrade.version}"], Model):
             message.newer_version, message.newer_changes = upgrade.version, upgrade.changes
         return message
+
+
+def _unservable(entry: ListedVersion, problem: str, **more: Any) -> model_pb2.Model:
+    name, number, digest = entry.name, entry.number, entry.digest
+    return model_pb2.Model(name=name, version=number, digest=digest, problem=problem, **more)
 
 
 def _not_found(reference: str, routes: Routes) -> NephronError:

@@ -22,6 +22,8 @@ def seen_by_services(registry: Registry) -> list[ListedVersion]:
 
 
 class Snapshot:
+    """One service's last good routing table, and the versions in it."""
+
     def __init__(self, registry: Registry, role: str) -> None:
         self._registry = registry
         self._table = registry.settings.state(f"routes-{role}.json")

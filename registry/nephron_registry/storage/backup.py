@@ -11,13 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Run
 
 from nephron.engine.version import Version
 from nephron.errors import InvalidRequestError, NephronError, UnavailableError
 from nephron.runtime.atomic import whole_file
 from nephron_registry.registry import VERSION_FILE
-from nephron_registry.storage.store import EXPERIMENTS, RESTORING, Store, all_pages
+from nephron_registry.storage.store import EXPERIMENTS, RESTORING, Store
 
 FORMAT = 1
 INDEX, FILES, SECRET = "index.json", "files", "site_secret"
@@ -29,6 +29,8 @@ _READINGS = 10
 
 @dataclass(frozen=True)
 class Contents:
+    """A summary of what was backed up or restored."""
+
     models: int
     versions: int
     damaged: list[str]  # versions whose file is lost or corrupt
@@ -39,12 +41,12 @@ class Contents:
     def of(cls, index: Index, folder: Path, changes: Sequence[str] = ()) -> "Contents":
         versions = _version_files(index, folder)
         damaged = [label for label, found in versions.items() if not _is_intact(*found)]
-        return cls(
-            len(index["models"]), len(versions), damaged, (folder / SECRET).exists(), changes
-        )
+        has_secret = (folder / SECRET).exists()
+        return cls(len(index["models"]), len(versions), damaged, has_secret, changes)
 
 
 def back_up(store: Store, path: Path) -> Contents:
+    """Writes the registry to a new zip file."""
     settings = store.settings
     if path.exists():
         raise InvalidRequestError("file_exists", f"{path} exists; a backup replaces no file")
@@ -68,13 +70,7 @@ def back_up(store: Store, path: Path) -> Contents:
 def read_index(store: Store) -> Index:
     """Nephron's models and runs. The same MLflow may hold others."""
     models, versions = store.all_models(), store.versions()
-    with store.mlflow() as client:
-        runs = [
-            _run(name, run)
-            for name in EXPERIMENTS
-            if (found := client.get_experiment_by_name(name))
-            for run in all_pages(client.search_runs, [found.experiment_id], "", ViewType.ALL)
-        ]
+    runs = [_run(name, run) for name in EXPERIMENTS for run in store.runs(name)]
     own = {
         model.name: {
             "description": model.description,
@@ -95,7 +91,7 @@ def read_index(store: Store) -> Index:
 
 
 def _steady_index(store: Store) -> Index:
-    """Two equal readings are the state of one moment. Files are written before they are listed."""
+    """Reads the index until two readings agree, so that it is the state of one moment."""
     store.models([])  # which refuses a registry that is half restored
     previous = read_index(store)
     for _ in range(_READINGS):

@@ -26,12 +26,16 @@ _INPUTS, _PARTIAL = "nephron.inputs", "nephron.partial"
 
 @dataclass(frozen=True)
 class Fitted:
+    """The hashes of the patients that one version was fitted on."""
+
     hashes: Counter[str]
     inputs: Sequence[str]  # that were hashed; none stands for all of the version's
     whole: bool  # false if it was made from a version whose patients are not known
 
 
 class Fingerprints:
+    """Saves those hashes for each version, and recognises the same patients in later cohorts."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry, self._store = registry, registry.store
 
@@ -71,7 +75,7 @@ class Fingerprints:
         return marks.recognise(fitted, strict)
 
     def save(self, name: str, digest: str, fitted: Fitted) -> None:
-        """Called before the version is registered, so that it never exists without them."""
+        """Stores a version's hashes. Call it first, so that no version exists without them."""
         if self.of(digest, strict=False):
             return
         tags = {"nephron.key": self._key_name, _INPUTS: " ".join(fitted.inputs)}
@@ -83,7 +87,7 @@ class Fingerprints:
             client.set_tag(run.info.run_id, "nephron.fitted", digest)
 
     def of(self, digest: str, strict: bool = True) -> Counter[str]:
-        """Empty for a version that was not fitted in this registry."""
+        """A version's stored hashes. Empty if it was not fitted in this registry."""
         runs = self._store.runs(FINGERPRINTS, "nephron.fitted", digest)
         for run in runs:
             if run.data.tags["nephron.key"] == self._key_name:

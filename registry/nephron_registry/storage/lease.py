@@ -38,10 +38,9 @@ _RENEWALS = 6  # in SECONDS
 
 
 class Lease:
-    """Used only under the home's file lock, so a home has one claim at most.
+    """One home's hold on the registry's lock. It is taken only under the home's file lock.
 
-    The file `note` names that claim, so that the home need not wait for a holder of its own that
-    was killed.
+    The file `note` names its claim, so that it need not wait for a killed holder of its own.
     """
 
     def __init__(

@@ -32,11 +32,12 @@ class ListedVersion:
 
 
 def seal(name: str, number: str, digest: str) -> str:
-    """MLflow copies a version's tags with it, and the copy has passed nothing."""
+    """The gate's tag. It names the version, as MLflow copies tags when a version is copied."""
     return f"passed as {name}@{number}, {digest}"
 
 
 def list_entries(store: Store) -> list[ListedVersion]:
+    """Lists every version. A `champion` that has not passed the gate stays on the last one."""
     models, versions = store.listing()
     aliases = {model.name: dict(model.aliases) for model in models}
     entries, held = [], {}
@@ -50,16 +51,13 @@ def list_entries(store: Store) -> list[ListedVersion]:
         number = str(aliases[name].get(CHAMPION, ""))
         if number and (name, number) not in passed:
             held[name, number] = "it is champion in MLflow, but has not passed the promotion gate"
-            past = history.events(store)[name]
-            aliases[name][CHAMPION] = (
-                past[-1].version if past and (name, past[-1].version) in passed else ""
-            )
+            previous = past[-1].version if (past := history.events(store)[name]) else ""
+            aliases[name][CHAMPION] = previous if (name, previous) in passed else ""
     for version in sorted(versions, key=lambda v: (v.name, int(v.version))):
         name, number, tags = version.name, str(version.version), version.tags
         own = sorted(alias for alias, target in aliases[name].items() if str(target) == number)
         own = [alias for alias in own if not alias.isdigit()]  # NAME@2 is always version 2
         digest, plugin = tags["nephron.digest"], tags.get("nephron.plugin", "")
-        entries.append(
-            ListedVersion(name, number, digest, plugin, own, held.get((name, number), ""))
-        )
+        held_back = held.get((name, number), "")
+        entries.append(ListedVersion(name, number, digest, plugin, own, held_back))
     return entries

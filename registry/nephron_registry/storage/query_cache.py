@@ -18,7 +18,7 @@ FORMAT = 2
 
 
 class QueryCache:
-    """Of the database as it is when this is made. Answers are plain JSON, by question."""
+    """The cached answers, by question, that hold for the database as it is now."""
 
     def __init__(self, database: Path) -> None:
         self._database, self._path = database, database.with_suffix(".memo")
@@ -26,7 +26,7 @@ class QueryCache:
         self.answers = self._read()
 
     def keep(self, question: str, answer: Any) -> None:
-        """Unless the database has changed meanwhile, as the answer may then be of either state."""
+        """Stores an answer, unless the database has changed since this cache was opened."""
         if self._state and _state_of(self._database) == self._state:
             answers = self._read() | {question: answer}
             content = {"format": FORMAT, "seal": self._seal(answers), "answers": answers}
@@ -41,7 +41,7 @@ class QueryCache:
         return {}
 
     def _seal(self, answers: Any) -> str:
-        """Broken by a change to the database, damage to the file, or another Nephron's rules."""
+        """A digest that ties the answers to this database's content and this release."""
         sealed = json.dumps([FORMAT, _release(), self._state, answers])
         return hashlib.sha256(sealed.encode()).hexdigest()
 

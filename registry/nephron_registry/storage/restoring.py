@@ -15,7 +15,7 @@ from mlflow.entities import Metric, Param, Run
 
 from nephron.errors import InvalidRequestError, NephronError
 from nephron.runtime.atomic import whole_file
-from nephron_registry.history import Event
+from nephron_registry.history import EVENT, Event
 from nephron_registry.registry import PENDING, Registry, last_number
 from nephron_registry.routing.snapshot import seen_by_services
 from nephron_registry.storage.backup import (
@@ -41,9 +41,9 @@ from nephron_registry.storage.text_limits import (
 
 
 def restore(store: Store, path: Path, replace: bool, on_saved: Callable[[Path], None]) -> Contents:
-    """With `replace`, what is there is backed up first, and `on_saved` is told where.
+    """Restores a backup, first under draft names and only then in place of what is there.
 
-    The backup is written whole under other names, and only then takes the place of what is there.
+    With `replace`, what is there is backed up first, and `on_saved` is told where.
     """
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as later:
         index = _unpack(path, folder := Path(scratch))
@@ -96,7 +96,7 @@ def _changed_champions(old: Index, new: Index) -> list[str]:
 
 
 def _unpack(path: Path, folder: Path) -> Index:
-    """Checks every file's checksum before the registry is touched."""
+    """Extracts a backup, checking every file's checksum before the registry is touched."""
     try:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(folder)
@@ -125,10 +125,10 @@ def _write_draft(store: Store, index: Index, present: Index, folder: Path, draft
     """Writes the backup's models and experiments, with `draft` after each one's name."""
     runs = {run["id"]: _restore_run(store, run, folder, draft) for run in index["runs"]}
     # MLflow hides a deleted version, but its run has its label.
-    labels = [run["name"] for each in (index, present) for run in each["runs"]]
+    labels = [entry.label for entry in seen_by_services(Registry(store.settings))]
     for each in (index, present):
+        labels += [run["name"] for run in each["runs"]]
         labels += [f"{n}@{v}" for n, model in each["models"].items() for v in model["versions"]]
-    labels += [entry.label for entry in seen_by_services(Registry(store.settings))]
     for name, model in index["models"].items():
         _restore_model(store, name, model, runs, last_number(name, labels), draft)
 
@@ -187,7 +187,7 @@ def _restore_run(store: Store, run: dict[str, Any], folder: Path, draft: str) ->
 def _restore_model(
     store: Store, name: str, model: dict[str, Any], runs: dict[str, Run], last: int, draft: str
 ) -> None:
-    """MLflow counts for itself, so each number that is gone gets a version that is deleted."""
+    """Recreates a model with its numbers. MLflow counts for itself, so gaps get deleted fillers."""
     with store.changing(), store.mlflow() as client:
         tags = _fit_tags(model["tags"], MAX_MODEL_TAG)
         client.create_registered_model(drafted := name + draft, tags, _description(model))
@@ -217,5 +217,5 @@ def _description(described: dict[str, Any]) -> str:
 
 def _fit_tags(tags: dict[str, str], limit: int) -> dict[str, str]:
     """An event that is too long is shortened field by field, so that it stays JSON."""
-    long = (key for key in ("nephron.event", PENDING) if len(tags.get(key, "")) > limit)
+    long = (key for key in (EVENT, PENDING) if len(tags.get(key, "")) > limit)
     return fit_tags(tags | {key: Event.from_json(tags[key]).to_json() for key in long}, limit)

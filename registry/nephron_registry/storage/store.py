@@ -58,6 +58,8 @@ _NAMES_AT_ONCE = 40  # in one search, whose URL must stay short
 
 
 class Store:
+    """Reads and writes Nephron's models, runs and files in MLflow, and holds the write locks."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.uri = settings.tracking_uri or f"sqlite:///{settings.state('mlflow.db')}"
@@ -108,7 +110,7 @@ class Store:
         version.write(path)
 
     def create_database(self) -> None:
-        """Whole or not at all, as MLflow cannot open one whose creation was cut off."""
+        """Creates the home's database atomically, as MLflow cannot open a half-made one."""
         from nephron_registry.storage.client_factory import connect
 
         with self.lock:  # two processes that create one database at once both fail
@@ -117,7 +119,7 @@ class Store:
                     connect(f"sqlite:///{draft}")
 
     def cached(self, question: str, ask: Callable[[], T]) -> T:
-        """`ask` only reads the database, and returns plain JSON."""
+        """Answers from the query cache, or by `ask`, which must only read and return plain JSON."""
         if self.settings.tracking_uri:
             return ask()
         cache = QueryCache(database := self.settings.state("mlflow.db"))
@@ -211,9 +213,9 @@ class Store:
         return found
 
     def runs(self, experiment: str, tag: str = "", value: str = "") -> list[Run]:
-        """In the order that they were made. Those of format 1 come first, by their times.
+        """An experiment's runs, or those with one tag, in the order that they were made.
 
-        Deleting a run in MLflow does not unsay it, so deleted ones are included.
+        Deleted runs are included, as deleting one must not hide a bad evaluation or an event.
         """
         from mlflow.entities import ViewType
 
@@ -242,7 +244,7 @@ class Store:
         return Path(folder, path)
 
     def put(self, run: str, folder: Path | str, path: str | None = None) -> None:
-        """Adds a folder's files to a run. MLflow alone would leave them to a power cut."""
+        """Adds a folder's files to a run, and flushes local ones to disk, which MLflow does not."""
         with self._transfer(run) as (client, location):
             client.log_artifacts(run, str(folder), path)
             if (place := urlsplit(location)).scheme == "file":
@@ -296,7 +298,7 @@ class Store:
                 raise files_failure(location, error) from None
 
     def _log_in(self) -> None:
-        """MLflow reads these at each request. In the URI, the password would be printed."""
+        """Puts the account in MLflow's variables. In the URI, the password would be printed."""
         settings, account = self.settings, _INHERITED
         if password := settings.tracking_password:
             account = (settings.tracking_user or USER, password.get_secret_value())

@@ -19,18 +19,14 @@ _cohort: arguments.Decorator = arguments.together(
     click.argument("values", nargs=-1, metavar="[NAME=VALUE]..."),
     arguments.table_layout,
 )
-_seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-_settings = arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting of the plugin's.")
-_origin = click.option(
-    "--origin", default="", help="Who the patients are, and when they were seen."
-)
+_seed = click.option("--seed", type=click.IntRange(0), default=0, help="Random seed.  [default: 0]")
+_settings = arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting for the fit.")
+_origin = click.option("--origin", default="", help="Who the patients are, and from when.")
 _fitting: arguments.Decorator = arguments.together(_settings, _seed, _origin)
-_against = click.option(
-    "--against", multiple=True, metavar="MODEL", help="A model to compare with."
-)
-_horizon = click.option("--horizon", type=float, help="In years: only this one of a model's risks.")
+_against = click.option("--against", multiple=True, metavar="MODEL", help="Compare with this too.")
+_horizon = click.option("--horizon", type=float, help="Use only the risk at this many years.")
 _report = click.option(
-    "--report", type=click.Path(dir_okay=False, path_type=Path), help="An HTML file to write."
+    "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report here."
 )
 
 
@@ -53,7 +49,7 @@ def _take_cohort(given: dict[str, Any]) -> "Cohort":
 @click.argument("plugin")
 @_cohort
 @click.option("--name", required=True, help="The model to add a version to.")
-@click.option("--holdout", default=0.2, show_default=True, help="The share not fitted on.")
+@click.option("--holdout", default=0.2, show_default=True, help="Share of patients to test on.")
 @_fitting
 @_report
 def train(report: Path | None, **given: Any) -> None:
@@ -65,12 +61,10 @@ def train(report: Path | None, **given: Any) -> None:
 @click.command()
 @click.argument("reference", metavar="MODEL")
 @_cohort
-@click.option("--name", help="The model to add the version to.  [default: the same]")
+@click.option("--name", help="The model to add the version to.  [default: MODEL's own]")
 @_horizon
 @click.option(
-    "--holdout",
-    type=float,
-    help="The share not fitted on.  [default: 0.2, or 0 for a small cohort]",
+    "--holdout", type=float, help="Share of patients to test on.  [default: 0.2, or 0 if few]"
 )
 @_fitting
 @_report
@@ -90,7 +84,7 @@ def recalibrate(report: Path | None, **given: Any) -> None:
     "prevalences",
     type=float,
     multiple=True,
-    help="Another one for the decision curves.",
+    help="Also draw decision curves at this event rate, from 0 to 1.",
 )
 @_origin
 @click.option(
@@ -127,7 +121,7 @@ def evaluations(reference: str) -> None:
 @_settings
 @_seed
 def compare(external: Path | None, **given: Any) -> None:
-    """Fit all of a trainer's variants and tabulate them. Registers nothing."""
+    """Fit each of a plugin's methods to one file and compare them. Registers nothing."""
     from nephron_cli.output.display import show_sections
 
     cohort = _take_cohort(given)
@@ -138,10 +132,10 @@ def compare(external: Path | None, **given: Any) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
-@click.option("--fitted-on", "file", type=_FILE, help="Its patients, for evaluations to leave out.")
+@click.option("--fitted-on", "file", type=_FILE, help="Its training patients, never to test on.")
 @arguments.table_layout
 def register(folder: Path, **given: Any) -> None:
-    """Register parameters fitted elsewhere, from model.toml and parameters.json."""
+    """Register a model that was fitted elsewhere, from FOLDER's model.toml and parameters.json."""
     if not given["file"] and any(given.values()):
         raise click.UsageError("values and a table's options are for the file of --fitted-on")
     fitted_on = _take_cohort(given) if given["file"] else None

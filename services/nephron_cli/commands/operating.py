@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @arguments.server
 def status(server: str | None) -> None:
-    """Show each part's health, and which versions are live. Exits with 1 if any is unwell."""
+    """Show each service's health and the live versions. Exits with 1 if any has a fault."""
     settings = arguments.load_settings(server=server)
     from nephron_cli.launcher.status import show_status
 
@@ -36,9 +36,9 @@ def backup(file: Path) -> None:
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--replace", is_flag=True, help="Replace a registry that is there, after a backup.")
+@click.option("--replace", is_flag=True, help="Back up the present registry, then replace it.")
 def restore(file: Path, replace: bool) -> None:
-    """Build the registry from a backup, here or on any MLflow server."""
+    """Rebuild the registry from a backup, in the home folder or wherever tracking_uri says."""
     settings = arguments.load_settings()
     from nephron_registry.storage.restoring import restore
     from nephron_registry.storage.store import Store

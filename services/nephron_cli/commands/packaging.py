@@ -17,10 +17,10 @@ def bento() -> None:
     "models",
     multiple=True,
     metavar="MODEL",
-    help="A version to hold.  [default: each of the plugin's that has an alias]",
+    help="A version to include.  [default: the plugin's versions that have an alias]",
 )
 def build(plugin: str, models: tuple[str, ...]) -> None:
-    """Save a bento that holds exact versions, and needs no registry."""
+    """Build a BentoML package of a plugin's versions, which runs without the registry."""
     settings = load_settings()
     from nephron_estimator import bento
     from nephron_registry import Registry

@@ -37,10 +37,8 @@ def new(name: str) -> None:
     }
     for file, place in places.items():
         (folder / place).mkdir(exist_ok=True)
-        text = Template((_TEMPLATE / f"{file}.in").read_text()).substitute(
-            name=name, package=package
-        )
-        (folder / place / file).write_text(text)
+        template = Template((_TEMPLATE / f"{file}.in").read_text())
+        (folder / place / file).write_text(template.substitute(name=name, package=package))
     subprocess.run([sys.executable, "-B", "-m", f"{package}.recipe"], cwd=folder, check=True)
     click.echo(f"made {folder}/. Next: pip install -e {folder}/ && nephron plugin check {name}")
 
@@ -48,7 +46,7 @@ def new(name: str) -> None:
 @plugin.command()
 @click.argument("name")
 def check(name: str) -> None:
-    """Run the conformance suite on an installed plugin's bundled versions."""
+    """Test an installed plugin's bundled versions against the plugin contract."""
     arguments.load_settings()
     from nephron.conformance import checks
 

@@ -1,27 +1,27 @@
 """Commands that decide what is live. Only `promote` loads the statistics."""
 
 from datetime import date, datetime, time
+from functools import partial
 
 import click
 
 from nephron_cli.commands import arguments
 
+_reason = partial(click.option, "--reason", default="", help="Why, for the model's history.")
+
 
 @click.command()
 @click.argument("reference", metavar="MODEL@VERSION")
-@click.option("--reason", default="", help="Why; kept in the history.")
+@_reason()
 @click.option(
-    "--override",
-    "overrides",
-    multiple=True,
-    metavar="NAME",
-    help="An objection of the gate to overrule.",
+    "--override", "overrides", multiple=True, metavar="NAME", help="Overrule this gate objection."
 )
-@click.option(
-    "--alias", default="champion", show_default=True, help="Such as challenger or research."
-)
+@click.option("--alias", default="champion", help="Set this alias instead, such as challenger.")
 def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str) -> None:
-    """Make a version the champion, if it passes the gate. Services follow within seconds."""
+    """Make a version the champion, which answers to the model's bare name.
+
+    It needs a --reason, and must pass the promotion gate. Services follow within seconds.
+    """
     registry = arguments.open_registry()
     from nephron_registry import Catalog
     from nephron_registry.promotion import champions
@@ -38,7 +38,7 @@ def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str)
 
 @click.command()
 @click.argument("model")
-@click.option("--reason", default="rolled back", help="Why; kept in the history.")
+@_reason(default="rolled back")
 def rollback(model: str, reason: str) -> None:
     """Return a model to its previous champion."""
     registry = arguments.open_registry()
@@ -49,9 +49,12 @@ def rollback(model: str, reason: str) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option("--reason", default="", help="Why; kept in the history.")
+@_reason()
 def retire(model: str, reason: str) -> None:
-    """Leave a model with no champion, on purpose. `rollback` undoes it."""
+    """Take a model out of service, by leaving it with no champion. Needs a --reason.
+
+    Its versions still answer by number. `nephron rollback` brings it back.
+    """
     registry = arguments.open_registry()
     from nephron_registry.promotion import champions
 
@@ -81,9 +84,8 @@ def history(model: str, at: str | None) -> None:
         )
         for event in (live_during(events, *period) if period else events)
     ]
-    console().print(
-        grid(("since", "who", "what", "champion", "why"), rows) if rows else "no champion"
-    )
+    headers = ("since", "who", "what", "champion", "why")
+    console().print(grid(headers, rows) if rows else "no champion")
     if clocks_disagree(events):
         effect = "any version that may have been live is shown" if period else "times run backwards"
         console().print(f"A machine's clock was wrong, so {effect}.")
@@ -104,7 +106,7 @@ def _period(text: str) -> tuple[datetime, datetime]:
 @arguments.server
 @click.option("--stop", is_flag=True, help="Remove the model's challenger.")
 def shadow(model: str | None, server: str | None, stop: bool) -> None:
-    """Show how far challengers differ from their champions, on a gateway's live traffic."""
+    """Show how far each challenger's answers differ from its champion's, on live traffic."""
     if stop:
         if not model:
             raise click.UsageError("name the model")

@@ -1,6 +1,7 @@
 """Commands that start services."""
 
 import webbrowser
+from functools import partial
 
 import click
 
@@ -8,6 +9,9 @@ from nephron_cli.commands.arguments import load_settings, server
 
 _port = click.option(
     "--port", type=int, help="The gRPC port; 0 takes a free one.  [default: 50051]"
+)
+_own_port = partial(
+    click.option, "--port", type=click.IntRange(0, 65535), show_default=True, help="The TCP port."
 )
 
 
@@ -30,19 +34,23 @@ def up(services: bool, port: int | None) -> None:
     """Serve every model over gRPC until stopped."""
     from nephron_cli.launcher import launch
 
-    run = launch.run_services if services else launch.run_embedded
-    run(load_settings(port=port), _announce)
+    if services:
+        with launch.services(load_settings(port=port)) as (processes, address):
+            _announce(address)
+            processes.revive()
+    else:
+        launch.run_embedded(load_settings(port=port), _announce)
 
 
 @click.group()
 def serve() -> None:
-    """Run one service, as a container does."""
+    """Run a single service in the foreground, as each container does."""
 
 
 @serve.command()
 @_port
 def gateway(port: int | None) -> None:
-    """The gRPC gateway."""
+    """Run the gRPC gateway, which clients call."""
     settings = load_settings(port=port)
     from nephron_gateway.server import serve
 
@@ -51,9 +59,9 @@ def gateway(port: int | None) -> None:
 
 @serve.command()
 @click.argument("plugin")
-@click.option("--port", type=click.IntRange(0, 65535), default=3000, show_default=True)
+@_own_port(default=3000)
 def estimator(plugin: str, port: int) -> None:
-    """The BentoML service of one plugin, such as `equations`."""
+    """Run the BentoML service that scores one plugin's models, such as `equations`."""
     settings = load_settings()
     from nephron_estimator.server import serve
 
@@ -61,10 +69,10 @@ def estimator(plugin: str, port: int) -> None:
 
 
 @serve.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=50052, show_default=True)
+@_own_port(default=50052)
 @click.option("--scheduler", metavar="ADDRESS", help="Run simulations on this Dask cluster.")
 def simulation(port: int, scheduler: str | None) -> None:
-    """The simulation service."""
+    """Run the service that simulates cohorts for the gateway."""
     settings = load_settings(scheduler=scheduler)
     from nephron_simulation.server import serve
 
@@ -72,11 +80,11 @@ def simulation(port: int, scheduler: str | None) -> None:
 
 
 @serve.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=2575, show_default=True)
-@click.option("--config", type=click.Path(dir_okay=False), help="[default: labfeed_file]")
+@_own_port(default=2575)
+@click.option("--config", type=click.Path(dir_okay=False), help="The listener's TOML file.")
 @server
 def labfeed(port: int, config: str | None, server: str | None) -> None:
-    """The HL7 v2 listener, which scores lab results through the gateway."""
+    """Run the HL7 v2 listener, which scores lab results through the gateway."""
     settings = load_settings(labfeed_file=config, server=server)
     from nephron_labfeed.server import serve
 
@@ -84,11 +92,11 @@ def labfeed(port: int, config: str | None, server: str | None) -> None:
 
 
 @serve.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
+@_own_port(default=5000)
 @click.option("--read-only", is_flag=True, help="Refuse every change, whoever asks.")
 @click.option("--beside-commands", is_flag=True, hidden=True)
 def registry(port: int, read_only: bool, beside_commands: bool) -> None:
-    """The MLflow server, on the database that tracking_uri names."""
+    """Run the registry's MLflow server, on the database that the setting tracking_uri names."""
     settings = load_settings()
     from nephron_mlflow.server import serve
 
@@ -96,28 +104,16 @@ def registry(port: int, read_only: bool, beside_commands: bool) -> None:
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
+@_own_port(default=5000)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option("--writable", is_flag=True, help="Allow changes, after logging in.")
 def ui(port: int, no_browser: bool, writable: bool) -> None:
     """Open MLflow's pages on the registry: versions, evidence, reports and history."""
-    from pydantic import SecretStr
-
-    from nephron.runtime.secrets import secret_in
     from nephron_cli.launcher.launch import run_ui
-    from nephron_registry.storage.store import PASSWORD_FILE, USER, Store
-
-    settings = load_settings()
-    if Store(settings).on_server:
-        click.echo("that server's own accounts decide who may make changes")
-    elif writable and not settings.tracking_password:
-        path = settings.state(PASSWORD_FILE)
-        settings = settings.model_copy(update={"tracking_password": SecretStr(secret_in(path))})
-        click.echo(f"log in as {settings.tracking_user or USER}, with the password in {path}")
 
     def show(url: str) -> None:
         _announce(f"{url}/#/models")
         if not no_browser:
             webbrowser.open(f"{url}/#/models")
 
-    run_ui(settings, port, not writable, show)
+    run_ui(load_settings(), port, writable, show)

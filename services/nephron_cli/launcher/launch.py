@@ -57,18 +57,14 @@ def run_embedded(settings: Settings, on_ready: Callable[[str], None]) -> None:
             serve(own, on_ready, launcher.simulation_on_demand())
 
 
-def run_services(settings: Settings, on_ready: Callable[[str], None]) -> None:
-    with services(settings) as (processes, address):
-        on_ready(address)
-        processes.revive()
-
-
-def run_ui(settings: Settings, port: int, read_only: bool, on_ready: Callable[[str], None]) -> None:
+def run_ui(settings: Settings, port: int, writable: bool, on_ready: Callable[[str], None]) -> None:
+    if settings.tracking_uri.startswith("http"):
+        click.echo("that server's own accounts decide who may make changes")
+        on_ready(settings.tracking_uri)
+        return
     with _launcher(settings) as launcher:
-        url = launcher.start_mlflow(port, read_only)["tracking_uri"]
-        on_ready(url)
-        if url != settings.tracking_uri:
-            launcher.processes.revive()
+        on_ready(launcher.start_mlflow(port, not writable, login=writable)["tracking_uri"])
+        launcher.processes.revive()
 
 
 @contextmanager
@@ -105,7 +101,7 @@ def _launcher(settings: Settings) -> Iterator["_Launcher"]:
 
 
 class _Launcher:
-    """What a child needs beyond the site's settings reaches it as variables, never as arguments."""
+    """Starts each kind of service. Settings go in variables, as anyone can read arguments."""
 
     def __init__(self, settings: Settings, processes: Processes) -> None:
         self.processes, self._settings = processes, settings
@@ -145,13 +141,15 @@ class _Launcher:
         click.echo(f"Redis on {_LOOPBACK}:{port}")
         return f"redis://:{password}@{_LOOPBACK}:{port}"
 
-    def start_mlflow(self, port: int = 0, read_only: bool = False) -> dict[str, Any]:
-        """Returns, once it answers, the settings that reach it."""
+    def start_mlflow(
+        self, port: int = 0, read_only: bool = False, login: bool = False
+    ) -> dict[str, Any]:
+        """Starts MLflow, and returns the settings that reach it. `login` asks for a password."""
         settings = self._settings
         if settings.tracking_uri.startswith("http"):
             return {"tracking_uri": settings.tracking_uri}
         account, advice = {"tracking_password": settings.tracking_password}, ""
-        if self._is_protected and not settings.tracking_password:
+        if (login or self._is_protected) and not settings.tracking_password:
             path, user = settings.state("tracking_password"), settings.tracking_user or "admin"
             account["tracking_password"] = SecretStr(secret_in(path))
             advice = f" (log in as {user}, with the password in {path})"
@@ -165,7 +163,7 @@ class _Launcher:
         return self.serve("the simulation service", ["simulation"], self.backend, GRPC_PROBE)
 
     def simulation_on_demand(self) -> Callable[[], str]:
-        """A process of its own, as its threads would hold up the gateway's. Many never ask."""
+        """A function that gives the simulation service's address, starting it at first use."""
         start, lock = cache(self.start_simulation), threading.Lock()
 
         def locate() -> str:

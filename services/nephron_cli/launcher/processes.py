@@ -32,6 +32,8 @@ GRPC_PROBE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 @dataclass
 class Child:
+    """One service that the launcher has started."""
+
     name: str
     host: str
     port: int
@@ -83,7 +85,7 @@ def fault_at(host: str, port: int, probe: bytes = b"") -> str:
 
 
 class Processes:
-    """The children join the process group of a guard, which reads a pipe from the launcher.
+    """Starts and revives children, in the process group of a guard that reads a pipe from here.
 
     However the launcher ends, the system closes the pipe, and the guard kills the whole group.
     """
@@ -125,7 +127,7 @@ class Processes:
         probe: bytes = b"",
         host: str = "",
     ) -> Child:
-        """`config` goes to standard input, where other users of the machine cannot read it."""
+        """Starts a child. `config` goes to its standard input, where other users cannot read it."""
         output = tempfile.TemporaryFile()  # noqa: SIM115
         logged = deque[bytes](maxlen=1)
 
@@ -170,7 +172,7 @@ class Processes:
             self._wait(child, lambda child: not fault_at(child.host, child.port))
 
     def wait_until_ready(self, child: Child) -> None:
-        """Takes the child's own word, which needs no credential."""
+        """Waits for the child to print that it is ready, which needs no credential."""
         self._wait(child, lambda child: b"ready on" in os.pread(child.output.fileno(), 2**16, 0))
 
     def _wait(self, child: Child, has_started: Callable[[Child], bool]) -> None:

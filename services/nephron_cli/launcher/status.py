@@ -36,13 +36,10 @@ def show_status(settings: Settings) -> bool:
 
 def _show(settings: Settings, placed: Settings) -> bool:
     models: list[Model] = []
-    with (
-        Client.from_settings(placed, timeout=_SECONDS) as client,
-        ThreadPoolExecutor(32) as threads,
-    ):
+    with Client.from_settings(placed, timeout=_SECONDS) as client, ThreadPoolExecutor(32) as pool:
         gateway = ("gateway", client.address, partial(_ask_gateway, client, models))
         parts = [gateway, *_others(settings, placed)]
-        faults = list(threads.map(lambda part: part[2](), parts))
+        faults = list(pool.map(lambda part: part[2](), parts))
     rows = [
         (name, without_credentials(place), fault or "ok")
         for (name, place, _), fault in zip(parts, faults, strict=True)
@@ -150,15 +147,11 @@ def _probe_grpc(address: str) -> str:
 
 
 def _show_live(models: Sequence[Model]) -> bool:
-    shown = [model for model in models if model.aliases or model.problem or model.held_back]
+    """Lists the versions that have an alias or a fault. True if none has a fault."""
     rows = [
-        (
-            f"{m.name}@{m.version}",
-            ", ".join(m.aliases),
-            m.evidence,
-            m.problem or m.held_back or "ok",
-        )
-        for m in shown
+        (f"{m.name}@{m.version}", ", ".join(m.aliases), m.evidence, fault or "ok")
+        for m in models
+        if (fault := m.problem or m.held_back) or m.aliases
     ]
     if rows:
         console().print()
