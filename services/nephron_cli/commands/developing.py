@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nephron_registry.workflow import Developed, Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_VALUES = "NAME=VALUE gives every patient in the file the same input, as in region=other."
 _cohort: arguments.Decorator = arguments.together(
     click.argument("file", type=_FILE),
     click.argument("values", nargs=-1, metavar="[NAME=VALUE]..."),
@@ -23,7 +24,9 @@ _seed = click.option("--seed", type=click.IntRange(0), default=0, help="Random s
 _settings = arguments.pair_option("--set", "settings", "NAME=VALUE", "A setting for the fit.")
 _origin = click.option("--origin", default="", help="Who the patients are, and from when.")
 _fitting: arguments.Decorator = arguments.together(_settings, _seed, _origin)
-_against = click.option("--against", multiple=True, metavar="MODEL", help="Compare with this too.")
+_against = click.option(
+    "--against", multiple=True, metavar="MODEL", help="A model to compare with."
+)
 _horizon = click.option("--horizon", type=float, help="Use only the risk at this many years.")
 _report = click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report here."
@@ -45,7 +48,7 @@ def _take_cohort(given: dict[str, Any]) -> "Cohort":
     return Cohort(given.pop("file"), values=values, **given.pop("table"))
 
 
-@click.command()
+@click.command(epilog=_VALUES)
 @click.argument("plugin")
 @_cohort
 @click.option("--name", required=True, help="The model to add a version to.")
@@ -58,7 +61,7 @@ def train(report: Path | None, **given: Any) -> None:
     _show_developed(open_workflow().train(cohort=_take_cohort(given), **given), report)
 
 
-@click.command()
+@click.command(epilog=_VALUES)
 @click.argument("reference", metavar="MODEL")
 @_cohort
 @click.option("--name", help="The model to add the version to.  [default: MODEL's own]")
@@ -74,7 +77,7 @@ def recalibrate(report: Path | None, **given: Any) -> None:
     _show_developed(open_workflow().recalibrate(cohort=_take_cohort(given), **given), report)
 
 
-@click.command()
+@click.command(epilog=_VALUES)
 @click.argument("reference", metavar="MODEL")
 @_cohort
 @_against
@@ -113,7 +116,7 @@ def evaluations(reference: str) -> None:
     console().print(grid(("day", "cohort", "result", "counts"), rows) if rows else "none")
 
 
-@click.command()
+@click.command(epilog=_VALUES)
 @click.argument("plugin")
 @_cohort
 @_against
@@ -129,10 +132,10 @@ def compare(external: Path | None, **given: Any) -> None:
     show_sections([open_workflow().compare(cohort=cohort, external=tested, **given)])
 
 
-@click.command()
+@click.command(epilog=_VALUES)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
-@click.option("--fitted-on", "file", type=_FILE, help="Its training patients, never to test on.")
+@click.option("--fitted-on", "file", type=_FILE, help="The patients that it was fitted on.")
 @arguments.table_layout
 def register(folder: Path, **given: Any) -> None:
     """Register a model that was fitted elsewhere, from FOLDER's model.toml and parameters.json."""
