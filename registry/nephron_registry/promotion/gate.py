@@ -12,6 +12,7 @@ from nephron.statistics import Figures
 from nephron.statistics.tables import shown, title_of
 
 MAX_EXTRA_REFUSED = 0.1  # of the patients, beyond what the champion refuses
+_ROUNDING = 1e-9  # two models that rank patients alike differ in AUC by less
 SUPERSEDED = "superseded, as its method left out patients who died or were lost"
 OVERRIDES = (
     "few-patients",
@@ -155,10 +156,10 @@ def _outside(figures: Figures, limits: Mapping[str, Range], surely: bool) -> str
 def _deficit(bar: Bar, rival: Rival, who: str) -> str:
     """The first figure whose difference from the rival's has its whole 95% interval worse."""
     for name in bar.higher_is_better:
-        if (gap := rival.difference.get(name)) and (gap.high or 0) < 0:
+        if (gap := rival.difference.get(name)) and (gap.high or 0) < -_ROUNDING:
             return f"its {_title(name)} is {-gap.value:.3g} below {who}'s"
     for name in bar.lower_is_better:
-        if (gap := rival.difference.get(name)) and (gap.low or 0) > 0:
+        if (gap := rival.difference.get(name)) and (gap.low or 0) > _ROUNDING:
             return f"its {_title(name)} is {gap.value:.2g} above {who}'s"
     return ""
 

@@ -59,8 +59,9 @@ def test_it_trains_passes_the_gate_and_recalibrates(workflow):
     trained = workflow.train("steps", named(risk_frame(6000), "a"), "steps")
     ratio = trained.held_out.evaluation.figures["observed_over_expected"]
     assert ratio.low < 1 < ratio.high
-    (overridden,) = workflow.promote(trained.label, "nobody died", ["no-deaths"]).overrides
-    assert overridden.startswith("no-deaths")
+    expected = ["worse-than-published", "no-deaths"]  # it has only eGFR, and nobody died
+    overridden = workflow.promote(trained.label, "checked", expected).overrides
+    assert [objection.partition(":")[0] for objection in overridden] == expected
 
     workflow.recalibrate("steps", named(risk_frame(6000, 1, odds_ratio=3), "b"))
     first, second = (
