@@ -1,5 +1,11 @@
 """What models of the risk of kidney failure share."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from nephron.contract.columns import Mask
 from nephron.contract.plugin import Patients
 from nephron.contract.spec import Field, Range
 from nephron.errors import Reason, Refusal
@@ -16,6 +22,17 @@ FOUR_VARIABLES = [
     ),
     Field(ACR),
 ]
+
+
+def setting_input(fitted: Iterable[str]) -> list[Field]:
+    """The input that picks among the `fitted` settings. A model for "any" has none."""
+    settings = [name for name in fitted if name != "any"]
+    return [Field(replace(SETTING, values=settings), stratifies=True)] if settings else []
+
+
+def in_setting(patients: Patients, setting: str) -> Mask:
+    """Which patients the model of this setting, which may be "any", is for."""
+    return np.ones(len(patients), bool) if setting == "any" else patients["setting"] == setting
 
 
 def screen_setting(patients: Patients) -> None:

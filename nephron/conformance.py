@@ -23,11 +23,13 @@ from nephron.protocol import wire
 from nephron.protocol.description import describe, write_description
 from nephron.rows import Row, plain, row_of, stack, unstack
 
+__all__ = ["Check", "ConformanceError", "checks", "failures"]
+
 _RESERVED = {"status", "reason", "model", "evidence", "options", "columns", "units", "decimal"}
 
 
 class ConformanceError(AssertionError):
-    pass
+    """A version breaks one of the rules."""
 
 
 def _require(condition: object, fault: str) -> None:
@@ -52,36 +54,31 @@ def golden_cases(version: Version) -> None:
 def complete_spec(version: Version) -> None:
     scorer = version.load()
     spec = scorer.spec
-    _require(
-        spec.title and spec.population and spec.citation, "give a title, population and citation"
-    )
+    about = (spec.title, spec.population, spec.citation)
+    _require(all(about), "give a title, population and citation")
+    options = [option.name for option in spec.options]
     for fields in (spec.inputs, spec.outputs, spec.options):
         names = [field.name for field in fields]
         _require(len(set(names)) == len(names), "two fields have one name")
         for field in fields:
             name = field.name
-            _require(
-                name.isidentifier() and name.islower() and name not in _RESERVED, f"rename {name}"
-            )
-            _require(
-                field.when in ("", *(o.name for o in spec.options)), f"{name} waits on no option"
-            )
+            is_free = name.isidentifier() and name.islower() and name not in _RESERVED
+            _require(is_free, f"rename {name}")
+            _require(field.when in ("", *options), f"{name} waits on no option")
             _require(field.instead_of in ("", *names), f"{name} stands in for no input")
             if isinstance(kind := field.kind, Quantity):
-                _require(
-                    max(map(abs, kind.plausible.ends)) < 1e300, f"{name} needs both plausible ends"
-                )
+                widest = max(map(abs, kind.plausible.ends))
+                _require(widest < 1e300, f"{name} needs both plausible ends")
                 _require(field.ends[0] < field.ends[1], f"{name} has an empty supported range")
     _require(len(set(spec.targets)) == len(spec.targets), "two outputs have one target")
-    for output in (output for output in spec.outputs if output.target):
-        assert output.target is not None
-        find_outcome(output.target)
+    for output, target in ((output, output.target) for output in spec.outputs if output.target):
+        find_outcome(target)
         is_number = isinstance(output.kind, Quantity) and output.required and not output.when
         _require(
             is_number, f"{output.name} has a target, so it must be a number that is always given"
         )
         is_share = output.ends[0] >= 0 and output.ends[1] <= 1
-        _require(is_share or not output.target.years, f"{output.name} must be a risk from 0 to 1")
+        _require(is_share or not target.years, f"{output.name} must be a risk from 0 to 1")
     write_description(describe(Model("checked", "1", version, scorer)))
 
 
@@ -108,18 +105,16 @@ def nothing_is_changed(version: Version) -> None:
 
 
 def range_ends_are_handled(version: Version) -> None:
-    """Each gets an answer or a refusal, and does not make the plugin raise."""
+    """Checks that the ends of each range, and a missing input, do not make the plugin raise."""
     scorer = version.load()
     example = row_of(scorer.spec.example)
     for field in scorer.spec.inputs:
         if isinstance(field.kind, Quantity):
-            scorer.score_rows(
-                [example | {field.name: (end, field.kind.unit)} for end in field.ends], {}
-            )
+            ends = [example | {field.name: (end, field.kind.unit)} for end in field.ends]
+            scorer.score_rows(ends, {})
         if not field.required:
-            scorer.score_rows(
-                [{name: cell for name, cell in example.items() if name != field.name}], {}
-            )
+            without = {name: cell for name, cell in example.items() if name != field.name}
+            scorer.score_rows([without], {})
 
 
 def survives_storage_and_the_wire(version: Version) -> None:
@@ -147,6 +142,8 @@ RULES: Sequence[Callable[[Version], None]] = (
 
 @dataclass(frozen=True)
 class Check:
+    """One `rule` for one `version` of `model`. Calling it raises if the rule is broken."""
+
     model: str
     version: Version
     rule: Callable[[Version], None]
@@ -166,7 +163,7 @@ class Check:
 
 
 def checks(plugin: str, **versions: Version) -> list[Check]:
-    """For each version that the plugin bundles, and any that are given by name."""
+    """The checks of `versions`, and of those that `plugin` bundles. NotFoundError if none."""
     folder = find_plugin(plugin).bundled
     found = {
         path.stem: Version.read(path) for path in sorted(folder.glob("*.json") if folder else ())
@@ -177,4 +174,5 @@ def checks(plugin: str, **versions: Version) -> list[Check]:
 
 
 def failures(name: str, version: Version) -> list[str]:
+    """What `version`, called `name`, gets wrong: a sentence for each broken rule."""
     return list(filter(None, (Check(name, version, rule).failure() for rule in RULES)))

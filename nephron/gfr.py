@@ -36,6 +36,7 @@ _CATEGORIES = np.digitize(np.arange(91), (90, 60, 45, 30, 15))
 
 
 def gfr_outputs(loinc: Sequence[str] = (), interval: bool = False) -> list[Field]:
+    """The outputs of an eGFR model, under its `loinc` codes, with a 90% `interval` if asked."""
     return [
         Field(replace(EGFR, loinc=loinc), target=MEASURED_GFR),
         *([Field(EGFR_LOW), Field(EGFR_HIGH)] if interval else []),
@@ -51,12 +52,12 @@ def is_egfr(output: Field) -> bool:
 
 
 def category_of(gfr: Floats) -> Indices:
-    """Places in GFR_CATEGORY. They go by the rounded number, so that the two agree."""
+    """The place of each GFR in GFR_CATEGORY, by the rounded number, so that the two agree."""
     return _CATEGORIES.take((gfr + 0.5).astype(np.intp), mode="clip")
 
 
 def report_gfr(egfr: Floats, patients: Patients) -> dict[str, Any]:
-    """The values of `gfr_outputs`, other than the interval."""
+    """The values of `gfr_outputs` for these patients' `egfr`, other than the interval."""
     outputs = {
         "egfr": egfr,
         "egfr_reported": np.floor(egfr + 0.5),

@@ -17,6 +17,7 @@ ACR_SOURCE = Category(
 
 
 def acr_from_pcr(pcr: Floats, coefficients: Sequence[float] = SUMIDA) -> Floats:
+    """The expected ACR for each `pcr`, by the equation's four `coefficients`."""
     a, b, c, d = coefficients
     return np.exp(
         a

@@ -230,10 +230,10 @@ SIMULATED = flag("simulated", "Marks a row as no real patient")
 
 
 def probability(name: str, description: str) -> Quantity:
-    """A fraction from 0 to 1, never a percentage."""
+    """A quantity that is a fraction from 0 to 1, never a percentage."""
     return Quantity(name, description, "1", Range(0, 1), unit_implied=True)
 
 
 def adult_if_given(otherwise: str) -> Field:
-    """For a model of adults that has no use for age, so that a child is still refused."""
+    """An optional age, so that a model without one can refuse a child, advising `otherwise`."""
     return Field(AGE, False, Range(at_least=18), otherwise)

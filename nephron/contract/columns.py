@@ -14,11 +14,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Strings, held as positions in `levels`. The empty string means missing."""
+    """Strings, held as `codes`, which are positions in `levels`. The empty string means missing.
+
+    If `closed`, `levels` holds every possible value, and comparing with another raises KeyError.
+    """
 
     levels: Sequence[str]
     codes: Indices
-    closed: bool = False  # whether `levels` holds every value that there can be
+    closed: bool = False
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
@@ -51,7 +54,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Every patient's series, end to end: patient i owns the next `lengths[i]` samples."""
+    """Every patient's series, end to end in `columns`: patient i owns `lengths[i]` samples."""
 
     lengths: Indices
     columns: Mapping[str, "Column"]

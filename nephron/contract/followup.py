@@ -18,18 +18,19 @@ _CUT_OFF_SHARE = 0.25  # of those who come as far as the horizon
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """Patients' follow-up, seen from one cause and one horizon. Index it as an array, for a subset.
+    """Patients' follow-up, seen from one `cause` and `horizon`. Index it as an array, for a subset.
 
-    A patient whose follow-up ended in another cause, such as death, is known not to have had the
-    event. One who was lost before the horizon is censored, and passes their weight on to those
-    who were still being followed.
+    time: how long each was followed, in years, as the horizon is.
+    ending: the cause that ended it, or "" for none. After another cause, such as death, a patient
+        is known not to have had the event. One lost before the horizon is censored.
+    strata: groups that may be lost at different rates. Censoring weights stay within each.
     """
 
-    time: Floats  # years
-    ending: Labels  # the cause that ended it, or "" for none. Its levels are the causes recorded
+    time: Floats
+    ending: Labels
     cause: str
-    horizon: float  # years
-    strata: Indices  # groups that may be lost at different rates
+    horizon: float
+    strata: Indices
 
     @classmethod
     def complete(cls, event: Mask) -> Self:

@@ -49,90 +49,106 @@ class Patients:
 
 @dataclass(frozen=True)
 class Estimator:
+    """A model, ready to run: its `spec`, and `score`, which gives each output by name.
+
+    `score` returns one value for each patient. No row may depend on another.
+    """
+
     spec: Spec
-    # One value for each patient under each output's name. No row may depend on another.
     score: Callable[[Patients], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """Nephron reads, checks and splits the patients. The user's settings are `patients.options`."""
+    """How a plugin fits a new version. Nephron reads, checks and splits the patients.
+
+    inputs, target: from the user's settings, the fields to read and the outcome to fit.
+    fit: from patients, their outcomes (the measurement, or 1 for an event) and a seed, to
+        parameters.
+    settings: what `--set` may give. They arrive as `patients.options`.
+    screen: refuses those whom the model would refuse for a cause that its inputs cannot state.
+    variants: named settings that `nephron compare` fits side by side.
+    min_patients, min_events: the fewest to fit on.
+    takes_followup: for a risk, `fit` gets the lost patients too, and a `FollowUp` as outcomes.
+    """
 
     inputs: Callable[[Options], Sequence[Field]]
     target: Callable[[Options], Target]
-    # From patients, their outcomes (the measurement, or 1 for an event) and a seed, to parameters.
     fit: Callable[[Patients, Any, int], Parameters]
     settings: Sequence[Field] = ()
-    # Refuses the patients whom the model would refuse for a cause that its inputs cannot state.
     screen: Callable[[Patients], None] = lambda _: None
-    # Named settings that `nephron compare` fits side by side.
     variants: Mapping[str, Options] = field(default_factory=dict)
     min_patients: int = 100
     min_events: int = 30
-    # For a risk: `fit` gets every patient, the lost too, and a `FollowUp` as their outcomes.
     takes_followup: bool = False
 
 
 @dataclass(frozen=True)
 class Recalibrator:
-    """A plugin's own way to adapt a version to local patients, in place of an intercept and slope.
+    """A plugin's own way to adapt a version to local patients, in place of a line.
 
-    Nephron calls `fit` again without each patient in turn, so it should take milliseconds.
+    fit: from the parent's parameters, patients, their outcomes and a seed, to new parameters. It is
+        called again without each patient in turn, so it should take milliseconds.
+    inputs: fields to read beside the parent's. One of the same name replaces it.
+    settings, min_patients, min_events, takes_followup: as for a `Trainer`.
     """
 
-    # From the parent's parameters, patients, their outcomes and a seed, to new parameters.
     fit: Callable[[Parameters, Patients, Any, int], Parameters]
-    # Read beside the parent's inputs. One of the same name replaces it, as to lift its range.
     inputs: Callable[[Parameters, Options], Sequence[Field]] = lambda _, __: ()
     settings: Sequence[Field] = ()
     min_patients: int = 50
     min_events: int = 30
-    takes_followup: bool = False  # as for a Trainer
+    takes_followup: bool = False
 
 
 @dataclass(frozen=True)
 class Simulator:
-    """An estimator run forwards, from a patient's physiology to what would be measured.
+    """An `estimator` run forwards, from a patient's physiology to what would be measured.
 
-    It draws nothing itself: assay noise is an input, which the population draws like any other.
+    `population` is a TOML file with each input's default distribution, assay noise included.
     """
 
     estimator: Estimator
-    population: Path  # a TOML file with each input's default distribution
+    population: Path
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """What an entry point in the group `nephron.plugins` names."""
+    """What an entry point in the group `nephron.plugins` names.
+
+    build: makes the estimator for a version's parameters.
+    bundled: a folder of versions that ship with the plugin, each saved as MODEL.json.
+    research: bundled models whose evidence is too thin for them to start as champions.
+    trainer, recalibrator, simulators: for `nephron train`, `recalibrate` and `simulate NAME`.
+    importer: for `nephron register`, from a folder and its parameters.json to the parameters.
+    outcomes: what its targets name, beyond the outcomes that Nephron has.
+    comparators: published models that it bundles, for evaluations to be set beside, the first
+        preferred. Each has the values to assume where a cohort has no such column.
+    changes: by model, what its bundled version changes, for sites still on an earlier one.
+    check: raises for parameters that a new version may not have. A stored one gets a warning.
+    """
 
     build: Callable[[Parameters], Estimator]
-    # A folder of versions that ship with the plugin, each saved as MODEL.json.
     bundled: Path | None = None
-    # Bundled models whose evidence is too thin for them to start as champions.
     research: Sequence[str] = ()
     trainer: Trainer | None = None
     simulators: Mapping[str, Simulator] = field(default_factory=dict)
-    # For `nephron register`: from the folder and its parameters.json, to the real parameters.
     importer: Callable[[Path, Parameters], Parameters] = lambda _, parameters: parameters
     recalibrator: Recalibrator | None = None
-    # What its targets name, beyond the outcomes that Nephron has.
     outcomes: Sequence["Outcome[Any]"] = ()
-    # Published models that it bundles, for evaluations to be set beside, the first preferred.
-    # Each has the values to assume where a cohort has no such column.
     comparators: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # By model: what its bundled version changes, for sites whose alias is on an earlier one.
     changes: Mapping[str, str] = field(default_factory=dict)
-    # Raises for parameters that a new version may not have. A stored version only gets a warning.
     check: Callable[[Parameters], object] = lambda _: None
 
 
 @cache
 def installed_plugins() -> dict[str, Plugin]:
+    """Every plugin that loads, by name."""
     return {name: plugin for name in sorted(_entry_points().names) if (plugin := _load(name))}
 
 
 def find_plugin(name: str) -> Plugin:
-    """Loads no other plugin if this one is there."""
+    """The plugin of this name, loading no other, or else UnusableVersionError."""
     if not (plugin := _load(name) or installed_plugins().get(name)):
         installed = ", ".join(installed_plugins())
         message = f"plugin {name!r} is not installed here; installed: {installed}"

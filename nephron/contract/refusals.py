@@ -6,7 +6,7 @@ import numpy as np
 
 from nephron.contract.columns import Indices, Mask
 from nephron.contract.spec import Category, Field, Quantity
-from nephron.errors import Reason, Refusal
+from nephron.errors import InvalidRequestError, Reason, Refusal
 
 
 class Refusals:
@@ -63,6 +63,11 @@ class Refusals:
 
     def tolist(self) -> list[Refusal | None]:
         return [self.causes[code] for code in self.codes.tolist()]
+
+
+def unusable(message: str, field: str = "") -> InvalidRequestError:
+    """The error to raise for a cohort that cannot be fitted or evaluated on as a whole."""
+    return InvalidRequestError("unusable_cohort", message, field)
 
 
 def _explain(field: Field, reason: Reason) -> str:

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Range:
+    """The values from `at_least` up to `at_most`, or to just under `below`. None is no limit."""
+
     at_least: float | None = None
     at_most: float | None = None
     below: float | None = None
@@ -41,42 +43,49 @@ class Range:
 
 @dataclass(frozen=True, kw_only=True)
 class Lab:
-    """How a quantity is read from lab messages and written to them, where defaults do not serve."""
+    """How a quantity is read from lab messages and written to them, where defaults do not serve.
 
-    # For an input: a specimen is scored for its sake, so it never comes from another time.
+    marker: a specimen is scored for this input's sake, so it never comes from another time.
+    read_from: the codes of the results that fill an input with no LOINC code of its own.
+    decimals: the output is written with this many, even if it has no target.
+    label: the output's name in a result, in place of its description.
+    low_below: a written value below this is flagged as low.
+    replaces: another output, such as this one's unrounded form, that is then not written.
+    """
+
     marker: bool = False
-    # For an input with no LOINC code of its own: the codes of the results that fill it.
     read_from: Sequence[str] = ()
-    # For an output: it is written with this many decimals, even if it has no target.
     decimals: int | None = None
-    # For an output: its name in a result, in place of its description.
     label: str = ""
-    # For an output: a written value below this is flagged as low.
     low_below: float | None = None
-    # For an output: another one, such as its unrounded form, that is then not written.
     replaces: str = ""
-    # The name of the quantity that it was declared on, which `Quantity` fills in.
-    _owner: str = field(default="", repr=False, compare=False)
+    _owner: str = field(default="", repr=False, compare=False)  # the quantity that declared it
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A kind of number. Plugins and ranges see it in `unit`, which is UCUM ("1" for none)."""
+    """A kind of number, with the `name` that requests use and a `description` for people.
+
+    unit: the UCUM unit that plugins and ranges see it in, or "1" for none.
+    plausible: holds every real patient, and so catches a wrong unit.
+    conversions, offsets: by other UCUM unit, the factor to `unit`, and what is then added.
+    loinc: the codes of the lab results that hold it.
+    unit_implied, whole: whether a bare number is in `unit`; and whether a fraction is refused.
+    specimen: "blood", "urine" or "any", else ValueError. Unstated, it is blood, unless `loinc` has
+        a code that Nephron knows to be for urine.
+    lab: how it is read from lab messages and written to them.
+    """
 
     name: str
     description: str
     unit: str
     plausible: Range
-    # Other UCUM units, each with the factor that takes it to `unit`.
     conversions: Mapping[str, float] = field(default_factory=dict)
     loinc: Sequence[str] = ()
-    # For a unit with another zero: what is added after its factor.
     offsets: Mapping[str, float] = field(default_factory=dict)
     unit_implied: bool = False
     whole: bool = False
     _: KW_ONLY
-    # What it is measured in: "any" if that does not matter, as for a weight. If it is not
-    # stated, it is blood, unless `loinc` has a code that Nephron knows to be for urine.
     specimen: Literal["", "blood", "urine", "any"] = ""
     lab: Lab = Lab()
 
@@ -107,13 +116,16 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Category:
-    """One of a few words, in any case. `synonyms` maps other spellings to them."""
+    """An input or output that is one of the words in `values`, in any case.
+
+    `synonyms` maps other spellings to them. A `noted` output becomes a note on a FHIR result.
+    """
 
     name: str
     description: str
     values: Sequence[str]
     synonyms: Mapping[str, str] = field(default_factory=dict)
-    noted: bool = False  # as an output, it is written in a note on a FHIR result
+    noted: bool = False
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -131,16 +143,16 @@ def flag(name: str, description: str) -> Category:
 
 @dataclass(frozen=True)
 class Text:
-    """Free text, such as a diagnosis code."""
+    """Free text, such as a diagnosis code. A `noted` output becomes a note on a FHIR result."""
 
     name: str
     description: str
-    noted: bool = False  # as for a Category
+    noted: bool = False
 
 
 @dataclass(frozen=True)
 class Series:
-    """A small table per patient, such as timed samples."""
+    """A small table for each patient, such as timed samples, whose columns are `fields`."""
 
     name: str
     description: str
@@ -149,10 +161,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Target:
-    """What an output estimates: an outcome's name and, for a risk, the years that it is within.
-
-    Nephron has `mgfr`, `urea_clearance`, `krt` and `death`, and a plugin can add its own.
-    """
+    """What an output estimates: an outcome's `name` and, for a risk, the `years` it is within."""
 
     name: str
     years: float = 0
@@ -171,24 +180,26 @@ def _from_kind(name: str, default: T) -> T:
 
 @dataclass(frozen=True)
 class Field:
-    """One input, output or option of a model."""
+    """One input, output or option of a model, of this `kind`. Unless `required`, it may be missing.
+
+    supported, otherwise: where this version can be trusted, and what to do for a patient outside.
+    instead_of: names a required input; this one is read only for patients who lack that one.
+    when: names an option; unless it is given, and is not "no", this field is left out.
+    stratifies: the category picks among calibrations, so that figures pooled over it mislead.
+    target: what the output can be evaluated and recalibrated against.
+    about_inputs: the output only says how inputs were used, and so outlives a recalibration.
+    bounds: the outputs with the lowest and highest that missing values could make this risk.
+    """
 
     kind: Quantity | Category | Text | Series
     required: bool = True
-    # Where this version can be trusted, and what to do for a patient outside it.
     supported: Range | None = None
     otherwise: str = ""
-    # Names a required input; this one is read only for patients who lack that one.
     instead_of: str = ""
-    # Names an option; unless it is given, and is not "no", this field is left out.
     when: str = ""
-    # For a category: it picks among calibrations, so that figures pooled over it mislead.
     stratifies: bool = False
-    # For an output: what it can be evaluated and recalibrated against.
     target: Target | None = None
-    # For an output: it only says how inputs were used, and so outlives a recalibration.
     about_inputs: bool = False
-    # For a risk: the outputs with the lowest and highest that missing values could make it.
     bounds: tuple[str, str] | None = None
     other_names: Sequence[str] = ()
 
@@ -253,18 +264,23 @@ class Field:
 
 @dataclass(frozen=True)
 class Spec:
+    """What a model takes and gives: its `inputs`, its `outputs` and the `options` of a request.
+
+    title, population, citation, notes: what it is, whom it is for, its source and its limits.
+    example: an invented patient that the model scores, written as in a request.
+    ignored: inputs of related models, accepted and not used. Any other name is an error.
+    slow: a patient takes a millisecond or more, so it is cached, and runs on a thread.
+    """
+
     title: str
     population: str
     citation: str
     inputs: Sequence[Field]
     outputs: Sequence[Field]
-    # An invented patient that the model scores, written as in a request.
     example: Mapping[str, Any]
     options: Sequence[Field] = ()
     notes: Sequence[str] = ()
-    # Inputs of related models, accepted and not used. Any other name is an error.
     ignored: Sequence[str] = ()
-    # Whether a patient takes a millisecond or more. Such a model is cached, and runs on a thread.
     slow: bool = False
 
     @property

@@ -14,6 +14,8 @@ from nephron.gfr import INTERVAL, gfr_outputs, is_egfr, report_gfr
 
 
 class Line(TypedDict):
+    """An intercept and a slope, on the log of a measurement or the logit of a risk."""
+
     intercept: float
     slope: float
     # Ages, and what is added to the intercept at each: straight between them, and flat beyond.
@@ -21,6 +23,8 @@ class Line(TypedDict):
 
 
 class Calibration(Line):
+    """A line on one output, as a version stores it."""
+
     output: str
     # The adjusted estimates that the local patients covered. The line says nothing beyond them.
     covered: list[float]

@@ -21,6 +21,8 @@ _TOLERANCE = 1e-9  # relative; above the rounding that differs between processor
 
 
 class Case(TypedDict):
+    """One invented patient, with the answer that was recorded for them."""
+
     inputs: dict[str, Any]
     options: dict[str, Any]
     outputs: dict[str, Any]

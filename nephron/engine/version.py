@@ -28,6 +28,8 @@ _DATA_DIGEST = re.compile("sha256:[0-9a-f]+")
 
 
 class Evidence(StrEnum):
+    """Where a version's parameters came from."""
+
     PUBLISHED = "published"  # coefficients, or method and priors, as published
     REFIT = "refit"  # fitted on real patients
     SIMULATED = "simulated"  # fitted on simulated patients only
@@ -36,7 +38,14 @@ class Evidence(StrEnum):
 
 @dataclass(frozen=True)
 class Version:
-    """A plugin's immutable parameters, with their origin and the answers that they must give."""
+    """The immutable `parameters` of a `plugin`, with their origin and the answers they must give.
+
+    evidence, provenance: where they came from, as a kind and in words.
+    golden: invented patients with their answers, which `load` replays.
+    calibration: a site's line on one output, if it has been recalibrated by one.
+
+    `create`, `read`, `check` and `load` raise UnusableVersionError.
+    """
 
     plugin: str
     parameters: Parameters
@@ -101,10 +110,7 @@ class Version:
             was, now = (version._content() | {"golden": None} for version in (old, self))
             if _same_but_for_rounding(was, now):
                 plugin = code or find_plugin(self.plugin)
-                for version in (
-                    old,
-                    self,
-                ):  # a small gap, or the order of keys, may change an answer
+                for version in (old, self):  # a small gap, or the keys' order, may change an answer
                     replay_cases(_build(plugin, version.parameters, self.calibration), old.golden)
                 return False
         self.write(path)

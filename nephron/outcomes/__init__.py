@@ -1,24 +1,30 @@
-"""What models are measured against. A plugin adds its own with `Plugin(outcomes=[...])`."""
+"""What models are measured against. Add one to `_BUILT_IN`, or to a plugin's `outcomes`."""
 
 from dataclasses import replace
 from typing import Any
 
 from nephron.contract.plugin import installed_plugins
-from nephron.contract.spec import Target
+from nephron.contract.spec import Field, Range, Target
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.clearance import UREA_CLEARANCE_OUTCOME
 from nephron.outcomes.gfr import MEASURED_GFR_OUTCOME
 from nephron.outcomes.measurement import Measurement
 from nephron.outcomes.outcome import Bar, Estimates, Outcome
-from nephron.outcomes.risk import DEATH_OUTCOME, KRT_OUTCOME, Risk
+from nephron.outcomes.risk import BAR, KRT_TITLE, Risk
+from nephron.quantities import DEATH, KRT
 
 __all__ = ["Bar", "Estimates", "Measurement", "Outcome", "Risk", "find_outcome"]
 
 _BUILT_IN: tuple[Outcome[Any], ...] = (
     MEASURED_GFR_OUTCOME,
     UREA_CLEARANCE_OUTCOME,
-    KRT_OUTCOME,
-    DEATH_OUTCOME,
+    Risk(title=KRT_TITLE, event=KRT, thresholds={2: (0.1, 0.4), 5: (0.05,)}),
+    Risk(
+        title=f"death before {KRT_TITLE}",
+        event=DEATH,
+        competing=[Field(KRT)],
+        bar=replace(BAR, limits={**BAR.limits, "auc": Range(0.65)}),
+    ),
 )
 
 

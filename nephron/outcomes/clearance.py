@@ -1,18 +1,17 @@
 """Measured urea clearance on dialysis: as a number, and as above or below 2 mL/min."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nephron.contract.columns import Columns, Floats, Indices, Mask
+from nephron.contract.columns import Columns, Floats, Indices
 from nephron.contract.followup import FollowUp
-from nephron.contract.refusals import Refusals
+from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Field, Range
-from nephron.errors import InvalidRequestError
 from nephron.outcomes.measurement import Measurement
-from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models
+from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Groups, Models
 from nephron.residual import P_PRESERVED, PRESERVED, UREA_CLEARANCE
 from nephron.statistics import Figures, risk
 from nephron.statistics.gfr import percentage
@@ -24,6 +23,8 @@ _MAX_UNEXPLAINED = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class UreaClearance(Measurement):
+    """Measured urea clearance, judged both as a number and as preserved or not."""
+
     def observe(self, columns: Columns, unknown: Refusals, strata: Indices) -> Floats:
         """Stops if the anuric seem to be left blank, which would overstate everyone's function."""
         measured = super().observe(columns, unknown, strata)
@@ -32,7 +33,7 @@ class UreaClearance(Measurement):
                 f"{self.name} is blank or invalid in many rows and 0 in none; give 0 for anuric "
                 "patients, and remove the rows of those who were not measured"
             )
-            raise InvalidRequestError("unusable_cohort", message, self.name)
+            raise unusable(message, self.name)
         return measured
 
     def estimates(self, outputs: Columns, output: Field) -> Estimates:
@@ -55,9 +56,7 @@ class UreaClearance(Measurement):
             found |= {"within_half": percentage(error <= 0.5), "within_two": percentage(error <= 2)}
         return found
 
-    def compare(
-        self, ours: Estimates, theirs: Estimates, observed: Floats
-    ) -> tuple[Figures, dict[str, float]]:
+    def compare(self, ours: Estimates, theirs: Estimates, observed: Floats) -> Compared:
         preserved = FollowUp.complete(observed >= PRESERVED)
         gap, tests = risk.auc_difference(_rank(ours), _rank(theirs), preserved)
         gaps = {"auc": gap} | super().compare(ours, theirs, observed)[0]
@@ -99,9 +98,7 @@ class UreaClearance(Measurement):
             found["Opt-out decision curves"] = opting_out(rules, low, shares, _LIMIT)
         return found
 
-    def subgroups(
-        self, estimates: Estimates, observed: Floats, egfr: Floats
-    ) -> Iterator[tuple[str, Mask]]:
+    def subgroups(self, estimates: Estimates, observed: Floats, egfr: Floats) -> Groups:
         yield "Not anuric", observed > 0
 
 

@@ -1,17 +1,17 @@
 """Measured GFR, against which an estimate's errors are relative."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nephron.contract.columns import Floats, Indices, Mask
+from nephron.contract.columns import Floats, Indices
 from nephron.contract.spec import Range
 from nephron.engine.calibration import Line
 from nephron.gfr import category_of
 from nephron.outcomes.measurement import Measurement, coverage
-from nephron.outcomes.outcome import Bar, Estimates, Models
+from nephron.outcomes.outcome import Bar, Compared, Estimates, Groups, Models
 from nephron.quantities import MGFR
 from nephron.statistics import Figure, Figures, gfr
 from nephron.statistics.tables import shown
@@ -19,6 +19,8 @@ from nephron.statistics.tables import shown
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredGfr(Measurement):
+    """Measured GFR, judged by P30 and recalibrated by a line in logs."""
+
     def figures(self, estimates: Estimates, observed: Floats) -> Figures:
         return gfr.accuracy(observed, estimates.value) | coverage(estimates, observed)
 
@@ -26,9 +28,7 @@ class MeasuredGfr(Measurement):
         found = {name: Figure(v) for name, v in gfr.measures(estimates.value, observed).items()}
         return found | coverage(estimates, observed)
 
-    def compare(
-        self, ours: Estimates, theirs: Estimates, observed: Floats
-    ) -> tuple[Figures, dict[str, float]]:
+    def compare(self, ours: Estimates, theirs: Estimates, observed: Floats) -> Compared:
         own, other = ours.value - observed, theirs.value - observed
         hits = (gfr.within(each.value, observed, 0.3) for each in (ours, theirs))
         return gfr.accuracy(observed, ours.value, theirs.value), {
@@ -63,9 +63,7 @@ class MeasuredGfr(Measurement):
     def band(self, values: Floats) -> Indices:
         return category_of(values)
 
-    def subgroups(
-        self, estimates: Estimates, observed: Floats, egfr: Floats
-    ) -> Iterator[tuple[str, Mask]]:
+    def subgroups(self, estimates: Estimates, observed: Floats, egfr: Floats) -> Groups:
         """By estimate, as bands of measured GFR would show regression to the mean as a bias."""
         return super().subgroups(estimates, observed, estimates.value)
 

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from nephron.contract.columns import Columns, Floats, Indices, Mask
-from nephron.contract.refusals import Refusals
+from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Field, Quantity, Range
 from nephron.engine.calibration import Line
 from nephron.errors import InvalidRequestError
-from nephron.outcomes.outcome import Bar, Estimates, Models, Outcome
+from nephron.outcomes.outcome import Bar, Compared, Estimates, Models, Outcome
 from nephron.statistics import Figures, measurement
 from nephron.statistics.gfr import percentage
+from nephron.statistics.influence import mean
 from nephron.statistics.tables import shown
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement(Outcome[Floats]):
-    """The column `quantity`, whose name is the target's. `cuts` start its clinical bands."""
+    """A measured outcome, in the column that `quantity` names. `cuts` start its clinical bands."""
 
     quantity: Quantity
     cuts: Sequence[float] = ()
@@ -61,12 +62,11 @@ class Measurement(Outcome[Floats]):
         found = self.figures(estimates, observed)
         return {name: found[name] for name in (*main, "coverage") if name in found}
 
-    def compare(
-        self, ours: Estimates, theirs: Estimates, observed: Floats
-    ) -> tuple[Figures, dict[str, float]]:
+    def compare(self, ours: Estimates, theirs: Estimates, observed: Floats) -> Compared:
         if not (ours.to_scale and theirs.to_scale):
             return {}, {}
-        return {"mae": measurement.mae_difference(ours.value, theirs.value, observed)}, {}
+        gaps = abs(ours.value - observed) - abs(theirs.value - observed)
+        return {"mae": mean(gaps).figure()}, {}
 
     def headline(self, figures: Figures, patients: str, events: int) -> str:
         return f"Mean absolute error {shown('mae', figures['mae'])} on {patients}"
@@ -94,7 +94,7 @@ class Measurement(Outcome[Floats]):
 
         if original.min() <= 0 or observed.min() < 0:
             message = f"a line in logs cannot correct {self.name}, which is not always above 0"
-            raise InvalidRequestError("unusable_cohort", message)
+            raise unusable(message)
         regression = PoissonRegressor(alpha=0, solver="newton-cholesky")
         fit = regression.fit(np.log(original)[:, None], observed)
         return Line(intercept=float(fit.intercept_), slope=float(fit.coef_[0]))

@@ -23,15 +23,18 @@ NOT_TO_SCALE = "A model that estimates something else, or at another horizon, on
 
 @dataclass(frozen=True)
 class Bar:
-    """What an evaluation must show before a version may be champion. Figures go by their names."""
+    """What an evaluation must show before a version may be champion. Figures go by their names.
+
+    limits: the range that each figure must lie in, on at least so many patients and events.
+    plausible: a published model outside these points to a fault in the cohort, as a wrong unit.
+    higher_is_better, lower_is_better: figures that must not be clearly worse than the champion's.
+    """
 
     limits: Mapping[str, Range]
     patients: int = 100
     events: int = 0
     non_events: int = 0
-    # A published model outside these points to a fault in the cohort, such as a wrong unit.
     plausible: Mapping[str, Range] = field(default_factory=dict)
-    # Where it must not be clearly worse than the champion.
     higher_is_better: Sequence[str] = ("p30", "auc")
     lower_is_better: Sequence[str] = ("brier", "mae")
 
@@ -48,13 +51,17 @@ class Bar:
 
 @dataclass(frozen=True)
 class Estimates:
-    """What a model says of each patient: NaN where refused, and None for what it does not give."""
+    """A model's `value` for each patient, NaN if refused, with any interval from `low` to `high`.
+
+    probability: that of lying on one side of a measurement's threshold, if the model gives it.
+    to_scale: false for another unit or horizon, which can only rank patients.
+    """
 
     value: Floats
     low: Floats | None = None
     high: Floats | None = None
-    probability: Floats | None = None  # of lying on one side of a measurement's threshold
-    to_scale: bool = True  # false for another unit or horizon, which can only rank patients
+    probability: Floats | None = None
+    to_scale: bool = True
 
     @classmethod
     def joined(cls, size: int, parts: list[tuple[Indices, "Estimates"]]) -> "Estimates":
@@ -88,15 +95,20 @@ class Performance:
 
 
 Models = Mapping[str, Estimates]  # by label, all on the same patients
+Compared = tuple[Figures, dict[str, float]]  # our figures minus theirs, and each paired test's p
+Groups = Iterator[tuple[str, Mask]]  # each by its title
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome(ABC, Generic[Observed]):
-    """Something that a model can be measured against. `Risk` and `Measurement` are ready to use."""
+    """Something that a model can be measured against. `Risk` and `Measurement` are ready to use.
 
-    title: str  # as in "against measured GFR"
+    `title` reads as in "against measured GFR", `bar` is the gate's, and `years` is the target's.
+    """
+
+    title: str
     bar: Bar
-    years: float = 0  # the horizon, which comes from the target
+    years: float = 0
 
     def __str__(self) -> str:
         return self.title
@@ -173,10 +185,8 @@ class Outcome(ABC, Generic[Observed]):
         return {name: figure.value for name, figure in found.items()}
 
     @abstractmethod
-    def compare(
-        self, ours: Estimates, theirs: Estimates, observed: Observed
-    ) -> tuple[Figures, dict[str, float]]:
-        """Our figures minus theirs, and the p of each paired test."""
+    def compare(self, ours: Estimates, theirs: Estimates, observed: Observed) -> Compared:
+        """Sets our estimates against theirs, on the same patients."""
 
     @abstractmethod
     def headline(self, figures: Figures, patients: str, events: int) -> str: ...
@@ -213,9 +223,7 @@ class Outcome(ABC, Generic[Observed]):
     def band(self, values: Floats) -> Indices:
         """The clinical band that each estimate falls in."""
 
-    def subgroups(
-        self, estimates: Estimates, observed: Observed, egfr: Floats
-    ) -> Iterator[tuple[str, Mask]]:
+    def subgroups(self, estimates: Estimates, observed: Observed, egfr: Floats) -> Groups:
         """Groups by kidney function. `egfr` is the cohort's own column, or NaN."""
         yield "eGFR under 30", egfr < 30
         yield "eGFR 30 to 60", (egfr >= 30) & (egfr <= 60)

@@ -8,12 +8,12 @@ import numpy as np
 
 from nephron.contract.columns import Columns, Floats, Indices, Labels, Mask
 from nephron.contract.followup import FEWEST_FOLLOWED, FollowUp
-from nephron.contract.refusals import Refusals
+from nephron.contract.horizons import Horizon
+from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Category, Field, Range
 from nephron.engine.calibration import Line
-from nephron.errors import InvalidRequestError
 from nephron.outcomes import risk_tables
-from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Estimates, Models, Outcome
+from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Models, Outcome
 from nephron.outcomes.risk_checks import check_known, check_times
 from nephron.outcomes.risk_line import fit_line
 from nephron.quantities import DEATH, FOLLOWUP, KRT
@@ -33,13 +33,14 @@ BAR = Bar(
     plausible={"auc": Range(0.55), "observed_over_expected": Range(0.25, 4)},
 )
 IGNORING = ", ignoring {}"  # ends a stored headline, where the promotion gate looks for it
+KRT_TITLE = "kidney replacement"
 _BANDS = (0.05, 0.1, 0.2, 0.4)  # where a horizon has no thresholds of its own
 _MAX_BIAS = 1.1  # in the share with an event, from dropping those who were lost
 
 
 @dataclass(frozen=True, kw_only=True)
 class Risk(Outcome[FollowUp]):
-    """The flag `event`, whose name is the target's, with the column `followup`.
+    """An event by a horizon, read from the flag `event`, which names it, and from `followup`.
 
     `competing` are the flags of other events that end follow-up. `thresholds` holds, for each
     horizon in years, the risks at which clinicians act.
@@ -95,12 +96,11 @@ class Risk(Outcome[FollowUp]):
         for rows in observed.by_stratum():
             share, true = observed.event[rows][known[rows]].mean(), observed[rows].risk
             if share > _MAX_BIAS * true:
-                message = (
+                raise unusable(
                     f"too many patients leave before {self._period}: {share:.2%} of the rest have "
                     f"an event, where the risk is {true:.2%}. This plugin's fit would drop them; "
                     "give it takes_followup=True, or use a shorter horizon"
                 )
-                raise InvalidRequestError("unusable_cohort", message)
         return observed.event.astype(float), known
 
     def counts(self, observed: FollowUp) -> dict[str, int]:
@@ -121,29 +121,17 @@ class Risk(Outcome[FollowUp]):
         return found
 
     def main_figures(self, estimates: Estimates, observed: FollowUp) -> Figures:
-        risks = estimates.value
-        found = {"events": Figure(int(observed.event.sum())), "auc": risk.auc(risks, observed)}
-        if not estimates.to_scale:
-            return found
-        return found | {
-            "brier": Figure(risk.brier(risks, observed).value),
-            "ipa": Figure(risk.ipa(risks, observed).value),
-            "observed": Figure(observed.risk),
-            "mean_risk": Figure(float(risks.mean())),
-            "observed_over_expected": risk.observed_over_expected(risks, observed),
-            "calibration_slope": Figure(risk.calibration_line(risks, observed)[1].value),
-        }
+        if estimates.to_scale:
+            return risk.summary(estimates.value, observed)
+        events = Figure(int(observed.event.sum()))
+        return {"events": events, "auc": risk.auc(estimates.value, observed)}
 
-    def compare(
-        self, ours: Estimates, theirs: Estimates, observed: FollowUp
-    ) -> tuple[Figures, dict[str, float]]:
+    def compare(self, ours: Estimates, theirs: Estimates, observed: FollowUp) -> Compared:
         gap, tests = risk.auc_difference(ours.value, theirs.value, observed)
-        if not (ours.to_scale and theirs.to_scale):
-            return {"auc": gap}, tests
-        return {
-            "auc": gap,
-            "brier": risk.brier_difference(ours.value, theirs.value, observed),
-        }, tests
+        gaps = {"auc": gap}
+        if ours.to_scale and theirs.to_scale:
+            gaps["brier"] = risk.brier_difference(ours.value, theirs.value, observed)
+        return gaps, tests
 
     def headline(self, figures: Figures, patients: str, events: int) -> str:
         auc, ratio = (shown(name, figures[name]) for name in ("auc", "observed_over_expected"))
@@ -209,27 +197,14 @@ class Risk(Outcome[FollowUp]):
 
     @property
     def _titles(self) -> dict[str, str]:
-        others = {f.name: KRT_OUTCOME.title if f.kind == KRT else f.name for f in self.competing}
+        others = {f.name: KRT_TITLE if f.kind == KRT else f.name for f in self.competing}
         titles = {self.name: self.title} | {n: f"{title} first" for n, title in others.items()}
         return {name: title[0].upper() + title[1:] for name, title in titles.items()}
 
     @property
     def _period(self) -> str:
-        months = round(12 * self.years, 6)
-        if months % 1:
-            return f"{self.years * 365.25:.0f} days"
-        count, unit = (months, "month") if months % 12 else (self.years, "year")
-        return f"{count:g} {unit}{'s' * (count != 1)}"
+        return str(Horizon.of(self.years))
 
 
 def _risks(models: Models) -> dict[str, Floats]:
     return {label: estimates.value for label, estimates in models.items() if estimates.to_scale}
-
-
-KRT_OUTCOME = Risk(title="kidney replacement", event=KRT, thresholds={2: (0.1, 0.4), 5: (0.05,)})
-DEATH_OUTCOME = Risk(
-    title="death before kidney replacement",
-    event=DEATH,
-    competing=[Field(KRT)],
-    bar=replace(BAR, limits={**BAR.limits, "auc": Range(0.65)}),
-)

@@ -4,8 +4,7 @@ import numpy as np
 
 from nephron.contract.columns import Mask
 from nephron.contract.followup import FollowUp
-from nephron.contract.refusals import Refusals
-from nephron.errors import InvalidRequestError
+from nephron.contract.refusals import Refusals, unusable
 
 _MAX_UNKNOWN = 0.05
 _MAX_LUMP = 0.1  # of the events, at one instant
@@ -16,7 +15,7 @@ def check_known(unknown: Refusals, rows: Mask, who: str) -> None:
     """Stops if many of `rows` have no outcome, as that is seldom blank or invalid by chance."""
     causes = unknown.counts(rows)
     if (count := sum(causes.values())) > max(2, _MAX_UNKNOWN * rows.sum()):
-        raise _unusable(
+        raise unusable(
             f"the outcome is unknown in {count:,} of the {rows.sum():,} {who}, and leaving those "
             f"out would bias the risk. The commonest cause is {next(iter(causes))}"
         )
@@ -33,18 +32,14 @@ def check_times(followup: FollowUp, period: str) -> None:
         return bool(count - 3 * np.sqrt(count) > _MAX_LUMP * len(times))
 
     if not (times % 1).any():
-        raise _unusable("followup is in whole years, which is too coarse for a risk; give days")
+        raise unusable("followup is in whole years, which is too coarse for a risk; give days")
     if is_lump(followup.horizon):
-        raise _unusable(
+        raise unusable(
             f"many events fall at exactly {period}, so followup is rounded too coarsely or was "
             "capped there; give each event's own time, in days"
         )
     if is_lump(0):
-        raise _unusable(
+        raise unusable(
             "many events have a followup of 0; remove the patients who had the event before they "
             "entered, or give the time in days"
         )
-
-
-def _unusable(message: str) -> InvalidRequestError:
-    return InvalidRequestError("unusable_cohort", message)

@@ -10,6 +10,7 @@ GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 1, "linestyle": "--"}
 
 
 def new_panels(rows: int, columns: int, shared: bool = False) -> tuple[Figure, list[Axes]]:
+    """A figure and its grid of axes, which have one scale if `shared`."""
     figure = Figure(figsize=(4.2 * columns, 3.7 * rows), layout="constrained")
     figure.subplots(rows, columns, sharex=shared, sharey=shared)
     for axes in figure.axes:
@@ -18,5 +19,6 @@ def new_panels(rows: int, columns: int, shared: bool = False) -> tuple[Figure, l
 
 
 def as_png(figure: Figure) -> bytes:
+    """The figure as a PNG file."""
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
     return buffer.getvalue()

@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 
 from nephron.errors import NephronError, UnusableVersionError
 
+__all__ = ["Sampled", "SamplingError", "compiled", "find", "install", "sample"]
+
 VERSION = "2.39"
 # cmdstanpy starts the processes itself, so to lower their priority it is given this to start.
 _AT_LOW_PRIORITY = '#!/bin/sh\nexec nice "${0%.sh}" "$@"\n'
@@ -40,7 +42,7 @@ class Sampled:
 
 
 def install() -> Path:
-    """Installs CmdStan and its compiler unless there is one already, and returns its folder."""
+    """Installs CmdStan unless it is there, and returns its folder. Raises NephronError."""
     from filelock import FileLock
 
     with FileLock(_cache() / "install.lock"):
@@ -57,7 +59,7 @@ def install() -> Path:
 
 
 def find() -> Path:
-    """CmdStan's folder: the one that CMDSTAN names, or else the one that `install` made."""
+    """CmdStan's folder: that in CMDSTAN, else that of `install`, else UnusableVersionError."""
     if named := os.environ.get("CMDSTAN"):
         if (Path(named) / "bin" / "stansummary").exists():
             return Path(named).resolve()
@@ -92,9 +94,9 @@ def sample(
     yielding: bool = False,
     **settings: Any,
 ) -> Sampled:
-    """Runs NUTS; if `yielding`, at a low priority, as befits work inside a server.
+    """Runs NUTS on `program` with `data`, for draws of `variables`. Raises SamplingError.
 
-    `settings` are those of cmdstanpy's `sample`, such as `timeout` and `inits`.
+    If `yielding`, it runs at a low priority. `settings` are those of cmdstanpy's `sample`.
     """
     executable = compiled(program)
     if yielding:

@@ -72,9 +72,8 @@ def accuracy(measured: Floats, estimated: Floats, minus: Floats | None = None) -
 
 def wilcoxon(first: Floats, second: Floats) -> float:
     """The two-sided p of the signed-rank test."""
-    return (
-        1.0 if np.array_equal(first, second) else float(scipy.stats.wilcoxon(first, second).pvalue)
-    )
+    same = np.array_equal(first, second)
+    return 1.0 if same else float(scipy.stats.wilcoxon(first, second).pvalue)
 
 
 def mcnemar(first: Mask, second: Mask) -> float:

@@ -23,7 +23,3 @@ def accuracy(estimated: Floats, measured: Floats) -> Figures:
         figures["line_slope"] = wald(line.slope, line.stderr)
     figures["r2"] = Figure(float(1 - np.mean(error**2) / (measured.var() or np.nan)))
     return figures
-
-
-def mae_difference(estimated: Floats, other: Floats, measured: Floats) -> Figure:
-    return mean(abs(estimated - measured) - abs(other - measured)).figure()

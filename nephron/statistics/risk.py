@@ -16,6 +16,8 @@ from nephron.statistics import Figure, Figures, Z, wald
 from nephron.statistics.influence import Statistic, mean, weighted_mean
 from nephron.statistics.logistic import covariance, fit_logistic
 
+__all__ = ["auc", "brier", "calibration_line", "ipa", "observed_over_expected", "summary"]
+
 NON_INFERIORITY_MARGIN = 0.05  # of AUC
 _KNOTS = (0.1, 0.5, 0.9)  # Harrell's quantiles, for a restricted cubic spline
 _MORE_KNOTS, _EVENTS_FOR_MORE = (0.05, 0.35, 0.65, 0.95), 100
@@ -27,6 +29,7 @@ def observed(followup: FollowUp) -> Figure:
 
 
 def observed_over_expected(risk: Floats, followup: FollowUp) -> Figure:
+    """The observed risk over the mean predicted `risk`. Under 1, the risk is overstated."""
     return (weighted_mean(followup.event, followup) / mean(risk)).as_ratio()
 
 
@@ -55,6 +58,7 @@ def _auc(risk: Floats, followup: FollowUp) -> Statistic:
 
 
 def auc(risk: Floats, followup: FollowUp) -> Figure:
+    """The area under the ROC curve of predicted `risk`, against the event by the horizon."""
     found = _auc(risk, followup).figure()
     return replace(found, low=max(found.low or 0, 0), high=min(found.high or 0, 1))
 
@@ -78,6 +82,7 @@ def _brier(risk: Floats | float, followup: FollowUp) -> Statistic:
 
 
 def brier(risk: Floats, followup: FollowUp) -> Figure:
+    """The Brier score: the mean squared gap between predicted `risk` and the event."""
     return _brier(risk, followup).figure()
 
 
@@ -101,6 +106,20 @@ def calibration(risk: Floats, followup: FollowUp) -> Figures:
         "calibration_intercept": calibration_intercept(risk, followup),
         "calibration_slope": calibration_line(risk, followup)[1],
         "spiegelhalter_p": Figure(spiegelhalter(risk, followup)),
+    }
+
+
+def summary(risk: Floats, followup: FollowUp) -> Figures:
+    """The main figures of predicted risks, to fit on one line of a table."""
+    return {
+        "events": Figure(int(followup.event.sum())),
+        "auc": auc(risk, followup),
+        "brier": Figure(brier(risk, followup).value),
+        "ipa": Figure(ipa(risk, followup).value),
+        "observed": Figure(followup.risk),
+        "mean_risk": Figure(float(risk.mean())),
+        "observed_over_expected": observed_over_expected(risk, followup),
+        "calibration_slope": Figure(calibration_line(risk, followup)[1].value),
     }
 
 

@@ -51,6 +51,8 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Section:
+    """A titled table of text."""
+
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -76,6 +78,7 @@ def _format(name: str) -> tuple[str, int]:
 
 
 def shown(name: str, figure: Figure | float | None) -> str:
+    """A figure as text, with its interval, to the decimals of the statistic `name`."""
     if figure is None:
         return ""
     figure = figure if isinstance(figure, Figure) else Figure(figure)

@@ -37,10 +37,8 @@ def baseline(records: Records, inputs: Sequence[Field], rows: Mask) -> Section:
                 [f"{name} {w}", *_counts(values == w, groups)] for w in words if (values == w).any()
             ]
         if not missing.all():
-            table += [
-                *lines,
-                *([[f"{name} missing", *_counts(missing, groups)]] if missing.any() else []),
-            ]
+            table += lines
+            table += [[f"{name} missing", *_counts(missing, groups)]] if missing.any() else []
     note = f"Median (IQR), or patients (share). A group of under {_FEWEST} has no column."
     return Section("Baseline", ["", *groups], table, note)
 

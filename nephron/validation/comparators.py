@@ -21,9 +21,11 @@ _NEARLY_AS_MANY = 0.9
 
 @dataclass(frozen=True)
 class Comparator:
+    """A `model` to compare with, the rows it was `fitted_on`, and words `assumed` for columns."""
+
     model: Model
     fitted_on: Mask | None = None
-    assumed: Mapping[str, str] = field(default_factory=dict)  # for columns that the cohort lacks
+    assumed: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

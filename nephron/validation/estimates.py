@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nephron.contract.refusals import unusable
 from nephron.contract.spec import Field, Target
 from nephron.engine.scorer import Batch
 from nephron.engine.version import Model
@@ -39,5 +40,5 @@ def estimates_of(model: Model, records: Records, answers: Batch) -> Estimates:
             message = (
                 f"{output.name} in this file is {model.label}'s own estimate; give the measured one"
             )
-            raise InvalidRequestError("unusable_cohort", message, output.name)
+            raise unusable(message, output.name)
     return estimates

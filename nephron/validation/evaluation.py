@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from nephron.validation.estimates import estimates_of
 from nephron.validation.identities import digest_of
 from nephron.validation.sample import check_enough
 
-T = TypeVar("T")
-
 _POOLED = (
     "This cohort mixes populations that the model treats apart. Telling them apart raises the "
     "pooled AUC, so judge it by the subgroups, or evaluate each on its own."
@@ -35,6 +33,8 @@ _SHARE_TO_PLOT = 0.5  # of the patients, that a comparator must score to share t
 
 @dataclass(frozen=True)
 class Comparison:
+    """Our figures beside those of one comparator."""
+
     label: str
     digest: str
     published: bool
@@ -49,6 +49,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Subgroup:
+    """The main figures for some of the patients, or none if they are too few."""
+
     name: str
     patients: int
     figures: Figures
@@ -79,7 +81,7 @@ class Evaluation(Performance):
     models: dict[str, Estimates] = field(repr=False)
 
     def relabelled(self, label: str) -> "Evaluation":
-        def renamed(named: Mapping[str, T]) -> dict[str, T]:
+        def renamed(named: Mapping[str, Any]) -> dict[str, Any]:
             return {label if name == self.label else name: each for name, each in named.items()}
 
         tables = [replace(table, figures=renamed(table.figures)) for table in self.tables]
@@ -229,8 +231,7 @@ def _subgroups(records: Records, estimates: Estimates) -> Iterator[tuple[str, Ma
     sex, age, egfr = (records.values(Field(kind)) for kind in (SEX, AGE, EGFR))
     yield from (("Women", sex == "F"), ("Men", sex == "M"))
     yield "Age under 18", age < 18
-    yield "Age 18 to 39", (age >= 18) & (age < 40)
-    yield "Age 40 to 64", (age >= 40) & (age < 65)
-    yield "Age 65 to 79", (age >= 65) & (age < 80)
+    for low, high in ((18, 40), (40, 65), (65, 80)):
+        yield f"Age {low} to {high - 1}", (age >= low) & (age < high)
     yield "Age 80 and over", age >= 80
     yield from records.outcome.subgroups(estimates, records.observed, egfr)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nephron.contract.columns import Columns
 from nephron.contract.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
+from nephron.contract.refusals import unusable
 from nephron.contract.spec import Target
 from nephron.engine.calibration import Calibration, adjust, calibrated
 from nephron.engine.golden import invent_patients
@@ -47,10 +48,9 @@ class LineMethod:
     def version(self, fitted: Parameters, evidence: Evidence, provenance: str) -> Version:
         if not fitted["slope"] > 0:
             message = f"the outcome does not rise with {self._output.name} here; check the columns"
-            raise InvalidRequestError("unusable_cohort", message)
+            raise unusable(message)
         if not (example := next(self._examples(fitted), None)):
-            message = f"these patients all have nearly the same {self._output.name}"
-            raise InvalidRequestError("unusable_cohort", message)
+            raise unusable(f"these patients all have nearly the same {self._output.name}")
         calibration = cast("Calibration", {**fitted, "example": example})
         return Version.create(
             self._base.plugin, self._base.parameters, evidence, provenance, calibration

@@ -30,8 +30,8 @@ from nephron.validation.training import (
     describe_fit,
     evidence_of,
     in_order,
-    outcomes_to_fit,
     read_settings,
+    to_fit,
 )
 
 MOST_LEFT_OUT_SINGLY = 500  # patients; beyond that, ten folds say the same far sooner
@@ -98,8 +98,7 @@ def recalibrate(
     original, columns = estimates_of(model, records, before), method.columns(clean, before.spread())
 
     def fit_on(rows: Indices) -> Parameters:
-        rows, outcomes = outcomes_to_fit(records, rows, own.takes_followup)
-        patients = Patients(take(columns, rows), len(rows), chosen)
+        patients, outcomes = to_fit(records, columns, rows, chosen, own.takes_followup)
         return own.fit(base.parameters, patients, outcomes, seed)
 
     def estimate(fitted: Parameters, rows: Indices) -> Estimates:

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from nephron.contract.columns import Mask
-from nephron.contract.refusals import Refusals
+from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Field
 from nephron.errors import InvalidRequestError, Reason
 from nephron.validation.cohort import Records
@@ -25,6 +25,8 @@ _EXPECTED = (Reason.MISSING, Reason.UNSUPPORTED, Reason.CENSORED, FITTED_BEFORE)
 
 @dataclass(frozen=True)
 class Split:
+    """A cohort's rows, as fitted on and held out."""
+
     fitted: Mask
     held_out: Mask  # with its share of those whose outcome is unknown
     left_out: dict[str, int]
@@ -73,21 +75,25 @@ def draw_split(
 
 
 def check_faults(records: Records, refusals: Refusals) -> None:
+    """Raises InvalidRequestError if over 2% of the rows are refused for a fault in the file."""
     faulty = sum(len(rows) for why, rows in refusals.groups() if why.reason not in _EXPECTED)
     if faulty > MAX_FAULTY_SHARE * records.size:
         problem = f"{faulty:,} of {records.size:,} rows are invalid"
-        raise _unusable(f"{problem}, which is over {MAX_FAULTY_SHARE:.0%}", refusals.counts())
+        raise _counting_causes(
+            f"{problem}, which is over {MAX_FAULTY_SHARE:.0%}", refusals.counts()
+        )
 
 
 def check_enough(
     records: Records, rows: Mask, least: tuple[int, int], purpose: str, left_out: dict[str, int]
 ) -> None:
+    """Raises InvalidRequestError unless `rows` hold the `least` patients and events."""
     if lacking := _shortfall(records, rows, least):
         count, things, needed = lacking
         problem = f"{records.size:,} rows give {count:,} {things} {purpose}; it takes {needed}"
         if records.count_patients(np.ones(records.size, bool)) < records.size:
             problem += ", and rows with one patient_id count once"
-        raise _unusable(problem, left_out)
+        raise _counting_causes(problem, left_out)
 
 
 def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[int, str, int] | None:
@@ -100,6 +106,6 @@ def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[in
     return None
 
 
-def _unusable(problem: str, left_out: dict[str, int]) -> InvalidRequestError:
+def _counting_causes(problem: str, left_out: dict[str, int]) -> InvalidRequestError:
     causes = "".join(f"\n{count:>9,}  {cause}" for cause, count in left_out.items())
-    return InvalidRequestError("unusable_cohort", problem + (causes and f". Left out:{causes}"))
+    return unusable(problem + (causes and f". Left out:{causes}"))

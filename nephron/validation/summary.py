@@ -21,7 +21,7 @@ def counted(causes: Mapping[str, int], prefix: str) -> Iterable[Sequence[str]]:
 
 
 def sections(evaluation: Evaluation) -> list[Section]:
-    """Who the patients were, and then how the models did."""
+    """An evaluation's tables: who the patients were, and then how the models did."""
     label = evaluation.label
     groups = {f"{group.name} ({group.patients:,})": group.figures for group in evaluation.subgroups}
     rows = [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nephron.contract.columns import Indices, Mask, take
+from nephron.contract.columns import Columns, Indices, Mask, take
 from nephron.contract.plugin import Options, Patients, Trainer, find_plugin
 from nephron.contract.spec import Field
 from nephron.engine.scorer import Batch, read_choices
@@ -21,6 +21,8 @@ from nephron.validation.sample import HOLDOUT, Split, draw_split
 
 @dataclass(frozen=True)
 class Fit:
+    """A new version, with the rows and settings that gave it."""
+
     version: Version
     sample: Split
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -48,7 +50,10 @@ def train(
     origin: str = "",
     also: Sequence[Field] = (),
 ) -> Fit:
-    """`origin` says who the patients were. Those who lack any of `also` are left out too."""
+    """Fits `plugin` on `records`, less the share `holdout`. Raises InvalidRequestError.
+
+    `origin` says who the patients were. Those who lack any of `also` are left out too.
+    """
     trainer, chosen = find_trainer(plugin, settings)
     inputs = list({field.name: field for field in (*also, *trainer.inputs(chosen))}.values())
     valid = records.validate(inputs)
@@ -60,8 +65,7 @@ def train(
     sample = draw_split(records, inputs, valid.refusals, seed, holdout, least)
 
     order = in_order(records, inputs, sample.fitted)
-    order, outcomes = outcomes_to_fit(records, order, trainer.takes_followup)
-    patients = Patients(take(clean, order), len(order), chosen)
+    patients, outcomes = to_fit(records, clean, order, chosen, trainer.takes_followup)
     with threadpool_limits(1):  # threads would add in another order each time
         parameters = trainer.fit(patients, outcomes, seed)
     provenance = f"Fitted {describe_fit(records, sample, seed, origin)}"
@@ -75,12 +79,15 @@ def in_order(records: Records, inputs: Sequence[Field], rows: Mask) -> Indices:
     return np.array(sorted(np.flatnonzero(rows), key=exact.__getitem__))
 
 
-def outcomes_to_fit(records: Records, rows: Indices, takes_followup: bool) -> tuple[Indices, Any]:
-    """The rows that a plugin's `fit` gets, and their outcomes in the form that it takes."""
-    if takes_followup:
-        return rows, records.observed[rows]
-    outcomes, known = records.outcome.plain(records.observed[rows])
-    return rows[known], outcomes[known]
+def to_fit(
+    records: Records, columns: Columns, rows: Indices, settings: Options, takes_followup: bool
+) -> tuple[Patients, Any]:
+    """The patients of `rows` that a plugin's `fit` gets, and their outcomes in its own form."""
+    outcomes = records.observed[rows]
+    if not takes_followup:
+        outcomes, known = records.outcome.plain(outcomes)
+        rows, outcomes = rows[known], outcomes[known]
+    return Patients(take(columns, rows), len(rows), settings), outcomes
 
 
 def evidence_of(records: Records) -> Evidence:

@@ -13,12 +13,10 @@ from nephron_ann_gfr.parameters import AnnParameters, Network, Scaling, Spline
 KINDS: dict[Any, Quantity | Category] = {
     kind.name: kind for kind in (q.AGE, q.SEX, q.CREATININE, q.HBA1C, q.BMI, q.ACR)
 }
-_ADVICE = "use ckd-epi-2021-cr"
 
 
 def numbers(patients: Patients, name: str) -> Floats:
-    values: Floats = (patients["sex"] == "F").astype(float) if name == "sex" else patients[name]
-    return values
+    return np.asarray(patients["sex"] == "F" if name == "sex" else patients[name], float)
 
 
 def scaled(values: Floats, scaling: Scaling) -> Floats:
@@ -81,14 +79,11 @@ def build(parameters: Parameters) -> Estimator:
             inputs.append(Field(kind))
             example[name] = "F"
         elif ends := fitted.supported.get(name):
-            advice = "use ekfc-cr" if name == "age" else _ADVICE
+            advice = "use ekfc-cr" if name == "age" else "use ckd-epi-2021-cr"
             inputs.append(Field(kind, supported=Range(*ends), otherwise=advice))
             example[name] = f"{np.sqrt(ends[0] * ends[1]) or ends[1]:.3g} {kind.unit}"
-    shape = (
-        f"{len(inputs)}-{len(fitted.network.hidden_biases)}-1 network"
-        if fitted.network
-        else "Spline"
-    )
+    network = fitted.network
+    shape = f"{len(inputs)}-{len(network.hidden_biases)}-1 network" if network else "Spline"
     spec = Spec(
         title=f"{shape} on {', '.join(field.name for field in inputs)}",
         population=fitted.population,

@@ -40,7 +40,8 @@ def inputs(settings: Options) -> list[Field]:
 
 def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
     names = [field.name for field in inputs(patients.options)]
-    _check(names, patients, mgfr)
+    check_sexes(patients["sex"] == "F", patients["creatinine"], mgfr)
+    check_varied({name: numbers(patients, name) for name in names})
     parameters: dict[str, Any] = {
         "supported": {n: dense_range(patients[n]) for n in names if n != "sex"}
     }
@@ -51,11 +52,6 @@ def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
     fitted = AnnParameters(**parameters)
     fitted.interval = _fit_interval(estimate(fitted, patients), mgfr)
     return fitted.model_dump(mode="json", exclude_none=True)
-
-
-def _check(names: list[str], patients: Patients, mgfr: Floats) -> None:
-    check_sexes(patients["sex"] == "F", patients["creatinine"], mgfr)
-    check_varied({name: numbers(patients, name) for name in names})
 
 
 def _standardising(values: Floats, log: bool) -> Scaling:

@@ -1,7 +1,6 @@
 """Serves the four risks in numpy, from the model of each patient's setting."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from nephron import (
     Target,
 )
 from nephron import quantities as q
-from nephron.arrays import Floats, Mask
-from nephron.ckd import FOUR_VARIABLES
+from nephron.arrays import Floats
+from nephron.ckd import FOUR_VARIABLES, in_setting, setting_input
 from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
 
@@ -70,11 +69,6 @@ def measurements(patients: Patients, sumida: Sequence[float]) -> dict[str, Float
     return {"age": patients["age"], "egfr": patients["egfr"], "acr": acr}
 
 
-def in_setting(patients: Patients, setting: str) -> Mask:
-    """Whom the model of this setting is for."""
-    return np.ones(len(patients), bool) if setting == "any" else patients["setting"] == setting
-
-
 def _ranges(supported: Supported) -> dict[str, Range]:
     egfr = Range(at_least=supported.egfr[0], below=supported.egfr[1])
     return {"age": Range(*supported.age), "egfr": egfr, "acr": Range(*supported.acr)}
@@ -103,19 +97,15 @@ def _example(supported: Supported) -> dict[str, Any]:
 
 
 def _spec(fitted: OutcomesParameters) -> Spec:
-    settings = [name for name in fitted.settings if name != "any"]
-    first = next(iter(fitted.settings.values()))
+    setting, first = next(iter(fitted.settings.items()))
     return Spec(
         title="Kidney failure, and death before it, within 2 and 5 years",
         population="Adults with eGFR below 60 who are not on dialysis or transplanted",
         citation="Nephron's own model: cause-specific proportional hazards, on the four variables "
         "of the Kidney Failure Risk Equation",
-        inputs=[
-            *([Field(replace(q.SETTING, values=settings), stratifies=True)] if settings else []),
-            *INPUTS,
-        ],
+        inputs=[*setting_input(fitted.settings), *INPUTS],
         outputs=[*_RISKS, Field(ACR_SOURCE, about_inputs=True)],
-        example=({"setting": settings[0]} if settings else {}) | _example(first.supported),
+        example=({} if setting == "any" else {"setting": setting}) | _example(first.supported),
         notes=[
             *fitted.notes,
             *(_coverage(name, own.supported) for name, own in fitted.settings.items()),

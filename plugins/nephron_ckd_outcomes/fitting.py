@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import linalg, optimize
 
-from nephron import FollowUp, InvalidRequestError
+from nephron import FollowUp
 from nephron.arrays import Floats
+from nephron.validation.support import unusable
 from nephron_ckd_outcomes.hazards import STARTS, WIDTHS, WORSE, Hazard, events_by_interval, rise
 
 # Normal priors. A slope is all but free, and changes at its knot only as far as the data insist.
@@ -61,8 +62,7 @@ def fit_hazards(
         options={"maxiter": 300, "ftol": 1e-8},
     )
     if not found.success:
-        message = f"the hazards could not be fitted to these patients: {found.message}"
-        raise InvalidRequestError("unusable_cohort", message)
+        raise unusable(f"the hazards could not be fitted to these patients: {found.message}")
     beta = slopes(found.x)
     baseline = baselines(beta)
     krt, death = _inside(beta, rise(*baseline))

@@ -4,15 +4,13 @@ Prints the figures that docs/ckd-outcomes.md gives.
 """
 
 import sys
-from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nephron import FollowUp, Target, Version
-from nephron.arrays import Floats, Mask, folds
+from nephron import Target, Version
+from nephron.arrays import Mask, folds
 from nephron.quantities import SETTING
 from nephron.recipes import Cohort, Records, bundle, load, train
 from nephron.recipes.uk_cohorts import (
@@ -23,7 +21,7 @@ from nephron.recipes.uk_cohorts import (
     summarise_aucs,
     swap_settings,
 )
-from nephron.statistics.risk import auc, calibration_line, ipa, observed_over_expected
+from nephron.statistics.risk import summary
 from nephron_ckd_outcomes.trainer import TRAINER
 
 REPEATS, FOLDS = 5, 5
@@ -74,31 +72,15 @@ def figures(
     frame: pl.DataFrame, predicted: dict[str, pl.DataFrame], groups: dict[str, Mask]
 ) -> pl.DataFrame:
     """A row for each setting, group of patients, model and output."""
-    observed = read(frame).observed
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for setting, group, model in product(SETTING.values, groups, predicted):
-            chosen = (frame["setting"] == setting).to_numpy() & groups[group]
-            for risk in predicted[model].filter(chosen):
-                target = OUTPUTS[risk.name]
-                followup = observed[chosen].at(target.years, target.name)
-                head = {"setting": setting, "group": group, "model": model, "output": risk.name}
-                yield head | _accuracy(risk.to_numpy(), followup)
-
-    return pl.DataFrame(rows())
-
-
-def _accuracy(risk: Floats, followup: FollowUp) -> dict[str, float]:
-    return {
-        "patients": len(risk),
-        "events": int(followup.event.sum()),
-        "observed": followup.risk,
-        "predicted": float(risk.mean()),
-        "auc": auc(risk, followup).value,
-        "ipa": ipa(risk, followup).value,
-        "observed_over_expected": observed_over_expected(risk, followup).value,
-        "calibration_slope": calibration_line(risk, followup)[1].value,
-    }
+    observed, rows = read(frame).observed, []
+    for setting, group, model in product(SETTING.values, groups, predicted):
+        chosen = (frame["setting"] == setting).to_numpy() & groups[group]
+        for risk in predicted[model].filter(chosen):
+            target = OUTPUTS[risk.name]
+            found = summary(risk.to_numpy(), observed[chosen].at(target.years, target.name))
+            head = {"setting": setting, "group": group, "model": model, "output": risk.name}
+            rows.append(head | {"patients": len(risk)} | {n: f.value for n, f in found.items()})
+    return pl.DataFrame(rows)
 
 
 def cross_validate(frame: pl.DataFrame, repeats: int = REPEATS) -> pl.DataFrame:

@@ -13,11 +13,11 @@ from nephron import (
     Trainer,
 )
 from nephron.arrays import Floats, Mask
-from nephron.ckd import screen_setting
+from nephron.ckd import in_setting, screen_setting
 from nephron.proteinuria import SUMIDA
 from nephron.quantities import SETTING
-from nephron.validation.support import dense_range
-from nephron_ckd_outcomes.estimator import INPUTS, in_setting, measurements
+from nephron.validation.support import dense_range, unusable
+from nephron_ckd_outcomes.estimator import INPUTS, measurements
 from nephron_ckd_outcomes.hazards import (
     HORIZONS,
     STARTS,
@@ -93,7 +93,7 @@ def _egfr_range(egfr: Floats) -> list[float]:
 def _check_followup(setting: str, followup: FollowUp, least_events: int) -> None:
     if "death" not in followup.ending.levels:
         message = "the file records no deaths, which this model fits too; fill in a death column"
-        raise InvalidRequestError("unusable_cohort", message, "death")
+        raise unusable(message, "death")
     if (followed := followup.at(HORIZONS[-1]).followed.sum()) < LEAST_FOLLOWED:
         things = f"patients followed for {HORIZONS[-1]} years with neither event"
         raise _too_few(setting, followed, things, LEAST_FOLLOWED)
@@ -115,7 +115,7 @@ def _check_sexes(setting: str, male: Mask) -> None:
 def _too_few(setting: str, count: float, things: str, least: int) -> InvalidRequestError:
     who = "the file" if setting == "any" else setting
     message = f"{who} has {count:.0f} {things} to fit on; it takes {least}"
-    return InvalidRequestError("unusable_cohort", message)
+    return unusable(message)
 
 
 TRAINER = Trainer(

@@ -111,8 +111,7 @@ def build(parameters: Parameters) -> Estimator:
             term = parameters[marker.name]
             ratio = patients[marker.name] / sex.pick(term["knot"])
             exponent += two_slopes(ratio, sex.pick(term["below"]), term["above"])
-        estimate: Floats = sex.pick(scale) * np.exp(exponent)
-        return estimate
+        return np.asarray(sex.pick(scale) * np.exp(exponent))
 
     for_children = {"creatinine": "ckid-u25-cr", "cystatin_c": "ckid-u25-cys"}
     age = adult(f"from age 1, use {' or '.join(for_children[m.name] for m in markers)}")

@@ -51,12 +51,10 @@ def build(parameters: Parameters) -> Estimator:
 
     def from_creatinine(patients: Patients) -> Floats:
         refuse_unlikely_creatinine(patients)
-        estimate: Floats = coefficient(patients) * patients["height"] / 100 / patients["creatinine"]
-        return estimate
+        return np.asarray(coefficient(patients) * patients["height"] / 100 / patients["creatinine"])
 
     def from_cystatin(patients: Patients) -> Floats:
-        estimate: Floats = coefficient(patients) / patients["cystatin_c"]
-        return estimate
+        return np.asarray(coefficient(patients) / patients["cystatin_c"])
 
     if parameters["marker"] == "creatinine":
         height = Field(HEIGHT, supported=Range(at_least=55), otherwise="use ckid-u25-cys")

@@ -57,8 +57,7 @@ def build(parameters: Parameters) -> Estimator:
     def curve(ratio: Floats, age: Floats) -> Floats:
         ageing = np.maximum(age - parameters["ageing_from"], 0) * np.log(parameters["age_factor"])
         slopes = two_slopes(ratio, parameters["below"], parameters["above"])
-        estimate: Floats = parameters["scale"] * np.exp(slopes + ageing)
-        return estimate
+        return np.asarray(parameters["scale"] * np.exp(slopes + ageing))
 
     def from_creatinine(patients: Patients) -> Floats:
         age, sex = patients["age"], patients["sex"]

@@ -21,7 +21,7 @@ from nephron import quantities as q
 from nephron.arrays import Floats, listed
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
 from nephron_panel_egfr.markers import quantity
-from nephron_panel_egfr.panel import Panel, TrainingSet
+from nephron_panel_egfr.panel import LogMarkers, Panel
 from nephron_panel_egfr.parameters import PanelParameters
 
 _DISCOUNTED = Text(
@@ -37,9 +37,9 @@ PLAUSIBLE_FOLD = 300  # either way from the typical value, for a lab's own marke
 _QUICK_MARKERS = 10
 
 
-def sample_of(patients: Patients, names: Sequence[str], age_and_sex: bool) -> TrainingSet:
+def sample_of(patients: Patients, names: Sequence[str], age_and_sex: bool) -> LogMarkers:
     markers = np.log(np.column_stack([patients[name] for name in names]))
-    return TrainingSet.of(
+    return LogMarkers.of(
         markers, *((patients["age"], patients["sex"] == "F") if age_and_sex else ())
     )
 

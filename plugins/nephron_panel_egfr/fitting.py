@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nephron import InvalidRequestError, Quantity
+from nephron import Quantity
 from nephron.arrays import Floats
-from nephron.validation.support import check_varied, dense_range
-from nephron_panel_egfr.panel import Panel, TrainingSet
+from nephron.validation.support import check_varied, dense_range, unusable
+from nephron_panel_egfr.panel import LogMarkers, Panel
 from nephron_panel_egfr.parameters import Marker, PanelParameters
 
 _LEAST_OWN_SHARE = 1e-3  # of a variable's variance, that the others leave unexplained
 
 
 def fit_panel(
-    markers: Sequence[Quantity], sample: TrainingSet, gfr: Floats, method: str = "mixture"
+    markers: Sequence[Quantity], sample: LogMarkers, gfr: Floats, method: str = "mixture"
 ) -> PanelParameters:
-    """`gfr` is the log of measured GFR."""
+    """Fits a panel's mean and covariance. `gfr` is the log of measured GFR."""
     logs = np.column_stack([gfr, sample.markers])
     mean = np.linalg.lstsq(sample.terms, logs)[0]
     deviations = logs - sample.terms @ mean
@@ -52,4 +52,4 @@ def _check_distinct(names: list[str], logs: Floats, covariance: Floats) -> None:
     own = 1 / np.diag(np.linalg.inv(covariance + 1e-9 * np.diag(variances))) / variances
     if copies := np.array(names)[own < _LEAST_OWN_SHARE].tolist():
         message = f"{' and '.join(copies)} follow from other columns; leave out any computed marker"
-        raise InvalidRequestError("unusable_cohort", message, copies[-1])
+        raise unusable(message, copies[-1])

@@ -17,14 +17,14 @@ _DISCORD_BY_CHANCE = 1e-6
 _WIDEST = 2  # times the error of a patient whose markers agree
 
 
-class TrainingSet(NamedTuple):
-    """Patients as arrays."""
+class LogMarkers(NamedTuple):
+    """Patients' markers, with what else their mean depends on."""
 
     markers: Floats  # logs, NaN where missing
     terms: Floats  # what the rows of the mean multiply
 
     @classmethod
-    def of(cls, markers: Floats, *age_and_sex: Floats | Mask) -> "TrainingSet":
+    def of(cls, markers: Floats, *age_and_sex: Floats | Mask) -> "LogMarkers":
         return cls(markers, np.column_stack([np.ones(len(markers)), *age_and_sex]))
 
 
@@ -42,6 +42,8 @@ class PanelEstimates(NamedTuple):
 
 
 class Panel:
+    """Estimates log GFR from one version's parameters."""
+
     def __init__(self, fitted: PanelParameters) -> None:
         self.fitted, size = fitted, len(fitted.markers)
         self.mean = np.array(fitted.mean)
@@ -49,7 +51,7 @@ class Panel:
         self.joint = Joint(np.array(fitted.covariance), np.array(fitted.limits), neighbours)
         self._mixture = lru_cache(_CACHED_BYTES // (12 * size**4))(self._mixture_of)
 
-    def estimate(self, sample: TrainingSet, mixed: PanelEstimates | None = None) -> PanelEstimates:
+    def estimate(self, sample: LogMarkers, mixed: PanelEstimates | None = None) -> PanelEstimates:
         """`mixed` saves work where several methods were fitted on the same patients."""
         mixed = mixed or self.mix(sample)
         if self.fitted.method == "mixture":
@@ -58,12 +60,12 @@ class Panel:
         # The posterior's expected squared error of this estimate.
         return PanelEstimates(gfr, np.hypot(mixed.sd, gfr - mixed.gfr), mixed.widest, discounted)
 
-    def gfr(self, sample: TrainingSet) -> Floats:
+    def gfr(self, sample: LogMarkers) -> Floats:
         """The estimate alone, for which the paper's methods need no mixture."""
         is_mixture = self.fitted.method == "mixture"
         return self.mix(sample).gfr if is_mixture else self._by_method(sample)[0]
 
-    def mix(self, sample: TrainingSet) -> PanelEstimates:
+    def mix(self, sample: LogMarkers) -> PanelEstimates:
         """By the mixture, whatever the version's method."""
         gfr, sd, widest = np.full((3, len(sample.markers)), np.nan)
         discounted = np.zeros(sample.markers.shape, bool)
@@ -76,7 +78,7 @@ class Panel:
             discounted[rows[:, None], present] = posterior.misleading > 0.5
         return PanelEstimates(gfr, sd, widest, discounted)
 
-    def _by_method(self, sample: TrainingSet) -> tuple[Floats, Mask]:
+    def _by_method(self, sample: LogMarkers) -> tuple[Floats, Mask]:
         gfr, discounted = np.full(len(sample.markers), np.nan), np.zeros(sample.markers.shape, bool)
         detector, _, estimator = self.fitted.method.partition("+")
         for present, rows, centre, x in self._groups(sample):
@@ -89,7 +91,7 @@ class Panel:
                 gfr[rows] = centre + x @ joint.weights
         return gfr, discounted
 
-    def _groups(self, sample: TrainingSet) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
+    def _groups(self, sample: LogMarkers) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
         """For each large enough set of markers: who has it, their mean log GFR, and their `x`."""
         for present, rows in by_pattern(~np.isnan(sample.markers)):
             if present.sum() >= self.fitted.least_markers:

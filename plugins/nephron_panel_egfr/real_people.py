@@ -10,7 +10,7 @@ import polars as pl
 
 from nephron_panel_egfr import population
 from nephron_panel_egfr.markers import KNOWN
-from nephron_panel_egfr.panel import TrainingSet
+from nephron_panel_egfr.panel import LogMarkers
 from nephron_panel_egfr.paper_methods import DETECTORS
 from nephron_panel_egfr.recipe import NHANES, read_nhanes
 from nephron_panel_egfr.research import experiments
@@ -25,7 +25,7 @@ def flag_rates(nhanes_path: str) -> pl.DataFrame:
     for method in (*(f"{detector}+screened" for detector in DETECTORS), "mixture"):
         panel = experiments.fit(fitted_on, method, chosen)
         real, simulated = (
-            panel.estimate(TrainingSet.of(logs)).discounted
+            panel.estimate(LogMarkers.of(logs)).discounted
             for logs in (people, fresh.markers[:, chosen])
         )
         shares = [simulated.any(axis=1).mean(), real.any(axis=1).mean(), *real.mean(axis=0)]

@@ -19,7 +19,7 @@ from nephron import (
 )
 from nephron.arrays import Floats
 from nephron.gfr import MEASURED_GFR
-from nephron.validation.support import check_sexes, check_varied, dense_range
+from nephron.validation.support import check_sexes, check_varied, dense_range, unusable
 from nephron_panel_egfr.estimator import PLAUSIBLE_FOLD, demographics, sample_of
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.markers import KNOWN, read_markers
@@ -63,10 +63,9 @@ def screen(patients: Patients) -> None:
 def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
     markers, used = _markers(patients.options), patients.options.get("age_and_sex") == "yes"
     if len(patients) < (needed := _PATIENTS_PER_MARKER * len(markers)):
-        message = (
+        raise unusable(
             f"{len(patients)} patients have every marker, and {len(markers)} markers take {needed}"
         )
-        raise InvalidRequestError("unusable_cohort", message)
     if used:
         creatinine = patients["creatinine"] if KNOWN["creatinine"] in markers else None
         check_sexes(patients["sex"] == "F", creatinine, mgfr)

@@ -10,12 +10,11 @@ from itertools import compress
 
 import numpy as np
 
-from nephron import InvalidRequestError
 from nephron.arrays import Floats, Mask, by_pattern
-from nephron.validation.support import check_varied
+from nephron.validation.support import check_varied, unusable
 from nephron_panel_egfr.fitting import supported_by
 from nephron_panel_egfr.markers import LEAST
-from nephron_panel_egfr.panel import Panel, TrainingSet
+from nephron_panel_egfr.panel import LogMarkers, Panel
 from nephron_panel_egfr.parameters import PanelParameters
 
 LEAST_PATIENTS = 25
@@ -27,16 +26,16 @@ _NARROWEST = 0.5
 _WINSORISED_AT = 2.5  # SDs
 
 
-def transfer(parent: PanelParameters, sample: TrainingSet, gfr: Floats) -> PanelParameters:
-    """`gfr` is the log of measured GFR. A marker that the site hardly measures is dropped."""
+def transfer(parent: PanelParameters, sample: LogMarkers, gfr: Floats) -> PanelParameters:
+    """Adapts `parent` to log measured `gfr`, dropping markers that the site hardly measures."""
     measured = (~np.isnan(sample.markers)).sum(axis=0) >= _LEAST_PER_MARKER
     if measured.sum() < LEAST:
         message = f"it takes {LEAST} markers that are each measured in {_LEAST_PER_MARKER} patients"
-        raise InvalidRequestError("unusable_cohort", message)
+        raise unusable(message)
     columns = compress(zip(parent.names, sample.markers.T, strict=True), measured)
     check_varied({name: values[~np.isnan(values)] for name, values in columns})
     dropped = ", ".join(compress(parent.names, ~measured))
-    panel, sample = Panel(parent), TrainingSet(sample.markers[:, measured], sample.terms)
+    panel, sample = Panel(parent), LogMarkers(sample.markers[:, measured], sample.terms)
     joint, mean = panel.joint.of(measured), panel.mean[:, [True, *measured]]
     deviations = np.column_stack([gfr, sample.markers]) - sample.terms @ mean
     shift, covariance = _adapt(joint.covariance, deviations[:, 0], deviations[:, 1:])
@@ -77,7 +76,7 @@ def _adapt(covariance: Floats, y: Floats, x: Floats) -> tuple[Floats, Floats]:
     tilts = spread @ residuals / (spread @ spread)
     if (slopes + tilts) @ shared <= 0:
         message = "these patients' markers do not follow their measured GFR; check the columns"
-        raise InvalidRequestError("unusable_cohort", message)
+        raise unusable(message)
     tilts *= _credible((spread @ spread) * (tilts @ precision @ tilts), size)
     scatter = residuals - offsets - np.outer(spread, tilts)
 

@@ -114,8 +114,8 @@ def _with_interval(kind: Quantity, *, sd: bool = False) -> list[Field]:
     return [Field(each) for each in (kind, *extras)]
 
 
-def _number(name: str, description: str, plausible: Range, whole: bool = False) -> Quantity:
-    return Quantity(name, description, "1", plausible, whole=whole)
+def _number(name: str, description: str, plausible: Range, whole: bool = False) -> Field:
+    return Field(Quantity(name, description, "1", plausible, whole=whole))
 
 
 PAIRS = (("cs", "ks"), ("cs", "kb"), ("ks", "kb"))
@@ -139,31 +139,27 @@ SERIES = [
 OUTPUTS = [
     *(field for kind in (CS, KS, KB, SIGMA) for field in _with_interval(kind, sd=True)),
     *(
-        Field(
-            _number(f"{a}_{b}_correlation", f"Posterior correlation of {a} and {b}", Range(-1, 1))
-        )
+        _number(f"{a}_{b}_correlation", f"Posterior correlation of {a} and {b}", Range(-1, 1))
         for a, b in PAIRS
     ),
     *(
-        Field(
-            _number(
-                f"{name}_narrowing",
-                f"1 - posterior SD / prior SD. Near 0, {name} is mostly its prior",
-                Range(-100, 1),
-            )
+        _number(
+            f"{name}_narrowing",
+            f"1 - posterior SD / prior SD. Near 0, {name} is mostly its prior",
+            Range(-100, 1),
         )
         for name in ("cs", "ks", "kb")
     ),
     Field(level("rmse", "Root mean square gap between the measurements and the fitted curve")),
-    Field(_number("measurements", "Blood and bath samples used", Range(0, 1000), whole=True)),
+    _number("measurements", "Blood and bath samples used", Range(0, 1000), whole=True),
     *(field for kind in (REMOVED, LOWEST, REBOUND) for field in _with_interval(kind)),
     Field(Text("last_session", "The session that those three are for, if it has a name"), False),
     # Repeated, so that a saved prediction says what it assumed.
     *(Field(replace(kind, description="The option, as given"), when=kind.name) for kind in WHAT_IF),
-    Field(_number("ess", "Effective sample size of the posterior's draws", Range(0, 1e6))),
+    _number("ess", "Effective sample size of the posterior's draws", Range(0, 1e6)),
     *(
-        Field(kind, required=False, when=ENGINE)
-        for kind in (
+        replace(field, required=False, when=ENGINE)
+        for field in (
             _number("r_hat", "Stan's worst R-hat", Range(0, 100)),
             _number("divergences", "Stan's divergent transitions", Range(0, 1e6), whole=True),
         )

@@ -133,10 +133,8 @@ def _is_treated(times: NDArray[Any], duration: float) -> NDArray[np.bool_]:
 def _in_order(sessions: list[Session]) -> Timeline:
     timeline = sorted(sessions, key=lambda session: session.start)
     for earlier, later in pairwise(timeline):
-        if (
-            earlier.blood.times.max(initial=earlier.treatment.duration)
-            >= later.start - earlier.start
-        ):
+        last = earlier.blood.times.max(initial=earlier.treatment.duration)
+        if last >= later.start - earlier.start:
             message = "a session must start after the one before has ended, and after its samples"
             raise UnfittableError("out_of_order", "session_start", message)
     return timeline

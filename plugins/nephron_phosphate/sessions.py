@@ -62,6 +62,5 @@ def starts(timeline: Timeline, ks: Floats, kb: Floats) -> Iterator[Linear]:
     """The blood's level as each session begins: what the one before has rebounded to."""
     yield (level := Linear(0.0, 0.0, 1.0))
     for earlier, later in pairwise(timeline):
-        yield (
-            level := blood_at(earlier.treatment, ks, kb, later.start - earlier.start).after(level)
-        )
+        level = blood_at(earlier.treatment, ks, kb, later.start - earlier.start).after(level)
+        yield level

@@ -56,10 +56,8 @@ class PkParameters(Strict):
     def predictors(self, values: Mapping[str, Floats]) -> list[Floats]:
         """Log urea clearance, the logit of p_preserved and, if fitted, log dialytic clearance."""
         dialytic = [self.log_dialytic_clearance] if self.log_dialytic_clearance else []
-        terms, places = (
-            [self.log_clearance, self.logit_preserved, *dialytic],
-            self.smooth.place(values),
-        )
+        terms = [self.log_clearance, self.logit_preserved, *dialytic]
+        places = self.smooth.place(values)
         found = [linear(places, each) for each in terms] + self.smooth.radial(places, terms)
         if local := self.local:
             terms = [local.log_clearance, local.logit_preserved]

@@ -16,6 +16,7 @@ from nephron import (
 )
 from nephron.arrays import Floats
 from nephron.residual import PRESERVED
+from nephron.validation.support import unusable
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import fields_for, values_of
 from nephron_pk_rrf.parameters import Local, PkParameters
@@ -43,10 +44,9 @@ def fit(parameters: Parameters, patients: Patients, clearance: Floats, seed: int
     preserved, weights = (clearance >= PRESERVED).astype(float), np.ones(len(patients))
     smooth = lay_out(markers, KNOTS) if len(markers) > 1 else None
     if np.corrcoef(log_clearance, clearance)[0, 1] < 2 / np.sqrt(len(patients)):
-        message = (
+        raise unusable(
             "urea_clearance does not rise with its estimate in these patients; check the columns"
         )
-        raise InvalidRequestError("unusable_cohort", message)
     line, left_out = regress("log", clearance, log_clearance[:, None], weights, smooth, values)
     logistic, _ = regress("logit", preserved, odds[:, None], weights, smooth, values)
     ranges = supported_ranges(markers)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nephron import Category, Field, InvalidRequestError, Options, Parameters, Patients, Trainer
+from nephron import Category, Field, Options, Parameters, Patients, Trainer
 from nephron.arrays import Floats
 from nephron.quantities import SIMULATED
 from nephron.residual import MEASURED_CLEARANCE, PRESERVED
-from nephron.validation.support import dense_range
+from nephron.validation.support import dense_range, unusable
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import equation_fields, reduction_ratio, screen, values_of
 from nephron_pk_rrf.parameters import Ends, PkParameters
@@ -78,8 +78,7 @@ def supported_ranges(values: Mapping[str, Floats]) -> dict[str, Ends]:
 def urea_ratio(patients: Patients, otherwise: float) -> float:
     given = np.unique(patients["urea_ratio"])
     if len(given) > 1:
-        message = "urea_ratio must be the same in every row"
-        raise InvalidRequestError("unusable_cohort", message, "urea_ratio")
+        raise unusable("urea_ratio must be the same in every row", "urea_ratio")
     return float(np.nan_to_num(given[0], nan=otherwise))
 
 
@@ -92,7 +91,7 @@ def _schedule(patients: Patients) -> str:
             f"these patients have {' or '.join(found)} sessions a week, and a version is for one "
             "schedule; choose it with --set sessions_per_week=N"
         )
-        raise InvalidRequestError("unusable_cohort", message, "sessions_per_week")
+        raise unusable(message, "sessions_per_week")
     return found[0] if found else "3"
 
 

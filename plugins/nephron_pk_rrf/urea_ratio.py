@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 import numpy as np
 
-from nephron import Field, InvalidRequestError, NephronError, Range
+from nephron import Field, NephronError, Range
 from nephron.arrays import Floats
 from nephron.quantities import CLEARANCE
 from nephron.recipes import Cohort, check_enough, check_faults
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.runtime import stan
+from nephron.validation.support import unusable
 from nephron_pk_rrf.quantities import PUBLISHED_UREA_RATIO, RRF
 
 PROGRAM = Path(__file__).with_name("clearances.stan")
@@ -45,7 +46,7 @@ def read(cohort: Cohort) -> tuple[Floats, dict[str, int]]:
     clearances, gfr = np.column_stack([np.ones(rows.sum()), table[rows, :2]]), table[rows, 2]
     if np.std(gfr - clearances @ np.linalg.lstsq(clearances, gfr)[0]) < _ROUNDING:
         message = "gfr is computed from the two clearances; give one measured with a tracer"
-        raise InvalidRequestError("unusable_cohort", message, "gfr")
+        raise unusable(message, "gfr")
     return table[rows], left_out
 
 

@@ -1,6 +1,5 @@
 """Serves the networks from their log tables, in numpy."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,9 @@ from nephron import (
     flag,
 )
 from nephron.arrays import Floats, Mask, listed
+from nephron.ckd import in_setting, setting_input
 from nephron.proteinuria import ACR_SOURCE
-from nephron.quantities import EGFR, SETTING, probability
+from nephron.quantities import EGFR, probability
 from nephron_progres_ckd import bounds, diabetes
 from nephron_progres_ckd.explanation import FINDINGS, NEXT_TESTS, Explanation
 from nephron_progres_ckd.network import NaiveBayes, ProgresParameters
@@ -51,7 +51,7 @@ def build(parameters: Parameters) -> Estimator:
         explains = patients.options.get("explain") == "yes"
         explanation = Explanation(size, fitted.networks.values()) if explains else None
         for setting, network in fitted.networks.items():
-            here = np.ones(size, bool) if setting == "any" else patients["setting"] == setting
+            here = in_setting(patients, setting)
             _refuse_outside(patients, here, found.values["egfr"], setting, network)
             if len(rows := np.flatnonzero(here)):
                 bins = network.bins({name: found.values[name][rows] for name in network.nodes})
@@ -121,10 +121,7 @@ def _spec(fitted: ProgresParameters) -> Spec:
         population="Adults in stages 3 to 5 of kidney disease, before dialysis or a transplant",
         citation="The method of the Prognostic Reasoning System for Chronic Kidney Disease "
         "(PROGRES-CKD), 2021",
-        inputs=[
-            *([Field(replace(SETTING, values=settings), stratifies=True)] if settings else []),
-            *INPUTS,
-        ],
+        inputs=[*setting_input(fitted.networks), *INPUTS],
         outputs=[
             Field(
                 probability("risk", f"Risk of dialysis or transplant {horizon}"),

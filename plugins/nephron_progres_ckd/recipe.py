@@ -14,7 +14,7 @@ from nephron.arrays import Floats, folds
 from nephron.quantities import SETTING
 from nephron.recipes import Cohort, Records, bundle, load, train, uk_cohorts
 from nephron.recipes.uk_cohorts import EGFR, LICENCE, ORIGIN, summarise_aucs, swap_settings
-from nephron.statistics.risk import auc, calibration_line, observed_over_expected
+from nephron.statistics.risk import auc, summary
 from nephron_progres_ckd.trainer import EGFR_BELOW, TRAINER
 
 REPEATS, FOLDS = 5, 5
@@ -71,10 +71,7 @@ def figures(frame: pl.DataFrame, predicted: dict[str, Floats], months: int) -> p
                 "setting": setting,
                 "inputs": way,
                 "patients": len(ours),
-                "events": int(followup.event.sum()),
-                "auc": auc(ours, followup).value,
-                "calibration_slope": calibration_line(ours, followup)[1].value,
-                "observed_over_expected": observed_over_expected(ours, followup).value,
+                **{name: figure.value for name, figure in summary(ours, followup).items()},
                 "kfre_auc": auc(theirs[rows], followup).value,
                 "observed_from_80": followup[oldest].risk,
                 "predicted_from_80": ours[oldest].mean(),

@@ -28,7 +28,7 @@ class Findings:
 
 
 def findings_of(patients: Patients, summary: str) -> Findings:
-    """`summary` is `latest` or `mean`. Refuses a patient whose record cannot be read."""
+    """Summarises each record by `latest` or `mean`, refusing one that cannot be read."""
     values = {name: _numbers(patients, name) for name in (*KINDS, "pcr")}
     has_record = patients["record"].lengths > 0
     for name, word in (("index_date", ""), ("codes_complete", "no")):

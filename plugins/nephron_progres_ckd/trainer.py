@@ -8,7 +8,6 @@ from nephron import (
     Category,
     Field,
     FollowUp,
-    InvalidRequestError,
     Options,
     Parameters,
     Patients,
@@ -20,6 +19,7 @@ from nephron import (
 from nephron.arrays import Floats
 from nephron.ckd import screen_setting
 from nephron.quantities import SETTING
+from nephron.validation.support import unusable
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.network import Labelling, NaiveBayes, ProgresParameters
 from nephron_progres_ckd.record import findings_of
@@ -27,6 +27,11 @@ from nephron_progres_ckd.variables import INPUTS, ONLY_AT_24_MONTHS
 
 EGFR_BELOW = {6: 30, 24: 60}  # as the paper validated each horizon
 LEAST_EVENTS = 5  # and non-events: in a setting, and among those who have a variable
+_SUMMARIES = ("latest", "mean")
+_ABOUT_LABELLING = (
+    "By default weighted, so that every patient counts; paper leaves out those who died or were "
+    "lost before the horizon"
+)
 _STAGE_TOPS = np.array([15, 30, 45, 60])
 
 
@@ -80,11 +85,10 @@ def _labelling(settings: Options, followup: FollowUp) -> Labelling:
 def _counts(setting: str, followup: FollowUp, labelling: Labelling) -> Floats:
     """How many patients each stands for; 0 for one who is left out."""
     if followup.fewest_followed < LEAST_EVENTS:
-        message = (
+        raise unusable(
             f"{setting or 'the file'} follows {followup.fewest_followed:.0f} patients for "
             f"{12 * followup.horizon:g} months without an event; it takes {LEAST_EVENTS}"
         )
-        raise InvalidRequestError("unusable_cohort", message)
     if labelling == "paper":
         return (followup.event | (followup.time >= followup.horizon)).astype(float)
     # Scaled to the patients whose outcome is known, so that weights do not pass for more evidence.
@@ -98,11 +102,10 @@ def _fit_network(
 
     usable = {name: column for name, column in values.items() if _is_usable(column, events)}
     if "egfr" not in usable:
-        message = (
+        raise unusable(
             f"{setting or 'the file'} has {events.sum():.0f} events in {len(events):,} patients; "
             f"it takes {LEAST_EVENTS} events and {LEAST_EVENTS} others, with different egfr"
         )
-        raise InvalidRequestError("unusable_cohort", message)
     for name in diabetes.counted_twice(usable):
         usable.pop(name, None)
     egfr = values["egfr"]
@@ -126,22 +129,9 @@ TRAINER = Trainer(
     fit=fit,
     screen=screen,
     settings=[
-        Field(Category("months", "The horizon; by default 24", ("6", "24")), False),
-        Field(
-            Category(
-                "summary", "What laboratory values are; by default latest", ("latest", "mean")
-            ),
-            False,
-        ),
-        Field(
-            Category(
-                "labelling",
-                "By default weighted, so that every patient counts; paper leaves out those who "
-                "died or were lost before the horizon",
-                ("weighted", "paper"),
-            ),
-            False,
-        ),
+        Field(Category("months", "The horizon; by default 24", ("6", "24"))),
+        Field(Category("summary", "What laboratory values are; by default latest", _SUMMARIES)),
+        Field(Category("labelling", _ABOUT_LABELLING, ("weighted", "paper"))),
     ],
     takes_followup=True,
 )

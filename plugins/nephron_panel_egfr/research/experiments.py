@@ -12,7 +12,7 @@ from nephron_panel_egfr import population
 from nephron_panel_egfr.fitting import fit_panel
 from nephron_panel_egfr.joint import marker_sets
 from nephron_panel_egfr.markers import KNOWN
-from nephron_panel_egfr.panel import Panel, TrainingSet
+from nephron_panel_egfr.panel import LogMarkers, Panel
 from nephron_panel_egfr.paper_methods import NINE
 from nephron_panel_egfr.parameters import METHODS
 from nephron_panel_egfr.population import PAPER_SIZE, SimulatedCohort
@@ -43,7 +43,7 @@ def fit(
     cohort: SimulatedCohort, method: str = "mixture", kept: Sequence[int] = range(len(KNOWN))
 ) -> Panel:
     markers = [list(KNOWN.values())[position] for position in kept]
-    return Panel(fit_panel(markers, TrainingSet.of(cohort.markers[:, kept]), cohort.gfr, method))
+    return Panel(fit_panel(markers, LogMarkers.of(cohort.markers[:, kept]), cohort.gfr, method))
 
 
 def fit_all(cohort: SimulatedCohort) -> dict[str, Panel]:
@@ -52,7 +52,7 @@ def fit_all(cohort: SimulatedCohort) -> dict[str, Panel]:
 
 def errors(panel: Panel, cohort: SimulatedCohort) -> Floats:
     """Of every patient: none is refused here."""
-    return panel.gfr(TrainingSet.of(cohort.markers)) - cohort.gfr
+    return panel.gfr(LogMarkers.of(cohort.markers)) - cohort.gfr
 
 
 def rmse(values: Floats) -> float:
@@ -74,7 +74,7 @@ def by_size(
     def rows(
         count: int, shape: str, size: float, cohort: SimulatedCohort
     ) -> Iterator[dict[str, Any]]:
-        sample = TrainingSet.of(cohort.markers)
+        sample = LogMarkers.of(cohort.markers)
         mixed = panels["mixture"].mix(sample)
         for method, panel in panels.items():
             estimates, (low, high) = panel.estimate(sample, mixed), panel.fitted.interval
@@ -141,9 +141,7 @@ def learning_curves(
                 few = population.draw(size, draws, local)
                 fits = {
                     "local": fit(few),
-                    "transfer": Panel(
-                        transfer(parent.fitted, TrainingSet.of(few.markers), few.gfr)
-                    ),
+                    "transfer": Panel(transfer(parent.fitted, LogMarkers.of(few.markers), few.gfr)),
                 }
                 for name, panel in (fits | ({} if repeat else {"external": parent})).items():
                     table += [

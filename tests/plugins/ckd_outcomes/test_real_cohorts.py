@@ -34,8 +34,8 @@ def test_the_oldest_patients_are_far_likelier_to_die_first(validated):
     oldest = validated.filter(setting="primary-care", group="80 and over, G4-5")
     kidney, death = row(oldest), row(oldest, output="death_5y")
     assert (kidney["observed"], death["observed"]) == pytest.approx((0.025, 0.497), abs=0.001)
-    assert kidney["predicted"] < 0.05
-    assert death["predicted"] == pytest.approx(0.497, abs=0.03)
+    assert kidney["mean_risk"] < 0.05
+    assert death["mean_risk"] == pytest.approx(0.497, abs=0.03)
 
 
 def test_the_recipe_gives_the_bundled_version(frame):

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from nephron_panel_egfr import population
 from nephron_panel_egfr.__main__ import main
-from nephron_panel_egfr.panel import TrainingSet
+from nephron_panel_egfr.panel import LogMarkers
 from nephron_panel_egfr.research import experiments
 from nephron_panel_egfr.research.experiments import NO_SHIFT, contaminated, errors, rmse
 
@@ -41,7 +41,7 @@ def test_the_mixture_loses_nothing_on_clean_patients(panels, fresh):
 def test_every_methods_interval_covers_clean_patients(panels, fresh):
     for method, panel in panels.items():
         estimates, (low, high) = (
-            panel.estimate(TrainingSet.of(fresh.markers)),
+            panel.estimate(LogMarkers.of(fresh.markers)),
             panel.fitted.interval,
         )
         scores = (fresh.gfr - estimates.gfr) / estimates.sd

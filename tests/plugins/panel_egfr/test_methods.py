@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.panel_peer import PerPatient
-from nephron_panel_egfr.panel import TrainingSet
+from nephron_panel_egfr.panel import LogMarkers
 from nephron_panel_egfr.research import experiments
 
 
@@ -22,7 +22,7 @@ def patients(fresh):
 
 
 def estimate(panels, method, markers):
-    return panels[method].estimate(TrainingSet.of(markers))
+    return panels[method].estimate(LogMarkers.of(markers))
 
 
 def regression(development, kept):
@@ -41,7 +41,7 @@ def test_a_missing_marker_is_as_if_never_measured(panels, development, patients,
     kept, gapped = [0, 1, 3, 4, 6], patients.copy()
     gapped[:, [2, 5, 7]] = np.nan
     narrow = experiments.fit(development, method, kept)
-    expected = narrow.estimate(TrainingSet.of(patients[:, kept]))
+    expected = narrow.estimate(LogMarkers.of(patients[:, kept]))
     found = estimate(panels, method, gapped)
     np.testing.assert_allclose([found.gfr, found.sd], [expected.gfr, expected.sd], rtol=1e-9)
     assert (found.discounted[:, kept] == expected.discounted).all()

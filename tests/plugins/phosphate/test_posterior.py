@@ -11,14 +11,15 @@ from nephron.engine.version import Model
 from nephron.protocol.description import describe
 from nephron.tables.layout import Layout
 from nephron.tables.parts import read_parts
-from nephron_phosphate import nuts, prediction, study
+from nephron_phosphate import nuts, prediction
 from nephron_phosphate.estimator import summarise
 from nephron_phosphate.kinetics import MultiplePass, SinglePass
 from nephron_phosphate.parameters import sd_above_zero
 from nephron_phosphate.recipe import PUBLISHED
 from nephron_phosphate.record import read_timelines
+from nephron_phosphate.research import experiments
+from nephron_phosphate.research.experiments import hourly
 from nephron_phosphate.sessions import expected
-from nephron_phosphate.study import hourly
 from tests.plugins.phosphate.patients import MODEL, solve
 from tests.support import bundled, shared_data
 
@@ -48,7 +49,7 @@ def test_closed_forms_match_solve_ivp(seed):
     )
 
 
-def assert_agrees(found, reference, names=study.KINETIC):
+def assert_agrees(found, reference, names=experiments.KINETIC):
     for name in names:
         sd = reference[f"{name}_sd"]
         for end, allowed in zip(ENDS, (0.05, 0.05, 0.15, 0.15), strict=True):
@@ -73,7 +74,9 @@ def test_the_engine_matches_60000_stan_draws_on_every_case_misfits_included():
             for end, value in zip(ENDS, values, strict=True)
         }
         assert_agrees(
-            study.fit(read_timelines(lines, Range())), reference, [*study.KINETIC, "sigma"]
+            experiments.fit(read_timelines(lines, Range())),
+            reference,
+            [*experiments.KINETIC, "sigma"],
         )
 
 
@@ -85,7 +88,7 @@ _SINGLE, _MULTIPLE = SinglePass(4, 18, 0.1), MultiplePass(3, 16, 22)
     ("design", "sigma"),
     [
         pytest.param([[hourly(_SINGLE, 0.75, 2.2)]], 0.05, id="rebound"),
-        pytest.param(study.DESIGNS["three sessions"], 0.05, id="three sessions"),
+        pytest.param(experiments.DESIGNS["three sessions"], 0.05, id="three sessions"),
         pytest.param(
             [[hourly(_MULTIPLE, 0.5), hourly(_SINGLE, start=5)], [hourly(_SINGLE)]],
             0.45,
@@ -95,9 +98,9 @@ _SINGLE, _MULTIPLE = SinglePass(4, 18, 0.1), MultiplePass(3, 16, 22)
 )
 def test_the_engine_matches_stan(design, sigma):
     truth = {"cs": 1.7, "ks": 6, "kb": 9, "sigma": sigma}
-    timelines = study.observe(design, truth, np.random.default_rng(1), steady=True)
+    timelines = experiments.observe(design, truth, np.random.default_rng(1), steady=True)
     sampled = nuts.infer(timelines, PUBLISHED, iter_sampling=5000, timeout=250, yielding=False)
-    found, reference = study.fit(timelines), summarise(timelines, sampled, PUBLISHED)
+    found, reference = experiments.fit(timelines), summarise(timelines, sampled, PUBLISHED)
     assert reference["r_hat"] < 1.01
     assert_agrees(found, reference)
     for name in (name for name in found if name.endswith("correlation")):
@@ -106,14 +109,14 @@ def test_the_engine_matches_stan(design, sigma):
 
 @pytest.mark.slow
 def test_intervals_cover_the_truth():
-    found = study.coverage(300)
+    found = experiments.coverage(300)
     assert found.pop("misfits") > 0
     # Three standard errors of 300 patients about 95%.
     assert found == pytest.approx(dict.fromkeys(("cs", "ks", "kb", "sigma"), 0.95), abs=0.038)
 
 
 def test_the_papers_findings_on_study_design():
-    widths = study.widths(20)
+    widths = experiments.widths(20)
     single = widths["single pass"]
     assert widths["multiple pass"]["kb"] < 0.6 * single["kb"]
     assert all(widths["rebound at 45 min"][name] > 0.8 * single[name] for name in single)

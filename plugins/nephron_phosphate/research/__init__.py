@@ -1,0 +1,1 @@
+"""The paper's experiments. Serving and training load none of this."""
