@@ -190,6 +190,6 @@ def slice_columns(columns: Columns, rows: range) -> dict[str, Column]:
 
 
 def _some(labels: Labels, rows: slice) -> Labels:
-    """Without the other rows' texts, which intake would read again for every piece."""
+    """These rows' labels, without the others' texts, which intake would read for every piece."""
     used, codes = np.unique(labels.codes[rows], return_inverse=True)
     return Labels([labels.levels[code] for code in used.tolist()], codes)

@@ -31,10 +31,10 @@ class Horizon:
         return date(year, month + 1, day) + timedelta(self.days)
 
     def __str__(self) -> str:
-        if self.days:
-            count, unit = (
-                (round(self.days * 24, 1), "hour") if self.days % 1 else (self.days, "day")
-            )
+        if self.days % 1:
+            count, unit = round(self.days * 24, 1), "hour"
+        elif self.days:
+            count, unit = self.days, "day"
         else:
             count, unit = (self.months, "month") if self.months % 12 else (self.months / 12, "year")
         return f"{count:g} {unit}{'s' * (count != 1)}"

@@ -33,9 +33,8 @@ class Refusals:
 
     def add_where(self, rows: Mask, field: Field, reason: Reason) -> None:
         if np.count_nonzero(rows):
-            self.add(
-                np.flatnonzero(rows), Refusal(reason.value, field.name, _explain(field, reason))
-            )
+            refusal = Refusal(reason.value, field.name, _explain(field, reason))
+            self.add(np.flatnonzero(rows), refusal)
 
     def add_missing(self, rows: Mask, field: Field, stand_ins: list[str]) -> None:
         message = ", or ".join([f"{field.name} is required", *stand_ins])

@@ -62,9 +62,8 @@ def calibrated(estimator: Estimator, calibration: Calibration) -> Estimator:
         outputs = dict(estimator.score(patients))
         original = np.asarray(outputs[name], float)
         if output.supported:
-            patients.refusals.add_where(
-                output.supported.excludes(original), output, Reason.UNSUPPORTED
-            )
+            outside = output.supported.excludes(original)
+            patients.refusals.add_where(outside, output, Reason.UNSUPPORTED)
         adjusted = adjust(original, calibration, patients, is_risk)
         for end, width in zip(INTERVAL, calibration.get("widths", ()), strict=False):
             outputs[end] = adjusted * (outputs[end] / original) ** width
@@ -77,6 +76,5 @@ def calibrated(estimator: Estimator, calibration: Calibration) -> Estimator:
     outputs = [own if field is output else field for field in kept]
     title, example = f"{spec.title}, recalibrated", calibration["example"]
     notes = [*spec.notes, *(f"It was recalibrated for {limit} only." for limit in limits.values())]
-    return Estimator(
-        replace(spec, title=title, outputs=outputs, example=example, notes=notes), score
-    )
+    spec = replace(spec, title=title, outputs=outputs, example=example, notes=notes)
+    return Estimator(spec, score)

@@ -79,7 +79,7 @@ def _options(case: Case) -> str:
 
 
 def _alone(scorer: Scorer, case: Case) -> Row | Refusal:
-    """As it was recorded. Rows that depend on each other are for conformance to report."""
+    """Scores a case alone, as it was recorded. Conformance reports rows that interact."""
     return scorer.score_rows([row_of(case["inputs"])], row_of(case["options"]))[0]
 
 
@@ -88,7 +88,7 @@ def _holds(case: Case, outcome: Row | Refusal) -> bool:
 
 
 def agrees(recorded: Any, found: Any) -> bool:
-    """A plugin may gain outputs; those that were recorded may not change."""
+    """Whether `found` has all that was `recorded`, but for rounding. It may have more."""
     match recorded, found:
         case Mapping(), Mapping():
             return all(agrees(value, found.get(name)) for name, value in recorded.items())

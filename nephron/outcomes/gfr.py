@@ -64,7 +64,7 @@ class MeasuredGfr(Measurement):
         return category_of(values)
 
     def subgroups(self, estimates: Estimates, observed: Floats, egfr: Floats) -> Groups:
-        """By estimate, as bands of measured GFR would show regression to the mean as a bias."""
+        """Groups by estimate: by measured GFR, regression to the mean would look like bias."""
         return super().subgroups(estimates, observed, estimates.value)
 
     def line(self, original: Floats, observed: Floats, age: Floats | None) -> Line:

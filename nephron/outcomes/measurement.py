@@ -89,7 +89,7 @@ class Measurement(Outcome[Floats]):
         return np.digitize(values, self.cuts)
 
     def line(self, original: Floats, observed: Floats, age: Floats | None) -> Line:
-        """For the log of the mean, as a measurement of 0 has no log of its own."""
+        """Fits a line to the log of the mean, as a measurement of 0 has no log of its own."""
         from sklearn.linear_model import PoissonRegressor
 
         if original.min() <= 0 or observed.min() < 0:

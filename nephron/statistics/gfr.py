@@ -83,8 +83,7 @@ def mcnemar(first: Mask, second: Mask) -> float:
 
 
 def percentage(hits: Mask) -> Figure:
-    """With Wilson's interval."""
-    low, high = scipy.stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(
-        CONFIDENCE, "wilson"
-    )
+    """The percentage of `hits`, with Wilson's interval."""
+    test = scipy.stats.binomtest(int(hits.sum()), len(hits))
+    low, high = test.proportion_ci(CONFIDENCE, "wilson")
     return Figure(100 * float(hits.mean()), 100 * float(low), 100 * float(high))

@@ -32,12 +32,12 @@ class Statistic:
         return wald(self.value, self.error)
 
     def as_ratio(self) -> Figure:
-        """With an interval taken on the log scale."""
+        """The figure of a ratio, with an interval taken on the log scale."""
         spread = float(np.exp(Z * (error := self.error) / self.value))
         return Figure(self.value, self.value / spread, self.value * spread, error)
 
     def as_share(self) -> Figure:
-        """With an interval taken on the logit scale. A share of 0 or 1 has none."""
+        """The figure of a share, with an interval on the logit scale, unless it is 0 or 1."""
         if not 1e-9 < self.value < 1 - 1e-9:
             return Figure(self.value)
         reach = Z * (error := self.error) / (self.value * (1 - self.value))

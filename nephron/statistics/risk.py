@@ -43,7 +43,7 @@ def _shares(risk: Floats, followup: FollowUp) -> tuple[Floats, Indices, Floats, 
 
 
 def _auc(risk: Floats, followup: FollowUp) -> Statistic:
-    """If nobody is lost, its standard error is DeLong's."""
+    """The weighted AUC. If nobody is lost, its standard error is DeLong's."""
     _, places, events, others = _shares(risk, followup)
     others_below, events_above = others.cumsum() - others / 2, 1 - events.cumsum() + events / 2
     value, size, event = float(events @ others_below), len(risk), followup.event

@@ -124,17 +124,17 @@ class Records:
         return valid.also(self._refused(fields))
 
     def values(self, field: Field) -> Any:
-        """Clean, and missing where refused."""
+        """One field's clean values, missing where refused."""
         return self.validate([field]).spread()[field.name].values
 
     def score(self, scorer: Scorer, assumed: Mapping[str, str] | None = None) -> Batch:
-        """`assumed` has a word for every row, under the name of each column that is not there."""
+        """Scores every row. `assumed` has the word to use for each column that is not there."""
         columns, first = dict(self.columns), np.zeros(self.size, np.intp)
         columns |= {name: Column(texts=Labels([w], first)) for name, w in (assumed or {}).items()}
         return scorer.score(columns, self.size, {}).also(self._refused(scorer.spec.inputs))
 
     def _refused(self, fields: Sequence[Field]) -> Refusals:
-        """By the table itself: for one of these fields, or for lines that contradict each other."""
+        """The rows that the table's reader refused, for these fields or for contradicting lines."""
         refusals, names = Refusals(self.size), {*(f.name for f in fields), *self._differing}
         for refusal, rows in self._faults.groups():
             if refusal.field in names:

@@ -64,6 +64,5 @@ def best_for(candidates: Sequence[Comparator], records: "Records", rows: Mask) -
             if scored >= _NEARLY_AS_MANY * rows.sum():
                 break
     most = max((scored for _, scored in counted), default=0)
-    return next(
-        (each for each, scored in counted if most and scored >= _NEARLY_AS_MANY * most), None
-    )
+    good = (each for each, scored in counted if most and scored >= _NEARLY_AS_MANY * most)
+    return next(good, None)

@@ -117,9 +117,8 @@ def evaluate(
 
     def summarise(name: str, rows: Mask) -> Subgroup:
         enough = outcome.computable(own := observed[rows])
-        return Subgroup(
-            name, len(own), outcome.main_figures(estimates[rows], own) if enough else {}
-        )
+        figures = outcome.main_figures(estimates[rows], own) if enough else {}
+        return Subgroup(name, len(own), figures)
 
     result, comparisons, models = measure(scored), [], {model.label: estimates}
     for other in _with_published(model, records, scored, comparators, published):
@@ -141,9 +140,8 @@ def evaluate(
                 comparison, ours=ours.figures, theirs=own, difference=difference, p_values=p_values
             )
             together = _scored_by_all(models, both)
-            if together.sum() >= _SHARE_TO_PLOT * scored.sum() and outcome.computable(
-                observed[together]
-            ):
+            is_most = together.sum() >= _SHARE_TO_PLOT * scored.sum()
+            if is_most and outcome.computable(observed[together]):
                 models[other.label] = rival
         comparisons.append(comparison)
 

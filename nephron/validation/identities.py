@@ -19,7 +19,7 @@ def written_rows(clean: Columns, digits: int) -> list[bytes]:
 
 
 def _cells(name: str, column: Column, digits: int) -> pl.Series:
-    """Null where missing. Each distinct value is written only once."""
+    """A column as text, null where missing. Each distinct value is written only once."""
     values: list[Any]
     codes: Indices
     if column.numbers is not None:
@@ -36,5 +36,5 @@ def _cells(name: str, column: Column, digits: int) -> pl.Series:
 
 
 def digest_of(identities: Iterable[bytes]) -> str:
-    """Of the rows as a set: their order does not matter."""
+    """A digest of the rows, whose order does not matter."""
     return f"sha256:{hashlib.sha256(b';'.join(sorted(identities))).hexdigest()}"

@@ -28,7 +28,7 @@ class Marks:
 
     @classmethod
     def of(cls, records: Records, model: Model, key: bytes, only: Container[str] = ()) -> "Marks":
-        """`only` names the inputs to hash, if not all."""
+        """Hashes each row under `key`. `only` names the inputs to hash, if not all."""
 
         def hashed(kind: str, values: list[bytes]) -> list[str]:
             return [kind + hmac.digest(key, v, "sha256")[:8].hex() if v else "" for v in values]
@@ -49,8 +49,8 @@ class Marks:
         return Counter(pairs["mark"].sort().to_list())
 
     def recognise(self, fitted: Counter[str], strict: bool = True) -> Mask:
-        """Strangers can have equal values, and leaving those out would bias an evaluation. So
-        values count only if they match more often than the fitted patients match each other."""
+        """The rows that were `fitted` on. Strangers can have equal values, so values count only
+        if they match more often than the fitted patients match each other."""
         seen = np.array([name in fitted for name in self.ids], bool)
         matches, rate, chance, error = _matches(self.exact, fitted, ~seen, "e")
         if rate > 2 * chance + 3 * error or rate > (1 + chance) / 2 + 3 * error:

@@ -124,9 +124,8 @@ def recalibrate(
     provenance = f"{model.label} ({base.evidence}), recalibrated {how}"
     version = method.version(fitted, evidence_of(records), provenance)
     line = {name: v for name, v in (version.calibration or {}).items() if isinstance(v, float)}
-    fit = Fit(
-        version, sample, {**chosen, **line, "seed": seed, "holdout": sample.holdout}, estimates
-    )
+    used = {**chosen, **line, "seed": seed, "holdout": sample.holdout}
+    fit = Fit(version, sample, used, estimates)
     models, observed = cross_validated(fit, records)
     return fit, {label: outcome.brief(each, observed) for label, each in models.items()}
 

@@ -42,7 +42,7 @@ def draw_split(
     holdout: float | None,
     least: tuple[int, int],
 ) -> Split:
-    """`least` is the patients and the events that a fit needs.
+    """Splits the usable rows by patient. `least` is the patients and events that a fit needs.
 
     With no `holdout`, the usual share is held out if the cohort can spare enough to evaluate on.
     """
@@ -79,9 +79,7 @@ def check_faults(records: Records, refusals: Refusals) -> None:
     faulty = sum(len(rows) for why, rows in refusals.groups() if why.reason not in _EXPECTED)
     if faulty > MAX_FAULTY_SHARE * records.size:
         problem = f"{faulty:,} of {records.size:,} rows are invalid"
-        raise _counting_causes(
-            f"{problem}, which is over {MAX_FAULTY_SHARE:.0%}", refusals.counts()
-        )
+        raise _with_causes(f"{problem}, which is over {MAX_FAULTY_SHARE:.0%}", refusals.counts())
 
 
 def check_enough(
@@ -93,7 +91,7 @@ def check_enough(
         problem = f"{records.size:,} rows give {count:,} {things} {purpose}; it takes {needed}"
         if records.count_patients(np.ones(records.size, bool)) < records.size:
             problem += ", and rows with one patient_id count once"
-        raise _counting_causes(problem, left_out)
+        raise _with_causes(problem, left_out)
 
 
 def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[int, str, int] | None:
@@ -106,6 +104,6 @@ def _shortfall(records: Records, rows: Mask, least: tuple[int, int]) -> tuple[in
     return None
 
 
-def _counting_causes(problem: str, left_out: dict[str, int]) -> InvalidRequestError:
+def _with_causes(problem: str, left_out: dict[str, int]) -> InvalidRequestError:
     causes = "".join(f"\n{count:>9,}  {cause}" for cause, count in left_out.items())
     return unusable(problem + (causes and f". Left out:{causes}"))

@@ -74,7 +74,7 @@ def train(
 
 
 def in_order(records: Records, inputs: Sequence[Field], rows: Mask) -> Indices:
-    """Sorted by their values, so that the order of the file cannot change a fit."""
+    """These rows, sorted by their values, so that the order of the file cannot change a fit."""
     exact = records.identities(inputs, digits=12)
     return np.array(sorted(np.flatnonzero(rows), key=exact.__getitem__))
 

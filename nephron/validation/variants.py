@@ -1,6 +1,7 @@
 """Fits each of a trainer's variants on the same patients, and sets them beside known models."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,8 @@ def compare_variants(
     target, basic = trainer.target(chosen), trainer.inputs(chosen)
     variants = {name: {**(settings or {}), **own} for name, own in trainer.variants.items()}
     inputs = {name: trainer.inputs(find_trainer(plugin, v)[1]) for name, v in variants.items()}
-    wanted = [
-        f for fields in (*inputs.values(), *(m.scorer.spec.inputs for m in known)) for f in fields
-    ]
+    readers = [*inputs.values(), *(model.scorer.spec.inputs for model in known)]
+    wanted = list(chain(*readers))
     records = cohort.read(target, basic, wanted)
     tests = external.read(target, basic, wanted) if external else records
     possible = {
@@ -52,40 +52,30 @@ def compare_variants(
         name: train(plugin, records, variants[name], seed, holdout, also=common)
         for name in possible
     }
-    models = [
-        *known,
-        *(Model(name, "", fit.version, fit.version.load()) for name, fit in fits.items()),
-    ]
-    estimates = {
-        label: estimates_of(model, tests, tests.score(model.scorer))
-        for label, model in zip([*(m.label for m in known), *fits], models, strict=True)
-    }
+    models = {model.label: model for model in known}
+    models |= {name: Model(name, "", fit.version, fit.version.load()) for name, fit in fits.items()}
+    estimates = {n: estimates_of(m, tests, tests.score(m.scorer)) for n, m in models.items()}
     rows = np.all([tests.unlabelled.accepted, *(each.given for each in estimates.values())], axis=0)
-    sample = next(iter(fits.values())).sample
+    sample, last = next(iter(fits.values())).sample, list(models.values())[-1]
     if external:
-        fitted = Marks.of(records, models[-1], b"").tally(sample.fitted)
-        rows &= ~Marks.of(tests, models[-1], b"").recognise(fitted)
+        fitted = Marks.of(records, last, b"").tally(sample.fitted)
+        rows &= ~Marks.of(tests, last, b"").recognise(fitted)
     else:
         rows &= sample.held_out
     rows = tests.one_each(rows)
     check_enough(tests, rows, LEAST_TO_EVALUATE, "that every model scores", {})
 
     outcome, observed, reference = tests.outcome, tests.observed[rows], next(iter(estimates))
-    figures = {
-        label: outcome.brief(estimate[rows], observed) for label, estimate in estimates.items()
-    }
+    estimates = {label: each[rows] for label, each in estimates.items()}
+    figures = {label: outcome.brief(each, observed) for label, each in estimates.items()}
     table = by_row(f"Variants of {plugin}", "Model", figures)
-    tested = [
-        outcome.compare(e[rows], estimates[reference][rows], observed)[1]
-        for e in estimates.values()
-    ]
+    tested = [outcome.compare(e, estimates[reference], observed)[1] for e in estimates.values()]
     note = (
         f"On {rows.sum():,} patients that no variant was fitted on. Tests are against {reference}."
     )
     if skipped := inputs.keys() - possible:
-        lacking = sorted(
-            {f.name for n in skipped for f in inputs[n] if f.required} - {f.name for f in common}
-        )
+        needed = {f.name for name in skipped for f in inputs[name] if f.required}
+        lacking = sorted(needed - {f.name for f in common})
         note += f" {len(skipped)} variants are left out for want of {', '.join(lacking)}."
     note = f"{note} {outcome.caution}".strip()
     body = [[*row, *map(p_value, p.values())] for row, p in zip(table.rows, tested, strict=True)]

@@ -32,6 +32,8 @@ class Data:
 
 @dataclass(frozen=True)
 class Layers:
+    """A network's shape, which says how to read a chromosome."""
+
     units: int
     variables: int
     creatinine: int  # its position among the variables

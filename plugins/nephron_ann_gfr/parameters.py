@@ -25,6 +25,8 @@ class Input(Scaling):
 
 
 class Network(Strict):
+    """One hidden layer and a linear output, with the scaling at each end."""
+
     inputs: list[Input]  # a list, as tools reorder the keys of a JSON object
     activation: Literal["sigmoid", "tanh"] = "sigmoid"
     hidden_weights: list[list[float]]  # one row for each hidden unit, in the order of `inputs`

@@ -4,16 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nephron import (
-    Category,
-    Field,
-    Options,
-    Parameters,
-    Patients,
-    Quantity,
-    Range,
-    Trainer,
-)
+from nephron import Category, Field, Options, Parameters, Patients, Quantity, Range, Trainer
 from nephron.arrays import Floats
 from nephron.gfr import MEASURED_GFR
 from nephron.validation.support import check_sexes, check_varied, dense_range
@@ -42,9 +33,8 @@ def fit(patients: Patients, mgfr: Floats, seed: int) -> Parameters:
     names = [field.name for field in inputs(patients.options)]
     check_sexes(patients["sex"] == "F", patients["creatinine"], mgfr)
     check_varied({name: numbers(patients, name) for name in names})
-    parameters: dict[str, Any] = {
-        "supported": {n: dense_range(patients[n]) for n in names if n != "sex"}
-    }
+    supported = {name: dense_range(patients[name]) for name in names if name != "sex"}
+    parameters: dict[str, Any] = {"supported": supported}
     if patients.options.get("method") == "spline":
         parameters["spline"] = _fit_spline(names, patients, mgfr)
     else:
@@ -89,9 +79,8 @@ def _fit_spline(names: list[Any], patients: Patients, mgfr: Floats) -> Spline:
     columns = [*creatinine_slopes(_KNOTS, patients), np.ones(len(mgfr))]
     design = np.column_stack([*columns, *(numbers(patients, name) for name in others)])
     highest = np.array([0, 0, *[np.inf] * (1 + len(others))])
-    below, above, intercept, *linear = lsq_linear(
-        design, np.log(mgfr), (-np.inf, highest), "bvls"
-    ).x
+    found = lsq_linear(design, np.log(mgfr), (-np.inf, highest), "bvls")
+    below, above, intercept, *linear = found.x
     terms = dict(zip(others, linear, strict=True))
     return Spline.model_validate(
         {"knots": _KNOTS, "below": below, "above": above, "intercept": intercept, "linear": terms}
@@ -100,12 +89,10 @@ def _fit_spline(names: list[Any], patients: Patients, mgfr: Floats) -> Spline:
 
 def _fit_interval(estimates: Floats, mgfr: Floats) -> RatioInterval:
     """By band of estimate, as the relative error is far wider at low GFR."""
-    bands = np.array_split(
-        np.argsort(estimates),
-        np.clip(len(mgfr) // _PER_INTERVAL_BAND, min(3, len(mgfr) // 100), 16),
-    )
+    count = np.clip(len(mgfr) // _PER_INTERVAL_BAND, min(3, len(mgfr) // 100), 16)
+    bands, ratios = np.array_split(np.argsort(estimates), count), mgfr / estimates
     low, high = np.transpose(
-        [np.quantile((mgfr / estimates)[band], [0.05, 0.95], method="weibull") for band in bands]
+        [np.quantile(ratios[b], [0.05, 0.95], method="weibull") for b in bands]
     )
     middles = [float(np.median(estimates[band]).round(1)) for band in bands]
     return RatioInterval(estimates=middles, low=low.round(3).tolist(), high=high.round(3).tolist())

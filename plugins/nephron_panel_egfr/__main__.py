@@ -36,13 +36,8 @@ def main(folder: Path, patients: int, repeats: int, seed: int) -> None:
     save("learning", curves, plots.learning_curves)
 
     ratios = experiments.against_the_nine(cases.filter(pl.col("markers") > 0))
-    shifted = curves.group_by(
-        "patients",
-        "contaminated",
-        "fit",
-        shift=pl.col("site") != experiments.NO_SHIFT,
-        maintain_order=True,
-    )
+    shift = pl.col("site") != experiments.NO_SHIFT
+    shifted = curves.group_by("patients", "contaminated", "fit", shift=shift, maintain_order=True)
     with pl.Config(tbl_rows=-1, float_precision=3, tbl_hide_column_data_types=True):
         click.echo("\nOn clean patients")
         click.echo(cases.filter(markers=0).select("method", "rmse", "coverage"))

@@ -6,17 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nephron import (
-    Estimator,
-    Field,
-    Parameters,
-    Patients,
-    Range,
-    Reason,
-    Refusal,
-    Spec,
-    Text,
-)
+from nephron import Estimator, Field, Parameters, Patients, Range, Reason, Refusal, Spec, Text
 from nephron import quantities as q
 from nephron.arrays import Floats, listed
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
@@ -39,9 +29,8 @@ _QUICK_MARKERS = 10
 
 def sample_of(patients: Patients, names: Sequence[str], age_and_sex: bool) -> LogMarkers:
     markers = np.log(np.column_stack([patients[name] for name in names]))
-    return LogMarkers.of(
-        markers, *((patients["age"], patients["sex"] == "F") if age_and_sex else ())
-    )
+    others = (patients["age"], patients["sex"] == "F") if age_and_sex else ()
+    return LogMarkers.of(markers, *others)
 
 
 def demographics(ages: Sequence[float], used: bool) -> list[Field]:

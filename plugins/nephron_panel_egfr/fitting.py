@@ -46,7 +46,7 @@ def supported_by(estimates: Floats) -> tuple[float, float]:
 
 
 def _check_distinct(names: list[str], logs: Floats, covariance: Floats) -> None:
-    """A copy of a marker would outvote the others, and a copy of mgfr is no marker."""
+    """Raises if a column follows from the others, as a copied marker would outvote them."""
     check_varied(dict(zip(names, logs.T, strict=True)))
     variances = logs.var(axis=0)
     own = 1 / np.diag(np.linalg.inv(covariance + 1e-9 * np.diag(variances))) / variances

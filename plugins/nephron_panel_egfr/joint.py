@@ -17,6 +17,8 @@ MOST_DISCOUNTED = 3
 
 @dataclass(frozen=True, eq=False)
 class Joint:
+    """The normal distribution of log GFR and the log markers, about their mean."""
+
     covariance: Floats  # log GFR comes first
     limits: Floats  # each marker's 1st and 99th percentile, as two rows
     neighbours: Floats  # the training patients' markers, if the version keeps them
@@ -52,7 +54,7 @@ class Joint:
 
     @cached_property
     def weights(self) -> Floats:
-        """Of least squares."""
+        """The markers' weights in the least-squares regression of log GFR."""
         return self.precision @ self.with_gfr
 
     @cached_property
@@ -65,7 +67,7 @@ class Joint:
 
 
 def most_discounted(size: int) -> int:
-    """Always a minority: of two markers that disagree, nothing says which is right."""
+    """How many of `size` markers may be discounted: always a minority."""
     return min(MOST_DISCOUNTED, (size - 1) // 2)
 
 

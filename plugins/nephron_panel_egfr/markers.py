@@ -45,14 +45,8 @@ def quantity(name: str, unit: str, plausible: Range = _POSITIVE) -> Quantity:
         raise _bad(f"give the unit of {name}, as in '{name} [mg/L]', or [1] if it has none")
     if name in KNOWN and KNOWN[name].unit != MULTIPLES:
         raise _bad(f"{name} must be in one of these units: {', '.join(KNOWN[name].units)}")
-    return Quantity(
-        name,
-        "A filtration marker",
-        unit,
-        plausible,
-        unit_implied=unit == "1",
-        lab=_LAB.get(name, Lab()),
-    )
+    lab = _LAB.get(name, Lab())
+    return Quantity(name, "A filtration marker", unit, plausible, unit_implied=unit == "1", lab=lab)
 
 
 def read_markers(listed: str) -> list[Quantity]:

@@ -14,6 +14,8 @@ _INCONSISTENT = 2
 
 
 class Screened(NamedTuple):
+    """Patients' markers, once a detector has judged them."""
+
     x: Floats
     kept: Mask  # the values of `x` that may be used
     discounted: Mask

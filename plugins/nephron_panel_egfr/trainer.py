@@ -46,7 +46,7 @@ def inputs(settings: Options) -> list[Field]:
 
 
 def screen(patients: Patients) -> None:
-    """One value in a wrong unit would make its marker look useless for everyone."""
+    """Refuses wild values, as one in a wrong unit would make its marker look useless."""
     names = [marker.name for marker in _markers(patients.options)]
     if len(patients) <= len(names):
         return

@@ -94,14 +94,8 @@ WHAT_IF = [
         ("dialysate_volume", DIALYSATE_VOLUME, "this bath, in a multiple pass"),
     )
 ]
-OPTIONS = [
-    Field(kind, required=False)
-    for kind in (
-        CURVE,
-        *WHAT_IF,
-        Category(ENGINE, "What computes the posterior", ("default", "stan")),
-    )
-]
+_ENGINE = Category(ENGINE, "What computes the posterior", ("default", "stan"))
+OPTIONS = [Field(kind, required=False) for kind in (CURVE, *WHAT_IF, _ENGINE)]
 
 
 def _with_interval(kind: Quantity, *, sd: bool = False) -> list[Field]:

@@ -97,12 +97,10 @@ def _sample(timelines: Sequence[Timeline], priors: Priors, effort: Effort) -> Po
     log_weights = log_density - log_proposal + log_kept
 
     starts = []
-    for dimension, (start, first) in enumerate(
-        zip(regression.starts, first_levels(timelines), strict=True), 4
-    ):
-        level, log_kept = _above_zero(
-            start.level - start.slope * cs, sigma / np.sqrt(start.weight), effort.uniform(dimension)
-        )
+    pairs = zip(regression.starts, first_levels(timelines), strict=True)
+    for dimension, (start, first) in enumerate(pairs, 4):
+        middle, sd = start.level - start.slope * cs, sigma / np.sqrt(start.weight)
+        level, log_kept = _above_zero(middle, sd, effort.uniform(dimension))
         centres = start.curve.at(cs, level)
         centres[0] = first  # the start's prior is centred on the sample, not the other way round
         log_weights += log_kept - np.log(_share_above_zero(centres / sigma).prod(0))

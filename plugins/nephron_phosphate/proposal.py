@@ -39,6 +39,8 @@ USUAL, THOROUGH = Effort(8191, 3971, 1), Effort(32749, 8402, 3)
 
 @dataclass(frozen=True)
 class _Grid:
+    """Cells around `centre`, out to sinh(`reach`) along each of `axes`."""
+
     centre: Floats
     axes: Floats  # lower triangular
     reach: float

@@ -24,6 +24,8 @@ _ROUNDING = 1e-6  # hours: 250 min and 4.1666667 h are one time
 
 
 class UnfittableError(Exception):
+    """One patient's samples cannot be fitted. It holds their refusal."""
+
     def __init__(self, reason: str, field: str, message: str) -> None:
         self.refusal = Refusal(str(reason), field, message)
 
@@ -141,7 +143,7 @@ def _in_order(sessions: list[Session]) -> Timeline:
 
 
 def _check_volume(lines: Lines) -> None:
-    """Total body water fits as well as the right volume, and overstates what is removed."""
+    """Refuses a volume like total body water, which fits well and overstates removal."""
     weights = _given(lines["weight"])
     most = _MOST_VOLUME_PER_KG * weights.max() if len(weights) else _MOST_VOLUME
     if (lines["distribution_volume"] > most).any():

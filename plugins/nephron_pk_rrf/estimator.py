@@ -110,10 +110,8 @@ def _refuse_unknown_sessions(
 
 def _spec(fitted: PkParameters) -> Spec:
     markers = [kind for kind in q.MARKERS if kind.name in fitted.supported]
-    inputs = [
-        *equation_fields(fitted.equation, fitted.supported),
-        *fields_for(markers, fitted.supported),
-    ]
+    inputs = equation_fields(fitted.equation, fitted.supported)
+    inputs += fields_for(markers, fitted.supported)
     title = "basic" if fitted.equation == "basic" else "clearance-based"
     if fitted.local:
         title += ", recalibrated" + (

@@ -101,18 +101,15 @@ class _Ridge:
 
 
 def fit_interval(log_estimate: Floats, outcome: Floats, weights: Floats) -> ErrorInterval:
-    """The estimates must not have seen their own outcomes, or it comes out too narrow."""
+    """Fits the prediction interval, from estimates that have not seen their own outcomes."""
     estimate = np.exp(log_estimate)
     errors = (outcome - estimate) / np.sqrt(estimate)
     count = np.clip(len(outcome) // _PATIENTS_IN_A_BAND, 1, _MOST_BANDS)
     bands = np.array_split(np.argsort(estimate), count)
     tail = 0.05 - 0.5 * count / len(outcome)  # half a patient further out, for the one to come
-    below, above = np.transpose(
-        [
-            np.quantile(errors[b], (tail, 1 - tail), weights=weights[b], method="inverted_cdf")
-            for b in bands
-        ]
-    )
+    ends = (tail, 1 - tail)
+    found = [np.quantile(errors[b], ends, weights=weights[b], method="inverted_cdf") for b in bands]
+    below, above = np.transpose(found)
     return ErrorInterval(
         estimates=[estimate[band].mean() for band in bands],
         below=np.minimum(below, 0).round(3).tolist(),

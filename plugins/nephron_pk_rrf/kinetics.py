@@ -34,6 +34,8 @@ _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Body(NamedTuple):
+    """One patient's physiology and prescription."""
+
     generation: float
     volume: float  # when dry
     perfused_share: float

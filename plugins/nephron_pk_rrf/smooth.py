@@ -24,6 +24,8 @@ class Terms(Strict):
 
 
 class Smooth(Strict):
+    """The knots and radial function of a smooth, and how inputs are placed among them."""
+
     kernel: Literal["thin-plate", "matern"]
     inputs: list[str]
     centre: list[float]

@@ -83,9 +83,8 @@ def _refuse_outside(
     message = (
         f"this model needs egfr {covered.describe(EGFR.unit)}{where}; kfre-4 covers any below 60"
     )
-    patients.refuse(
-        here & covered.excludes(egfr), Refusal(Reason.UNSUPPORTED.value, "egfr", message)
-    )
+    outside = here & covered.excludes(egfr)
+    patients.refuse(outside, Refusal(Reason.UNSUPPORTED.value, "egfr", message))
 
 
 def _unused(network: NaiveBayes, values: dict[str, Floats]) -> Mask:
@@ -99,11 +98,8 @@ def _unused(network: NaiveBayes, values: dict[str, Floats]) -> Mask:
 
 def _spec(fitted: ProgresParameters) -> Spec:
     settings = [name for name in fitted.networks if name != "any"]
-    network = next(iter(fitted.networks.values()))
-    egfr = [
-        f"{network.egfr[0] + (network.egfr[1] - network.egfr[0]) * s:.3g} mL/min/1.73m2"
-        for s in (0.4, 0.7)
-    ]
+    low, high = next(iter(fitted.networks.values())).egfr
+    egfr = [f"{low + (high - low) * share:.3g} mL/min/1.73m2" for share in (0.4, 0.7)]
     record = [
         {"record_date": "2026-03-02", "egfr": egfr[1], "pcr": "60 mg/mmol", "icd10": "E11.2 I10"},
         {"record_date": "2027-02-01", "acr": "900 mg/g", "icd10": "I50.0"},

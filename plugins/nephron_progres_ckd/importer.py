@@ -59,15 +59,12 @@ def import_network(folder: Path, given: Parameters) -> Parameters:
     network = NaiveBayes(
         prior=outcome.values[event], egfr=(1, EGFR_BELOW[recipe.months]), nodes=nodes
     )
-    notes = [
-        *recipe.notes,
-        "Its risks are the network's own, uncalibrated, and so likely too extreme.",
-    ]
+    caution = "Its risks are the network's own, uncalibrated, and so likely too extreme."
     fitted = ProgresParameters(
         months=recipe.months,
         summary=recipe.summary,
         networks={"any": network},
-        notes=notes,
+        notes=[*recipe.notes, caution],
         labelling=recipe.labelling,
         bounds="any-supplied",
     )
@@ -91,9 +88,5 @@ def _node(name: str, mapping: _Mapping, table: Any, event: int) -> Node:
     own = table.state_names[name]
     if not isinstance(states, list) or sorted(states) != sorted(own):
         raise ValueError(f"{name} has the states {', '.join(own)}; list each once")
-    columns = table.get_values()[[own.index(state) for state in states]].T
-    return Node(
-        cuts=cuts.tolist(),
-        given_event=columns[event].tolist(),
-        given_none=columns[1 - event].tolist(),
-    )
+    columns = table.get_values()[[own.index(state) for state in states]].T.tolist()
+    return Node(cuts=cuts.tolist(), given_event=columns[event], given_none=columns[1 - event])

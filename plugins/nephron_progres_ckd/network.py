@@ -66,6 +66,8 @@ class LogitCalibration(Strict):
 
 
 class NaiveBayes(Strict):
+    """The network of one setting, with the range of eGFR that it covers."""
+
     prior: float = Field(gt=0, lt=1)
     egfr: tuple[float, float]  # from, and below
     nodes: dict[str, Node]

@@ -22,6 +22,8 @@ WINDOW_DAYS = 365
 
 @dataclass(frozen=True)
 class Findings:
+    """Each variable's value for every patient, and which of them may yet change."""
+
     values: dict[str, Floats]
     acr_from_pcr: Mask
     provisional: Provisional

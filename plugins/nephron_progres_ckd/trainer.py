@@ -66,9 +66,7 @@ def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:
     used.update(diabetes.RELATED if used & diabetes.RELATED else ())
     fitted: dict[str, Any] = {"months": months, "summary": summary, "networks": networks}
     fitted |= {"labelling": labelling, "bounds": "any-supplied"}
-    if dropped := [
-        name for name, v in values.items() if name not in used and not np.isnan(v).all()
-    ]:
+    if dropped := [n for n, v in values.items() if n not in used and not np.isnan(v).all()]:
         fitted["notes"] = [
             f"Not fitted, as they were known too rarely or never differed: {', '.join(dropped)}. "
             "Flags that come from ICD-10 codes differ only with codes_complete=yes."

@@ -97,10 +97,7 @@ def by_marker(panels: dict[str, Panel], fresh: SimulatedCohort, draws: Draws) ->
     """The paper's Figs 3 and 4, at 2 SDs: each marker, its four pairs, and the strongest three."""
     names = list(KNOWN)
     partners = ("pseudouridine", "creatinine", "tryptophan")
-    sets: list[Sequence[str]] = [
-        *([name] for name in names),
-        *(["cystatin_c", p] for p in partners),
-    ]
+    sets = [[name] for name in names] + [["cystatin_c", partner] for partner in partners]
     sets += [["tryptophan", "phenylacetylglutamine"], ["cystatin_c", "pseudouridine", "b2m"]]
     table = []
     for markers in sets:
@@ -139,20 +136,15 @@ def learning_curves(
         for size in sizes:
             for repeat in range(repeats):
                 few = population.draw(size, draws, local)
-                fits = {
-                    "local": fit(few),
-                    "transfer": Panel(transfer(parent.fitted, LogMarkers.of(few.markers), few.gfr)),
-                }
+                adapted = transfer(parent.fitted, LogMarkers.of(few.markers), few.gfr)
+                fits = {"local": fit(few), "transfer": Panel(adapted)}
                 for name, panel in (fits | ({} if repeat else {"external": parent})).items():
                     table += [
                         (site, size, name, c, rmse(errors(panel, t))) for c, t in tests.items()
                     ]
     keys = ["site", "patients", "fit", "contaminated"]
-    return (
-        pl.DataFrame(table, [*keys, "rmse"], orient="row")
-        .group_by(keys, maintain_order=True)
-        .mean()
-    )
+    repeated = pl.DataFrame(table, [*keys, "rmse"], orient="row")
+    return repeated.group_by(keys, maintain_order=True).mean()
 
 
 def against_the_nine(table: pl.DataFrame) -> pl.DataFrame:
