@@ -109,4 +109,4 @@ def test_core_names_no_plugins_model_or_field():
         texts = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
         found |= {(path.name, n) for t in texts if isinstance(t, str) for n in pattern.findall(t)}
     unexpected = {(file, name) for file, name in found if file != "demo.py"}
-    assert unexpected <= {("lookalikes.py", name) for name in HEADER_SYNONYMS}
+    assert unexpected <= {("resemblance.py", name) for name in HEADER_SYNONYMS}
