@@ -1,7 +1,4 @@
-"""Distributions, each as its quantile function: one uniform number gives one patient's value.
-
-They use scipy.special, as importing scipy.stats would add half a second to every simulation.
-"""
+"""Distributions, each as its quantile function: one uniform number gives one patient's value."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy import special  # importing scipy.stats would add half a second to each simulation
 
 from nephron.contract.columns import Floats, Indices
 

@@ -38,8 +38,8 @@ def _loss(name: str, event: history.Event, entries: Sequence[ListedVersion]) -> 
     plugin = next((entry.plugin for entry in own.values()), "")
     was, rollback = f"{name}@{event.version}", f"`nephron rollback {name}`"
     champion = own.get(event.digest) or ListedVersion(name, event.version, event.digest, plugin, [])
+    cause = f"{was} was deleted in MLflow"
     if event.digest not in own:
-        cause = f"{was} was deleted in MLflow"
         cause += "" if own else ", or the model was deleted or renamed"
         remedy = (
             f"Register that version again and run {rollback}, promote another, "
@@ -48,7 +48,6 @@ def _loss(name: str, event: history.Event, entries: Sequence[ListedVersion]) -> 
     elif champion.label == was:
         cause, remedy = f"the alias was removed from {was} in MLflow", f"{rollback} puts it back"
     else:
-        cause = f"{was} was deleted in MLflow"
         remedy = f"{champion.label} is the same version, and {rollback} makes it the champion"
     retire = f"If it was meant, run `nephron retire {name} --reason TEXT`"
     return Loss(champion, f"{name} has lost its champion: {cause}. {remedy}. {retire}")
