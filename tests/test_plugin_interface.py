@@ -19,18 +19,6 @@ MODULES = ["nephron", *(line.partition(" -> ")[2] for line in INTERFACE["allowed
 SHARED = [importlib.import_module(f"nephron.{m}") for m in ("residual", "proteinuria")] + [
     quantities
 ]
-# A client matches a table's headers with only a model's description, which carries no synonyms.
-HEADER_SYNONYMS = {
-    "cerebrovascular_disease",
-    "chronic_pulmonary_disease",
-    "coronary_artery_disease",
-    "diabetic_kidney_disease",
-    "egfr_slope",
-    "heart_failure",
-    "peripheral_vascular_disease",
-    "polycystic_kidney_disease",
-    "urine_protein",
-}
 
 
 def public(name):
@@ -108,5 +96,4 @@ def test_core_names_no_plugins_model_or_field():
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         texts = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
         found |= {(path.name, n) for t in texts if isinstance(t, str) for n in pattern.findall(t)}
-    unexpected = {(file, name) for file, name in found if file != "demo.py"}
-    assert unexpected <= {("resemblance.py", name) for name in HEADER_SYNONYMS}
+    assert not {(file, name) for file, name in found if file != "demo.py"}

@@ -189,6 +189,7 @@ class Field:
     target: what the output can be evaluated and recalibrated against.
     about_inputs: the output only says how inputs were used, and so outlives a recalibration.
     bounds: the outputs with the lowest and highest that missing values could make this risk.
+    other_names: what else a table may call the input. Such a column is queried, never read.
     """
 
     kind: Quantity | Category | Text | Series

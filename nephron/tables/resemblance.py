@@ -8,7 +8,7 @@ from nephron.contract.spec import Field
 from nephron.tables.headers import is_unit_of, letters_of, unit_in, without_unit, words_of
 
 _OVER_CREATININE = "(?: to| per)? (?:creatinine|creat|[ck]rea|cre?)(?: ratio)?"
-# Other ways to write a clinical term, NHANES's names among them. A space may be left out.
+# Other ways to write a shared quantity, NHANES's names among them. A space may be left out.
 _SYNONYMS = {
     "age": "alter|edad|idade|leeftijd|âge|ridageyr",
     "sex": "gender|geschlecht|sexe|sexo|sesso|geslacht|riagendr",
@@ -35,9 +35,6 @@ _SYNONYMS = {
     "mgfr": "measured gfr",
     "diabetes": "dm|diab|diabetic|diabetes mellitus|diq010",
     "hypertension": "htn|hypertensive|high blood pressure",
-    "smoking": "smoker|smokes?|tobacco",
-    "heart_failure": "c?hf|ccf|cardiac failure",
-    "hospitalizations": "hospitali[sz]ations?|admissions",
     "followup": "follow up|fu",
 }
 # Terms that may stand for it, or for something near it. They are never proposed.
@@ -45,17 +42,8 @@ _RELATED = {
     "sex": "male|female",
     "acr": "(?:micro)? albuminuria|microalbumin|malb",
     "egfr": "gfr|ckd epi|mdrd",
-    "egfr_slope": "slope|e?gfr (?:change|decline|trend)|delta e?gfr",
     "systolic_bp": "bp|blood pressure",
-    "urine_protein": "proteinuria|u(?:rinary)? prot(?:ein)?|utp|24 hr? protein|protein 24 hr?",
     "diabetes": "t[12] dm?|dm [12]|n?iddm",
-    "cerebrovascular_disease": "stroke|cva",
-    "chronic_pulmonary_disease": "copd",
-    "coronary_artery_disease": "ihd|chd|(?:coronary|ischa?emic) heart disease",
-    "peripheral_vascular_disease": "pad|peripheral arter(?:y|ial) disease",
-    "polycystic_kidney_disease": "adpkd",
-    "diabetic_kidney_disease": "diabetic nephropathy",
-    "glomerulonephritis": "gn",
 }
 _NEUTRAL = re.compile(
     "serum|plasma|blood|s|p|total|body|level|value|result|lab|ratio|patient|pt|has|status|in|of"
@@ -119,7 +107,7 @@ def resembles(header: str, wanted: Field) -> bool:
 
 
 def _terms(wanted: Field) -> list[str]:
-    names = [wanted.name, *wanted.loinc]
+    names = [wanted.name, *wanted.other_names, *wanted.loinc]
     own = [" ".join(map(re.escape, words_of(name))) for name in names]
     return [*own, *filter(None, [_SYNONYMS.get(wanted.name)])]
 

@@ -99,12 +99,36 @@ AT_LAST_VISIT = ("age", "bmi", "systolic_bp", "hospitalizations")
 LASTING = ("smoking", *(category.name for category in FLAGS))  # however old the last word on it
 _DATED = {**KINDS, "pcr": q.PCR}
 
+_OTHER_NAMES = {
+    "smoking": "smoker, smokes, smoke, tobacco",
+    "heart_failure": "hf, chf, ccf, cardiac failure",
+    "hospitalizations": "hospitalization, hospitalisation, hospitalisations, admissions",
+    "egfr_slope": "slope, gfr change, gfr decline, gfr trend, egfr change, egfr decline, "
+    "egfr trend, delta gfr, delta egfr",
+    "urine_protein": "proteinuria, u prot, u protein, urinary prot, urinary protein, utp, "
+    "24 h protein, 24 hr protein, protein 24 h, protein 24 hr",
+    "cerebrovascular_disease": "stroke, cva",
+    "chronic_pulmonary_disease": "copd",
+    "coronary_artery_disease": "ihd, chd, coronary heart disease, ischemic heart disease, "
+    "ischaemic heart disease",
+    "peripheral_vascular_disease": "pad, peripheral artery disease, peripheral arterial disease",
+    "polycystic_kidney_disease": "adpkd",
+    "diabetic_kidney_disease": "diabetic nephropathy",
+    "glomerulonephritis": "gn",
+}
+
+
+def _optional(kind: Quantity | Category) -> Field:
+    names = _OTHER_NAMES.get(kind.name)
+    return Field(kind, required=False, other_names=names.split(", ") if names else ())
+
+
 RECORD = Series(
     "record",
     "Dated results and diagnoses",
     [
         Field(Text("record_date", "As 2027-01-31")),
-        *(Field(_DATED[name], required=False) for name in (*AVERAGED, *AT_LAST_VISIT, *LASTING)),
+        *(_optional(_DATED[name]) for name in (*AVERAGED, *AT_LAST_VISIT, *LASTING)),
         Field(Text("icd10", "One or more ICD-10 codes"), required=False),
     ],
 )
@@ -112,7 +136,7 @@ ADULT = q.adult_if_given("no model here gives a child's risk")
 INPUTS = [
     ADULT,
     Field(replace(q.EGFR, description="Estimated GFR; required, here or in the record"), False),
-    *(Field(kind, required=False) for name, kind in KINDS.items() if name not in ("age", "egfr")),
+    *(_optional(kind) for name, kind in KINDS.items() if name not in ("age", "egfr")),
     Field(q.PCR, required=False, instead_of="acr"),
     Field(RECORD, required=False),
     Field(

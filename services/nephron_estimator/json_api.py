@@ -25,7 +25,7 @@ class ManyPatients(_Request):
     patients: list[dict[str, Any]]
 
 
-class Answer(BaseModel):
+class PatientAnswer(BaseModel):
     outputs: dict[str, Any] | None
     refusal: Refusal | None
 
@@ -37,12 +37,12 @@ class _Answer(BaseModel):
     units: dict[str, str]
 
 
-class OneAnswer(_Answer, Answer):
+class OneAnswer(_Answer, PatientAnswer):
     pass
 
 
 class ManyAnswers(_Answer):
-    results: list[Answer]
+    results: list[PatientAnswer]
 
 
 def outcome_json(outcome: Row | Refusal) -> dict[str, Any]:

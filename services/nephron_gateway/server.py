@@ -21,7 +21,7 @@ from nephron_gateway.backends.simulation import SimulationBackend
 from nephron_gateway.core.answering import Answerer
 from nephron_gateway.core.gateway import Gateway
 from nephron_gateway.core.shadow import Shadows
-from nephron_gateway.core.simulations import Simulations
+from nephron_gateway.core.simulations import SimulationProxy
 from nephron_gateway.grpc.service import grpc_server, watch_backlog
 from nephron_gateway.monitoring import Monitor
 from nephron_gateway.scheduling import follow_load
@@ -85,7 +85,7 @@ async def _serve(
 
         catalog = Catalog(Registry(settings), "gateway", prepare=prepare, keeps_history=True)
         shadows = Shadows(catalog, settings.shadow_share)
-        simulations = Simulations(admission, SimulationBackend(settings, simulation), cache)
+        simulations = SimulationProxy(admission, SimulationBackend(settings, simulation), cache)
         gateway = Gateway(admission, catalog, Answerer(estimators, cache), shadows, simulations)
         server = grpc_server(gateway, settings)
         if port := settings.metrics_port:

@@ -22,7 +22,7 @@ from nephron_gateway.admission.control import AdmissionControl, CallContext
 from nephron_gateway.core.answering import Answerer
 from nephron_gateway.core.batching import MicroBatcher, Pending
 from nephron_gateway.core.shadow import Shadows
-from nephron_gateway.core.simulations import Simulations
+from nephron_gateway.core.simulations import SimulationProxy
 from nephron_gateway.core.streams import ScoreStream, Send
 from nephron_registry import Catalog
 
@@ -36,7 +36,7 @@ class Gateway:
         catalog: Catalog,
         answerer: Answerer,
         shadows: Shadows,
-        simulations: Simulations,
+        simulations: SimulationProxy,
     ) -> None:
         self.admission, self.simulations = admission, simulations
         self.admit = partial(CallContext, admission)

@@ -17,7 +17,7 @@ _MAX_CACHED_BYTES = 4 * 2**20
 _QUEUE = "simulation service"  # no model's name has a space
 
 
-class Simulations:
+class SimulationProxy:
     """The gateway's operations on simulators."""
 
     def __init__(

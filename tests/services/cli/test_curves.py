@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from nephron.protocol.description import read_description
 from nephron.simulation import simulate
 from nephron.simulation.local import LocalSimulations
 from nephron_cli.output.curves import plot
@@ -8,7 +9,7 @@ from nephron_cli.output.curves import plot
 
 @pytest.fixture
 def model():
-    return LocalSimulations().describe_simulator("washout").model
+    return read_description(LocalSimulations().describe_simulator("washout").model)
 
 
 def test_each_patient_is_a_line_inside_its_band(model):
