@@ -1,5 +1,6 @@
 """Real processes, and invented patients, for the tests."""
 
+import json
 import os
 import re
 import subprocess
@@ -12,11 +13,13 @@ import grpc
 import pytest
 
 from nephron import Client, NotFoundError, Version
+from nephron.contract.plugin import installed_plugins
 from nephron.rows import plain, row_of
 from nephron.runtime.settings import Settings
 from nephron.v1.gateway_pb2_grpc import GatewayServiceStub
 from nephron_registry import Registry
 from nephron_registry.history import Event
+from nephron_serving.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 TOY = Path(__file__).with_name("toy")
@@ -93,6 +96,15 @@ def environment(home, **settings):
     env |= {"PYTHONPATH": str(TOY), "PATH": f"{BIN}{os.pathsep}{env['PATH']}"}
     settings = {"home": home, "poll_seconds": 0.5, **settings}
     return env | {f"NEPHRON_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def only_services_of(*plugins):
+    """An `estimators` setting with which `up --services` starts no other plugin's service.
+
+    Each takes three seconds to start. The others are placed at a port where nothing listens.
+    """
+    nowhere = f"http://127.0.0.1:{free_port('127.0.0.1')}"
+    return json.dumps(dict.fromkeys(installed_plugins().keys() - set(plugins), nowhere))
 
 
 def eventually(check, seconds=30):

@@ -11,7 +11,15 @@ import pytest
 
 from nephron import Version
 from nephron.rows import plain, row_of
-from tests.support import ROOT, Running, blocks, environment, eventually, shared_data
+from tests.support import (
+    ROOT,
+    Running,
+    blocks,
+    environment,
+    eventually,
+    only_services_of,
+    shared_data,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +52,8 @@ def test_the_tutorial_under_load(tmp_path, cohort, flags):
             result = client.score("ann-gfr", **patient)
             answers.append((result.model, result.digest, patient, result["egfr"]))
 
-    running = Running(home, "up", *flags, "--port", 0, poll_seconds=2 if flags else 0.5)
+    settings = {"poll_seconds": 2, "estimators": only_services_of("ann-gfr")} if flags else {}
+    running = Running(home, "up", *flags, "--port", 0, **settings)
     with running as gateway, ThreadPoolExecutor() as pool:
         callers = [pool.submit(call, gateway.client) for _ in range(2)]
         try:

@@ -14,7 +14,16 @@ import pytest
 from nephron import Client
 from nephron.errors import UnauthenticatedError, UnavailableError
 from nephron_gateway.admission.clients import add_client
-from tests.support import BIN, WOMAN, Running, environment, eventually, open_registry, toy
+from tests.support import (
+    BIN,
+    WOMAN,
+    Running,
+    environment,
+    eventually,
+    only_services_of,
+    open_registry,
+    toy,
+)
 from tests.system.faults.load import EQUATION, Load
 
 pytestmark = pytest.mark.slow
@@ -41,7 +50,8 @@ def alive(process):
     ],
 )
 def test_stopping_the_launcher_leaves_no_child(own_home, flags, number, status):
-    with Running(own_home, "up", *flags, "--port", 0, poll_seconds=60) as running:
+    placed = {"estimators": only_services_of("equations", "toy")} if flags else {}
+    with Running(own_home, "up", *flags, "--port", 0, poll_seconds=60, **placed) as running:
         processes = family(running)
         assert any("redis" in process.name() for process in processes)
         assert len(processes) >= (8 if flags else 3)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support import BIN, ROOT, Running, environment
+from tests.support import BIN, ROOT, Running, environment, only_services_of
 
 pytestmark = pytest.mark.slow
 
@@ -34,8 +34,10 @@ def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(o
     assert "7 passed" in run(sys.executable, "-m", "pytest", "my-gfr").stdout
     assert run(BIN / "nephron", "plugin", "check", "my-gfr").stdout.count("passed") == 6
 
+    others = only_services_of("my-gfr", "toy")  # `toy` is not installed there
     for flags in ([], ["--services"]):
-        with Running(own_home, "up", *flags, "--port", 0, env=env) as gateway:
+        placed = {"NEPHRON_ESTIMATORS": others} if flags else {}
+        with Running(own_home, "up", *flags, "--port", 0, env=env | placed) as gateway:
             result = gateway.client.score(
                 "my-gfr@research", age=9, height="1 m", creatinine="1 mg/dL"
             )

@@ -176,6 +176,7 @@ def open_stream(site, path, token):
 
 
 def test_no_rpc_answers_a_missing_wrong_or_revoked_token(site):
+    earlier = len(list(search(site.settings)))
     name, token = grant(site, models=["*"], simulate=True)
     assert site.stub.Score(request(), metadata=bearer(token)).outputs
     revoke(site, name)
@@ -189,7 +190,7 @@ def test_no_rpc_answers_a_missing_wrong_or_revoked_token(site):
     health = health_pb2_grpc.HealthStub(site.channel).Check(health_pb2.HealthCheckRequest())
     assert health.status == health.SERVING
 
-    failed = [r for r in search(site.settings) if r["status"] == "UNAUTHENTICATED"]
+    failed = [r for r in [*search(site.settings)][earlier:] if r["status"] == "UNAUTHENTICATED"]
     assert all(record["peer"].startswith(f"ipv4:{HOST}:") for record in failed)
     assert {r["reason"] for r in failed if r["client"] == name} == {"revoked_credential"}
     assert {r["reason"] for r in failed if not r["client"]} == {
