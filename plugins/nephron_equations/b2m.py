@@ -47,9 +47,6 @@ def _positive(parameters: Parameters) -> tuple[float, float]:
 
 
 def build(parameters: Parameters) -> Estimator:
-    known = {"family", "about", "gives", "scale", "power", "male", "offset", "supported"}
-    if unknown := parameters.keys() - known:
-        raise ValueError(f"there is no parameter {min(unknown)!r}")
     gives = _GIVES[parameters["gives"]]
     low, high = parameters.get("supported") or _positive(parameters)
     b2m = Field(B2M_PRE, supported=Range(low, high), otherwise="collect urine to measure it")

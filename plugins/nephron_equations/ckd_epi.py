@@ -14,8 +14,15 @@ _INKER_2021 = (
     "Inker LA et al. New creatinine- and cystatin C-based equations to estimate GFR without race. "
     "N Engl J Med 2021;385:1737-1749"
 )
-_CREATININE_KNOT = {"F": 0.7, "M": 0.9}
-_CYSTATIN_KNOT = {"F": 0.8, "M": 0.8}
+
+
+def _creatinine(below: dict[str, float], above: float) -> Parameters:
+    return {"knot": {"F": 0.7, "M": 0.9}, "below": below, "above": above}
+
+
+def _cystatin(below: float, above: float) -> Parameters:
+    return {"knot": {"F": 0.8, "M": 0.8}, "below": {"F": below, "M": below}, "above": above}
+
 
 PUBLISHED: dict[str, Parameters] = {
     "ckd-epi-2021-cr": {
@@ -28,11 +35,7 @@ PUBLISHED: dict[str, Parameters] = {
         "scale": 142,
         "age_factor": 0.9938,
         "female": 1.012,
-        "creatinine": {
-            "knot": _CREATININE_KNOT,
-            "below": {"F": -0.241, "M": -0.302},
-            "above": -1.2,
-        },
+        "creatinine": _creatinine(below={"F": -0.241, "M": -0.302}, above=-1.2),
     },
     "ckd-epi-2021-cr-cys": {
         "about": {
@@ -44,16 +47,8 @@ PUBLISHED: dict[str, Parameters] = {
         "scale": 135,
         "age_factor": 0.9961,
         "female": 0.963,
-        "creatinine": {
-            "knot": _CREATININE_KNOT,
-            "below": {"F": -0.219, "M": -0.144},
-            "above": -0.544,
-        },
-        "cystatin_c": {
-            "knot": _CYSTATIN_KNOT,
-            "below": {"F": -0.323, "M": -0.323},
-            "above": -0.778,
-        },
+        "creatinine": _creatinine(below={"F": -0.219, "M": -0.144}, above=-0.544),
+        "cystatin_c": _cystatin(below=-0.323, above=-0.778),
     },
     "ckd-epi-2012-cys": {
         "about": {
@@ -70,11 +65,7 @@ PUBLISHED: dict[str, Parameters] = {
         "scale": 133,
         "age_factor": 0.996,
         "female": 0.932,
-        "cystatin_c": {
-            "knot": _CYSTATIN_KNOT,
-            "below": {"F": -0.499, "M": -0.499},
-            "above": -1.328,
-        },
+        "cystatin_c": _cystatin(below=-0.499, above=-1.328),
     },
     "ckd-epi-2009-cr": {
         "about": {
@@ -91,11 +82,7 @@ PUBLISHED: dict[str, Parameters] = {
         "scale": 141,
         "age_factor": 0.993,
         "female": 1.018,
-        "creatinine": {
-            "knot": _CREATININE_KNOT,
-            "below": {"F": -0.329, "M": -0.411},
-            "above": -1.209,
-        },
+        "creatinine": _creatinine(below={"F": -0.329, "M": -0.411}, above=-1.209),
     },
 }
 

@@ -5,7 +5,7 @@ ACR and PCR are in mg/g, albumin in g/dL, phosphate and calcium in mg/dL, bicarb
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,29 @@ from nephron.proteinuria import ACR_SOURCE, SUMIDA, acr_from_pcr
 _SPELLINGS = {"north america": "north-america", "north_america": "north-america"}
 
 _LOINC = {2: "85624-5", 5: "85625-2"}  # by horizon, in years
-_CENTRES = {
-    "age": 7.036,  # in decades
-    "sex": 0.5642,  # share of men
-    "egfr": 7.222,  # in fives
-    "acr": 5.137,  # natural log
-    "diabetes": 0.5106,
-    "hypertension": 0.8501,
-    "albumin": 3.997,
-    "phosphate": 3.916,
-    "bicarbonate": 25.57,
-    "calcium": 9.355,
+
+
+class _Variable(NamedTuple):
+    """An input, with how it becomes a term, and that term's published centre."""
+
+    field: Field
+    example: int | str
+    centre: float
+    scale: Callable[[Any], Any] = np.asarray
+
+
+_AGE, _SEX, _EGFR, _ACR = FOUR_VARIABLES
+VARIABLES = {
+    "age": _Variable(_AGE, 65, 7.036, lambda age: age / 10),
+    "sex": _Variable(_SEX, "M", 0.5642, lambda sex: sex == "M"),
+    "egfr": _Variable(_EGFR, "25 mL/min/1.73m2", 7.222, lambda egfr: egfr / 5),
+    "acr": _Variable(_ACR, "300 mg/g", 5.137, np.log),
+    "diabetes": _Variable(Field(q.DIABETES), "yes", 0.5106, lambda flag: flag == "yes"),
+    "hypertension": _Variable(Field(q.HYPERTENSION), "yes", 0.8501, lambda flag: flag == "yes"),
+    "albumin": _Variable(Field(q.ALBUMIN), "3.8 g/dL", 3.997),
+    "phosphate": _Variable(Field(q.PHOSPHATE), "4.2 mg/dL", 3.916),
+    "bicarbonate": _Variable(Field(q.BICARBONATE), "22 mmol/L", 25.57),
+    "calcium": _Variable(Field(q.CALCIUM), "9.1 mg/dL", 9.355),
 }
 
 
@@ -43,7 +55,7 @@ def _published(
             "predicting risk of kidney failure. JAMA 2016;315:164-174",
             "notes": notes,
         },
-        "terms": {name: {"beta": beta, "centre": _CENTRES[name]} for name, beta in betas.items()},
+        "terms": {n: {"beta": beta, "centre": VARIABLES[n].centre} for n, beta in betas.items()},
         "survival": {
             horizon: {region: survival[i] for region, survival in baselines.items()}
             for i, horizon in enumerate(("risk_2y", "risk_5y"))
@@ -80,36 +92,6 @@ PUBLISHED: dict[str, Parameters] = {
     ),
 }
 
-_INPUTS = [
-    *FOUR_VARIABLES,
-    Field(q.DIABETES),
-    Field(q.HYPERTENSION),
-    Field(q.ALBUMIN),
-    Field(q.PHOSPHATE),
-    Field(q.BICARBONATE),
-    Field(q.CALCIUM),
-]
-_EXAMPLE = {
-    "age": 65,
-    "sex": "M",
-    "egfr": "25 mL/min/1.73m2",
-    "acr": "300 mg/g",
-    "diabetes": "yes",
-    "hypertension": "yes",
-    "albumin": "3.8 g/dL",
-    "phosphate": "4.2 mg/dL",
-    "bicarbonate": "22 mmol/L",
-    "calcium": "9.1 mg/dL",
-}
-_SCALES: dict[str, Callable[[Any], Any]] = {
-    "age": lambda age: age / 10,
-    "sex": lambda sex: sex == "M",
-    "egfr": lambda egfr: egfr / 5,
-    "acr": np.log,
-    "diabetes": lambda flag: flag == "yes",
-    "hypertension": lambda flag: flag == "yes",
-}
-
 
 def _region(parameters: Parameters) -> Category:
     """The input that picks a baseline. Its values are the regions that have one at each horizon."""
@@ -141,7 +123,7 @@ def build(parameters: Parameters) -> Estimator:
         estimated = acr_from_pcr(patients["pcr"], parameters["sumida"])
         values["acr"] = np.where(converted, estimated, patients["acr"])
         predictor = sum(
-            term["beta"] * (_SCALES.get(name, np.asarray)(values[name]) - term["centre"])
+            term["beta"] * (VARIABLES[name].scale(values[name]) - term["centre"])
             for name, term in terms.items()
         )
         hazard_ratio = np.exp(predictor)
@@ -156,16 +138,13 @@ def build(parameters: Parameters) -> Estimator:
         population=about["population"],
         citation=about["citation"],
         inputs=[
-            *(field for field in _INPUTS if field.name in terms),
+            *(variable.field for name, variable in VARIABLES.items() if name in terms),
             Field(q.PCR, required=False, instead_of="acr"),
             Field(region, stratifies=True),
         ],
-        outputs=[
-            *(_risk(parameters, years) for years in _LOINC),
-            Field(ACR_SOURCE, about_inputs=True),
-        ],
-        example={name: _EXAMPLE[name] for name in terms} | {"region": region.values[0]},
-        ignored=[field.name for field in _INPUTS if field.name not in terms],
+        outputs=[_risk(parameters, 2), _risk(parameters, 5), Field(ACR_SOURCE, about_inputs=True)],
+        example={name: VARIABLES[name].example for name in terms} | {"region": region.values[0]},
+        ignored=[name for name in VARIABLES if name not in terms],
         notes=[
             *about["notes"],
             "Where acr is absent, pcr is converted by the crude Sumida 2020 equation, and "

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from nephron import Parameters
 from nephron.contract.strict import Strict
+from nephron_equations.kfre import VARIABLES
 
 
 class About(Strict):
@@ -114,23 +115,9 @@ class Survival(Strict):
         return self
 
 
-Variable = Literal[
-    "age",
-    "sex",
-    "egfr",
-    "acr",
-    "diabetes",
-    "hypertension",
-    "albumin",
-    "phosphate",
-    "bicarbonate",
-    "calcium",
-]
-
-
 class Kfre(Strict):
     about: AboutWithNotes
-    terms: dict[Variable, Term]
+    terms: dict[Literal[*VARIABLES], Term]  # type: ignore[valid-type]
     survival: Survival
     sumida: tuple[float, float, float, float]
 
