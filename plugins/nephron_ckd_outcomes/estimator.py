@@ -1,22 +1,11 @@
 """Serves the four risks in numpy, from the model of each patient's setting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nephron import (
-    Estimator,
-    Field,
-    Labels,
-    Parameters,
-    Patients,
-    Range,
-    Reason,
-    Refusal,
-    Spec,
-    Target,
-)
+from nephron import Estimator, Field, Labels, Parameters, Patients, Reason, Refusal, Spec, Target
 from nephron import quantities as q
 from nephron.arrays import Floats
 from nephron.ckd import FOUR_VARIABLES, in_setting, setting_input
@@ -24,7 +13,7 @@ from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_ckd_outcomes.hazards import HORIZONS, OutcomesParameters, Supported
 
 INPUTS = [*FOUR_VARIABLES, Field(q.PCR, required=False, instead_of="acr")]
-_RISKS = [
+RISKS = [
     Field(q.probability(f"{name}_{n}y", description.format(n)), target=Target(cause, n))
     for name, cause, description in (
         ("risk", "krt", "Risk of dialysis or transplant within {} years"),
@@ -32,30 +21,34 @@ _RISKS = [
     )
     for n in HORIZONS
 ]
-_QUANTITIES = {quantity.name: quantity for quantity in (q.AGE, q.EGFR, q.ACR)}
+_UNSUPPORTED = Reason.UNSUPPORTED.value
+_UNITS = {field.name: field.unit for field in INPUTS}
 
 
 def build(parameters: Parameters) -> Estimator:
     """The estimator for one version's parameters."""
     fitted = OutcomesParameters.model_validate(parameters)
-    limits = {name: list(_limits(name, own.supported)) for name, own in fitted.settings.items()}
+    ranges = {name: own.supported.ranges() for name, own in fitted.settings.items()}
 
     def score(patients: Patients) -> dict[str, Any]:
         values, converted = measurements(patients, fitted.sumida), np.isnan(patients["acr"])
         terms = fitted.knots.terms(patients["sex"] == "M", **values)
-        risks = np.full((len(_RISKS), len(patients)), np.nan)
+        risks = np.full((len(RISKS), len(patients)), np.nan)
         for setting, model in fitted.settings.items():
             if not (here := in_setting(patients, setting)).any():
                 continue
-            for covered, refusal in limits[setting]:
-                outside = here & covered.excludes(values[refusal.field])
-                if refusal.field == "acr" and (from_pcr := outside & converted).any():
-                    message = f"{refusal.message}; this pcr converts to an acr outside that"
-                    patients.refuse(from_pcr, Refusal(refusal.reason, "pcr", message))
-                patients.refuse(outside, refusal)
+            for name, covered in ranges[setting].items():
+                if not (outside := here & covered.excludes(values[name])).any():
+                    continue
+                where = "" if setting == "any" else f" in {setting}"
+                message = f"this model needs {name} {covered.describe(_UNITS[name])}{where}"
+                if name == "acr":
+                    of_pcr = f"{message}; this pcr converts to an acr outside that"
+                    patients.refuse(outside & converted, Refusal(_UNSUPPORTED, "pcr", of_pcr))
+                patients.refuse(outside, Refusal(_UNSUPPORTED, name, message))
             rows = slice(None) if here.all() else here
-            risks[:, rows] = model.risks(terms[:, rows]).reshape(len(_RISKS), -1)
-        outputs = {field.name: risk for field, risk in zip(_RISKS, risks, strict=True)}
+            risks[:, rows] = model.risks(terms[:, rows]).reshape(len(RISKS), -1)
+        outputs = {field.name: risk for field, risk in zip(RISKS, risks, strict=True)}
         return outputs | {"acr_source": Labels(ACR_SOURCE.values, converted.astype(np.int8))}
 
     return Estimator(_spec(fitted), score)
@@ -69,21 +62,9 @@ def measurements(patients: Patients, sumida: Sequence[float]) -> dict[str, Float
     return {"age": patients["age"], "egfr": patients["egfr"], "acr": acr}
 
 
-def _ranges(supported: Supported) -> dict[str, Range]:
-    egfr = Range(at_least=supported.egfr[0], below=supported.egfr[1])
-    return {"age": Range(*supported.age), "egfr": egfr, "acr": Range(*supported.acr)}
-
-
-def _limits(setting: str, supported: Supported) -> Iterator[tuple[Range, Refusal]]:
-    where = "" if setting == "any" else f" in {setting}"
-    for name, covered in _ranges(supported).items():
-        message = f"this model needs {name} {covered.describe(_QUANTITIES[name].unit)}{where}"
-        yield covered, Refusal(Reason.UNSUPPORTED.value, name, message)
-
-
 def _coverage(setting: str, supported: Supported) -> str:
-    ranges = _ranges(supported).items()
-    covered = ", ".join(f"{name} {r.describe(_QUANTITIES[name].unit)}" for name, r in ranges)
+    ranges = supported.ranges().items()
+    covered = ", ".join(f"{name} {r.describe(_UNITS[name])}" for name, r in ranges)
     return f"{'It' if setting == 'any' else f'In {setting} it'} covers {covered}."
 
 
@@ -104,7 +85,7 @@ def _spec(fitted: OutcomesParameters) -> Spec:
         citation="Nephron's own model: cause-specific proportional hazards, on the four variables "
         "of the Kidney Failure Risk Equation",
         inputs=[*setting_input(fitted.settings), *INPUTS],
-        outputs=[*_RISKS, Field(ACR_SOURCE, about_inputs=True)],
+        outputs=[*RISKS, Field(ACR_SOURCE, about_inputs=True)],
         example=({} if setting == "any" else {"setting": setting}) | _example(first.supported),
         notes=[
             *fitted.notes,

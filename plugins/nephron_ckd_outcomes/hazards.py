@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from nephron import FollowUp
+from nephron import FollowUp, Range
 from nephron.arrays import Floats, Mask
 from nephron.contract.strict import Strict
 
@@ -85,6 +85,10 @@ class Supported(Strict):
             if low >= high:
                 raise ValueError(f"the range of {name} must ascend")
         return self
+
+    def ranges(self) -> dict[str, Range]:
+        egfr = Range(at_least=self.egfr[0], below=self.egfr[1])
+        return {"age": Range(*self.age), "egfr": egfr, "acr": Range(*self.acr)}
 
 
 class CompetingHazards(Strict):

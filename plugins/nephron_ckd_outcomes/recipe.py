@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from nephron import Target, Version
+from nephron import Version
 from nephron.arrays import Mask, folds
 from nephron.quantities import SETTING
 from nephron.recipes import Cohort, Records, bundle, load, train
@@ -22,15 +22,11 @@ from nephron.recipes.uk_cohorts import (
     swap_settings,
 )
 from nephron.statistics.risk import summary
+from nephron_ckd_outcomes.estimator import RISKS
 from nephron_ckd_outcomes.trainer import TRAINER
 
 REPEATS, FOLDS = 5, 5
-OUTPUTS = {
-    "risk_2y": Target("krt", 2),
-    "risk_5y": Target("krt", 5),
-    "death_2y": Target("death", 2),
-    "death_5y": Target("death", 5),
-}
+OUTPUTS = {field.name: field.target for field in RISKS if field.target}
 NOTES = [
     "The bundled fit of each setting rests on one UK cohort, and has no external validation.",
     LICENCE,

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from nephron import (
-    Field,
-    FollowUp,
-    InvalidRequestError,
-    Parameters,
-    Patients,
-    Recalibrator,
-    Target,
-    Trainer,
-)
-from nephron.arrays import Floats, Mask
+from nephron import Field, FollowUp, Parameters, Patients, Recalibrator, Target, Trainer
+from nephron.arrays import Floats
 from nephron.ckd import in_setting, screen_setting
 from nephron.proteinuria import SUMIDA
 from nephron.quantities import SETTING
@@ -48,7 +39,8 @@ def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:
     for setting in ["any"] if (patients["setting"] == "").all() else SETTING.values:
         if (rows := in_setting(patients, setting)).any():
             _check_followup(setting, followup[rows], LEAST_EVENTS)
-            _check_sexes(setting, male[rows])
+            _require(setting, male[rows].sum(), "men", LEAST_OF_EACH_SEX)
+            _require(setting, (~male[rows]).sum(), "women", LEAST_OF_EACH_SEX)
             krt, death = fit_hazards(terms[:, rows], followup[rows])
             supported = _supported({name: column[rows] for name, column in values.items()})
             settings[setting] = CompetingHazards(krt=krt, death=death, supported=supported)
@@ -94,28 +86,19 @@ def _check_followup(setting: str, followup: FollowUp, least_events: int) -> None
     if "death" not in followup.ending.levels:
         message = "the file records no deaths, which this model fits too; fill in a death column"
         raise unusable(message, "death")
-    if (followed := followup.at(HORIZONS[-1]).followed.sum()) < LEAST_FOLLOWED:
-        things = f"patients followed for {HORIZONS[-1]} years with neither event"
-        raise _too_few(setting, followed, things, LEAST_FOLLOWED)
+    last = HORIZONS[-1]
+    followed = f"patients followed for {last} years with neither event"
+    _require(setting, followup.at(last).followed.sum(), followed, LEAST_FOLLOWED)
     for events, counts in zip(_EVENTS, events_by_interval(followup).sum(axis=2), strict=True):
-        if counts.sum() < least_events:
-            raise _too_few(setting, counts.sum(), f"{events} by {HORIZONS[-1]} years", least_events)
+        _require(setting, counts.sum(), f"{events} by {last} years", least_events)
         for start, end, count in zip(STARTS, HORIZONS, counts, strict=True):
-            if count < LEAST_IN_INTERVAL:
-                things = f"{events} from {start} to {end} years"
-                raise _too_few(setting, count, things, LEAST_IN_INTERVAL)
+            _require(setting, count, f"{events} from {start} to {end} years", LEAST_IN_INTERVAL)
 
 
-def _check_sexes(setting: str, male: Mask) -> None:
-    for people, count in (("men", male.sum()), ("women", (~male).sum())):
-        if count < LEAST_OF_EACH_SEX:
-            raise _too_few(setting, count, people, LEAST_OF_EACH_SEX)
-
-
-def _too_few(setting: str, count: float, things: str, least: int) -> InvalidRequestError:
-    who = "the file" if setting == "any" else setting
-    message = f"{who} has {count:.0f} {things} to fit on; it takes {least}"
-    return unusable(message)
+def _require(setting: str, count: float, things: str, least: int) -> None:
+    if count < least:
+        who = "the file" if setting == "any" else setting
+        raise unusable(f"{who} has {count:.0f} {things} to fit on; it takes {least}")
 
 
 TRAINER = Trainer(
