@@ -95,10 +95,8 @@ def evolve(
         parents = population[fittest]
         mothers, fathers = parents[draws.integers(len(parents), size=(2, len(parents)))]
         children = np.where(draws.random(parents.shape) < 0.5, mothers, fathers)
-        mutations = draws.normal(size=parents.shape) * (
-            draws.random(parents.shape) < _MUTATION_RATE
-        )
-        children = allowed(children + 0.5 * mutations)
+        steps = 0.5 * draws.normal(size=parents.shape)
+        children = allowed(children + steps * (draws.random(parents.shape) < _MUTATION_RATE))
         population = np.concatenate([parents, children])
         errors = np.concatenate([errors[fittest], errors_of(children)])
     return np.asarray(population[errors.argmin()])

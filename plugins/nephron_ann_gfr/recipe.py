@@ -7,17 +7,7 @@ import sys
 
 from nephron.arrays import Mask
 from nephron.gfr import MEASURED_GFR
-from nephron.recipes import (
-    Cohort,
-    Comparator,
-    Evaluation,
-    Records,
-    bundle,
-    evaluate,
-    load,
-    sections,
-    train,
-)
+from nephron.recipes import Cohort, Comparator, Records, bundle, evaluate, load, sections, train
 from nephron_ann_gfr.trainer import inputs
 
 ORIGIN = (
@@ -45,15 +35,14 @@ def main(lyon_path: str, ark_path: str) -> None:
     model = load("ann-gfr", fit.version)
     known = [Comparator(load(name)) for name in ("ckd-epi-2021-cr", "ekfc-cr")]
 
-    def on(records: Records, **excluded: Mask) -> Evaluation:
+    def report(records: Records, **excluded: Mask) -> str:
         evaluation = evaluate(model, records, known, excluded)
         for section in sections(evaluation):
             lines = map(" | ".join, (section.headers, *section.rows))
             print(section.title, *lines, sep="\n", end="\n\n")
-        return evaluation
+        return evaluation.headline
 
-    held_out, external = on(lyon, fitted=~fit.sample.held_out), on(ark)
-    findings = f"Held out: {held_out.headline}. ARK: {external.headline}."
+    findings = f"Held out: {report(lyon, fitted=~fit.sample.held_out)}. ARK: {report(ark)}."
     bundle("ann-gfr", fit.version, findings, **ABOUT)
 
 

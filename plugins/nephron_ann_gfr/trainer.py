@@ -15,7 +15,7 @@ from nephron_ann_gfr.parameters import AnnParameters, Input, Network, RatioInter
 SETS = ("none", "hba1c", "bmi", "acr", "hba1c+bmi", "hba1c+acr", "bmi+acr", "hba1c+bmi+acr")
 MAX_UNITS = 11
 
-_KNOTS = {"F": 0.7, "M": 0.8}  # mg/dL
+_KNOTS: dict[Any, float] = {"F": 0.7, "M": 0.8}  # mg/dL
 _PER_INTERVAL_BAND = 350
 _ADULT = Range(at_least=18)
 _HIDDEN = Quantity(
@@ -82,20 +82,17 @@ def _fit_spline(names: list[Any], patients: Patients, mgfr: Floats) -> Spline:
     found = lsq_linear(design, np.log(mgfr), (-np.inf, highest), "bvls")
     below, above, intercept, *linear = found.x
     terms = dict(zip(others, linear, strict=True))
-    return Spline.model_validate(
-        {"knots": _KNOTS, "below": below, "above": above, "intercept": intercept, "linear": terms}
-    )
+    return Spline(knots=_KNOTS, below=below, above=above, intercept=intercept, linear=terms)
 
 
 def _fit_interval(estimates: Floats, mgfr: Floats) -> RatioInterval:
     """By band of estimate, as the relative error is far wider at low GFR."""
     count = np.clip(len(mgfr) // _PER_INTERVAL_BAND, min(3, len(mgfr) // 100), 16)
     bands, ratios = np.array_split(np.argsort(estimates), count), mgfr / estimates
-    low, high = np.transpose(
-        [np.quantile(ratios[b], [0.05, 0.95], method="weibull") for b in bands]
-    )
+    ends = [np.quantile(ratios[band], [0.05, 0.95], method="weibull") for band in bands]
+    low, high = np.transpose(ends).round(3).tolist()
     middles = [float(np.median(estimates[band]).round(1)) for band in bands]
-    return RatioInterval(estimates=middles, low=low.round(3).tolist(), high=high.round(3).tolist())
+    return RatioInterval(estimates=middles, low=low, high=high)
 
 
 TRAINER = Trainer(

@@ -5,25 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nephron import (
-    ENGINE,
-    Estimator,
-    Field,
-    Labels,
-    Options,
-    Parameters,
-    Patients,
-    Range,
-    Reason,
-    Spec,
-    Table,
-)
-from nephron.quantities import adult_if_given
+from nephron import ENGINE, Estimator, Options, Parameters, Patients, Range, Reason, Spec, Table
 from nephron.runtime.stan import SamplingError
 from nephron_phosphate import fields, nuts, prediction
 from nephron_phosphate.parameters import PhosphateParameters, Priors, sd_above_zero
 from nephron_phosphate.posterior import Posterior
-from nephron_phosphate.record import Lines, UnfittableError, read_timelines
+from nephron_phosphate.record import Lines, UnfittableError, lines_by_patient, read_timelines
 from nephron_phosphate.sessions import Timeline, first_levels, measured
 
 CITATION = (
@@ -37,20 +24,19 @@ def build(parameters: Parameters) -> Estimator:
     version = PhosphateParameters.model_validate(parameters)
 
     def score(patients: Patients) -> dict[str, Any]:
-        samples, answers = patients["samples"], []
-        columns = {name: _array(samples[name]) for name in samples.columns}
-        for patient, own in enumerate(samples.slices()):
-            lines = {name: values[own] for name, values in columns.items()}
+        answers = []
+        for patient, lines in enumerate(lines_by_patient(patients["samples"])):
             try:
                 answers.append(_answer(lines, version, patients.options))
             except UnfittableError as error:
                 patients.refusals.add(np.array([patient]), error.refusal)
                 answers.append({})
-        outputs = _by_column(answers, fields.OUTPUTS)
+        names = (field.name for field in fields.OUTPUTS)
+        outputs: dict[str, Any] = {n: [answer.get(n, np.nan) for answer in answers] for n in names}
         outputs |= {name: [value] * len(patients) for name, value in patients.options.items()}
         for series in fields.SERIES:
             each = [answer.get(series.name, []) for answer in answers]
-            points = _by_column([point for own in each for point in own], series.fields)
+            points = {f.name: [p[f.name] for own in each for p in own] for f in series.fields}
             outputs[series.name] = Table.of(list(map(len, each)), **points)
         return outputs
 
@@ -58,7 +44,7 @@ def build(parameters: Parameters) -> Estimator:
         title="Phosphate kinetics in haemodialysis: a patient's Bayesian posterior",
         population="Adults on single-pass or multiple-pass haemodialysis",
         citation=CITATION,
-        inputs=[Field(fields.SAMPLES), adult_if_given("its priors are adults'")],
+        inputs=fields.INPUTS,
         outputs=fields.OUTPUTS,
         options=fields.OPTIONS,
         example={"samples": _example()},
@@ -134,14 +120,6 @@ def _check(posterior: Posterior, max_sigma: float) -> None:
             f"from Stan, R-hat of {_MAX_R_HAT} and {_MAX_DIVERGENCES} divergences at most"
         )
         raise UnfittableError("not_converged", ENGINE, message)
-
-
-def _array(values: Any) -> Any:
-    return values.expand(values.levels, object) if isinstance(values, Labels) else values
-
-
-def _by_column(rows: Sequence[dict[str, Any]], wanted: Sequence[Field]) -> dict[str, Any]:
-    return {field.name: [row.get(field.name, np.nan) for row in rows] for field in wanted}
 
 
 def _example() -> list[dict[str, str]]:

@@ -74,6 +74,7 @@ SAMPLES = Series(
         ),
     ],
 )
+INPUTS = [Field(SAMPLES), quantities.adult_if_given("its priors are adults'")]
 
 CS = level("cs", "Cs: phosphate in the body's store")
 KS = clearance("ks", "Ks: clearance from the store to the blood", Range(0, 60))

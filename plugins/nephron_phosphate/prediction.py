@@ -50,9 +50,8 @@ def planned_treatment(timelines: Sequence[Timeline], options: Options) -> Treatm
     """The last session's, with the changes that the options ask for."""
     past = [session.treatment for timeline in timelines for session in timeline]
     last = past[-1]
-    mode = options.get(
-        "what_if_mode", SINGLE_PASS if isinstance(last, SinglePass) else MULTIPLE_PASS
-    )
+    last_mode = SINGLE_PASS if isinstance(last, SinglePass) else MULTIPLE_PASS
+    mode = options.get("what_if_mode", last_mode)
     for other, (_, _, option) in _MODES.items():
         if other != mode and option in options:
             message = f"option {option} is for {other} treatment; add what_if_mode={other}"
@@ -67,10 +66,9 @@ def planned_treatment(timelines: Sequence[Timeline], options: Options) -> Treatm
 
 
 def predict(
-    timelines: Sequence[Timeline], posterior: Posterior, treatment: Treatment, kb: float | None
+    timelines: Sequence[Timeline], p: Posterior, treatment: Treatment, kb: float | None
 ) -> dict[str, float]:
     """For a treatment that begins at the level at which the last session began."""
-    p = posterior
     *_, last = starts(timelines[-1], p.ks, p.kb)
     draws = outcomes(treatment, p.ks, kb or p.kb, p.cs, last.at(p.cs, p.starts[-1]))
     return {k: v for name in draws for k, v in p.estimate(name, draws[name]).items()}

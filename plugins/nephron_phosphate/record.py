@@ -1,13 +1,13 @@
 """Reads one patient's samples into sessions, or says why they cannot be fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nephron import Range, Reason, Refusal
+from nephron import Labels, Range, Reason, Refusal, Table
 from nephron_phosphate.fields import CD, MULTIPLE_PASS
 from nephron_phosphate.kinetics import MultiplePass, SinglePass
 from nephron_phosphate.sessions import Samples, Session, Timeline
@@ -28,6 +28,12 @@ class UnfittableError(Exception):
 
     def __init__(self, reason: str, field: str, message: str) -> None:
         self.refusal = Refusal(str(reason), field, message)
+
+
+def lines_by_patient(samples: Table) -> Iterator[Lines]:
+    columns = {name: samples[name] for name in samples.columns}
+    columns |= {n: c.expand(c.levels, object) for n, c in columns.items() if isinstance(c, Labels)}
+    return ({name: values[own] for name, values in columns.items()} for own in samples.slices())
 
 
 def read_timelines(lines: Lines, first_sample: Range) -> list[Timeline]:

@@ -10,14 +10,7 @@ from nephron import Estimator, Field, Parameters, Patients, Range, Reason, Refus
 from nephron.arrays import Floats, expit, logit
 from nephron.residual import MEASURED_CLEARANCE, P_PRESERVED, PRESERVED, UREA_CLEARANCE
 from nephron_pk_rrf import quantities as q
-from nephron_pk_rrf.inputs import (
-    ADVICE,
-    equation_fields,
-    fields_for,
-    reduction_ratio,
-    screen,
-    values_of,
-)
+from nephron_pk_rrf.inputs import ADVICE, equation_fields, reduction_ratio, screen, values_of
 from nephron_pk_rrf.parameters import PkParameters
 
 EXTRACELLULAR = 0.2  # L/kg after dialysis, for Leypoldt's formula
@@ -109,14 +102,11 @@ def _refuse_unknown_sessions(
 
 
 def _spec(fitted: PkParameters) -> Spec:
-    markers = [kind for kind in q.MARKERS if kind.name in fitted.supported]
     inputs = equation_fields(fitted.equation, fitted.supported)
-    inputs += fields_for(markers, fitted.supported)
     title = "basic" if fitted.equation == "basic" else "clearance-based"
     if fitted.local:
-        title += ", recalibrated" + (
-            f" with {', '.join(m.name for m in markers)}" if markers else ""
-        )
+        names = ", ".join(name for name in q.MARKERS if name in fitted.supported)
+        title += ", recalibrated" + (names and f" with {names}")
     return Spec(
         title=f"PK-RRF, {title}: residual kidney function from beta-2 microglobulin",
         population="Adults settled on high-flux haemodialysis or online haemodiafiltration, "
@@ -154,6 +144,6 @@ def _example(fitted: PkParameters, inputs: list[Field]) -> dict[str, Any]:
     # A recalibration may have narrowed b2m_pre.
     scale = np.clip(middle["b2m_pre"], *fitted.supported["b2m_pre"]) / middle["b2m_pre"]
     middle |= {name: middle[name] * scale for name in ("b2m_pre", "b2m_post") if name in middle}
-    units = {field.name: getattr(field.kind, "unit", "") for field in inputs}
+    units = {field.name: field.unit for field in inputs}
     example = {name: f"{number:.3g} {units[name]}" for name, number in middle.items()}
     return example | {"sessions_per_week": int(fitted.sessions_per_week)}

@@ -30,9 +30,11 @@ def fields_for(kinds: Sequence[Quantity], supported: Mapping[str, Sequence[float
 
 
 def equation_fields(equation: str, supported: Mapping[str, Sequence[float]]) -> list[Field]:
+    own = fields_for(q.INPUTS[equation], supported)
     # The basic equation reads b2m_post only to notice swapped samples.
     check = [Field(B2M_POST, required=False)] if equation == "basic" else []
-    return [*fields_for(q.INPUTS[equation], supported), *check, Field(q.SESSIONS), _ADULT]
+    markers = [kind for name, kind in q.MARKERS.items() if name in supported]
+    return [*own, *check, Field(q.SESSIONS), _ADULT, *fields_for(markers, supported)]
 
 
 def values_of(patients: Patients, names: Iterable[str]) -> dict[str, Floats]:

@@ -71,4 +71,4 @@ INPUTS = {
     "basic": [B2M_PRE],
     "clearance": [B2M_PRE, B2M_POST, DRY_WEIGHT, DURATION, ULTRAFILTRATION],
 }
-MARKERS = [UREA, CREATININE, CYSTATIN_C]
+MARKERS = {kind.name: kind for kind in (UREA, CREATININE, CYSTATIN_C)}

@@ -4,16 +4,7 @@ import re
 
 import numpy as np
 
-from nephron import (
-    Field,
-    InvalidRequestError,
-    Options,
-    Parameters,
-    Patients,
-    Quantity,
-    Recalibrator,
-    Text,
-)
+from nephron import Field, InvalidRequestError, Options, Parameters, Patients, Recalibrator, Text
 from nephron.arrays import Floats
 from nephron.residual import PRESERVED
 from nephron.validation.support import unusable
@@ -24,21 +15,22 @@ from nephron_pk_rrf.trainer import supported_ranges, urea_ratio
 
 KNOTS = 16
 
-_NAMES = ", ".join(kind.name for kind in q.MARKERS)
+_NAMES = ", ".join(q.MARKERS)
 
 
 def inputs(parent: Parameters, settings: Options) -> list[Field]:
     if parent.get("local"):
         message = "this version is recalibrated already; start from the one it was made from"
         raise InvalidRequestError("recalibrated", message, "model")
-    return [*fields_for(_markers(settings), {}), Field(q.UREA_RATIO, required=False)]
+    markers = [q.MARKERS[name] for name in _markers(settings)]
+    return [*fields_for(markers, {}), Field(q.UREA_RATIO, required=False)]
 
 
 def fit(parameters: Parameters, patients: Patients, clearance: Floats, seed: int) -> Parameters:
     from nephron_pk_rrf.fitting import fit_interval, lay_out, regress
 
     parent = PkParameters.model_validate(parameters)
-    markers = values_of(patients, ["b2m_pre", *(kind.name for kind in _markers(patients.options))])
+    markers = values_of(patients, ["b2m_pre", *_markers(patients.options)])
     values = values_of(patients, parent.supported) | markers
     log_clearance, odds, *_ = parent.predictors(values)
     preserved, weights = (clearance >= PRESERVED).astype(float), np.ones(len(patients))
@@ -63,12 +55,11 @@ def fit(parameters: Parameters, patients: Patients, clearance: Floats, seed: int
     return parent.model_copy(update=changes).model_dump()
 
 
-def _markers(settings: Options) -> list[Quantity]:
+def _markers(settings: Options) -> list[str]:
     named = set(re.findall(r"\w+", settings.get("markers", "").casefold()))
-    found = [kind for kind in q.MARKERS if kind.name in named]
-    if len(found) < len(named):
+    if named - q.MARKERS.keys():
         raise InvalidRequestError("bad_setting", f"markers must be among {_NAMES}", "markers")
-    return found
+    return [name for name in q.MARKERS if name in named]
 
 
 RECALIBRATOR = Recalibrator(

@@ -120,9 +120,8 @@ def simulate(patients: Patients) -> dict[str, Any]:
     weight, duration = patients["weight"], patients["duration"]
     gain = patients["fluid_gain"] / 1000 * weight * 7 / (7 * DAY - sessions[schedule] * duration)
     most = gain * (longest[schedule] * DAY - duration) / weight
-    patients.refuse(
-        most > np.minimum(MOST_REMOVED, FASTEST_REMOVAL * duration / 60), _TOO_MUCH_FLUID
-    )
+    removable = np.minimum(MOST_REMOVED, FASTEST_REMOVAL * duration / 60)
+    patients.refuse(most > removable, _TOO_MUCH_FLUID)
     columns = Body(
         generation=patients["generation"] * weight / DAY,
         volume=patients["volume"] * weight,

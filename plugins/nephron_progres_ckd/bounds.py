@@ -32,18 +32,12 @@ def any_supplied(network: NaiveBayes, bins: dict[str, Indices], provisional: Pro
     Supplying everything is not the extreme, as a variable that stays missing shifts the
     calibration's intercept and slope.
     """
-    intercepts, log_slopes = np.array(
-        [network.calibration.missing.get(name, (0, 0)) for name in network.nodes]
-    ).T
-    optional = np.array(
-        [
-            (bins[name] == len(node.given_event)) | provisional.may_lapse.get(name, False)
-            for name, node in network.nodes.items()
-        ]
-    )
-    lowest, highest = np.exp(network.calibration.log_slope) * _extreme_weights(
-        network, bins, provisional.may_change
-    )
+    own = network.calibration
+    intercepts, log_slopes = np.array([own.missing.get(name, (0, 0)) for name in bins]).T
+    missing = {name: bins[name] == len(node.given_event) for name, node in network.nodes.items()}
+    optional = np.array([missing[name] | provisional.may_lapse.get(name, False) for name in bins])
+    weights = _extreme_weights(network, bins, provisional.may_change)
+    lowest, highest = np.exp(own.log_slope) * weights
     fall = _greatest(-intercepts, log_slopes, -lowest, optional)
     rise = _greatest(intercepts, log_slopes, highest, optional)
     return expit(network.intercept + np.array([-fall, rise]))

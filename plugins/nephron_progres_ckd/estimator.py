@@ -4,26 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nephron import (
-    Estimator,
-    Field,
-    Labels,
-    Parameters,
-    Patients,
-    Range,
-    Reason,
-    Refusal,
-    Spec,
-    Target,
-    Text,
-    flag,
-)
+from nephron import Estimator, Field, Parameters, Patients, Reason, Refusal, Spec, Target, Text
 from nephron.arrays import Floats, Mask, listed
 from nephron.ckd import in_setting, setting_input
 from nephron.proteinuria import ACR_SOURCE
 from nephron.quantities import EGFR, probability
 from nephron_progres_ckd import bounds, diabetes
-from nephron_progres_ckd.explanation import FINDINGS, NEXT_TESTS, Explanation
+from nephron_progres_ckd.explanation import EXPLAIN, EXPLANATIONS, Explanation
 from nephron_progres_ckd.network import NaiveBayes, ProgresParameters
 from nephron_progres_ckd.record import findings_of
 from nephron_progres_ckd.variables import INPUTS, KINDS
@@ -52,7 +39,8 @@ def build(parameters: Parameters) -> Estimator:
         explanation = Explanation(size, fitted.networks.values()) if explains else None
         for setting, network in fitted.networks.items():
             here = in_setting(patients, setting)
-            _refuse_outside(patients, here, found.values["egfr"], setting, network)
+            if (outside := here & network.covered.excludes(found.values["egfr"])).any():
+                patients.refuse(outside, _not_covered(setting, network))
             if len(rows := np.flatnonzero(here)):
                 bins = network.bins({name: found.values[name][rows] for name in network.nodes})
                 risk = network.risk(bins)
@@ -64,10 +52,9 @@ def build(parameters: Parameters) -> Estimator:
                 unused |= here & _unused(network, found.values)
                 if explanation:
                     explanation.add(network, rows, bins, risk)
-        source = np.where(np.isnan(found.values["acr"]), 2, found.acr_from_pcr)
         outputs = {
             **dict(zip(("risk", "risk_low", "risk_high"), risks, strict=True)),
-            "acr_source": Labels([*ACR_SOURCE.values, ""], source),
+            "acr_source": found.acr_source,
             "unused": listed(NAMES, unused.T, ", "),
         }
         return outputs | (explanation.tables() if explanation else {})
@@ -75,16 +62,10 @@ def build(parameters: Parameters) -> Estimator:
     return Estimator(_spec(fitted), score)
 
 
-def _refuse_outside(
-    patients: Patients, here: Mask, egfr: Floats, setting: str, network: NaiveBayes
-) -> None:
-    covered = Range(at_least=network.egfr[0], below=network.egfr[1])
-    where = "" if setting == "any" else f" in {setting}"
-    message = (
-        f"this model needs egfr {covered.describe(EGFR.unit)}{where}; kfre-4 covers any below 60"
-    )
-    outside = here & covered.excludes(egfr)
-    patients.refuse(outside, Refusal(Reason.UNSUPPORTED.value, "egfr", message))
+def _not_covered(setting: str, network: NaiveBayes) -> Refusal:
+    needed = network.covered.describe(EGFR.unit) + ("" if setting == "any" else f" in {setting}")
+    message = f"this model needs egfr {needed}; kfre-4 covers any below 60"
+    return Refusal(Reason.UNSUPPORTED.value, "egfr", message)
 
 
 def _unused(network: NaiveBayes, values: dict[str, Floats]) -> Mask:
@@ -97,7 +78,7 @@ def _unused(network: NaiveBayes, values: dict[str, Floats]) -> Mask:
 
 
 def _spec(fitted: ProgresParameters) -> Spec:
-    settings = [name for name in fitted.networks if name != "any"]
+    settings = setting_input(fitted.networks)
     low, high = next(iter(fitted.networks.values())).egfr
     egfr = [f"{low + (high - low) * share:.3g} mL/min/1.73m2" for share in (0.4, 0.7)]
     record = [
@@ -117,7 +98,7 @@ def _spec(fitted: ProgresParameters) -> Spec:
         population="Adults in stages 3 to 5 of kidney disease, before dialysis or a transplant",
         citation="The method of the Prognostic Reasoning System for Chronic Kidney Disease "
         "(PROGRES-CKD), 2021",
-        inputs=[*setting_input(fitted.networks), *INPUTS],
+        inputs=[*settings, *INPUTS],
         outputs=[
             Field(
                 probability("risk", f"Risk of dialysis or transplant {horizon}"),
@@ -132,11 +113,10 @@ def _spec(fitted: ProgresParameters) -> Spec:
                 False,
                 about_inputs=True,
             ),
-            Field(FINDINGS, required=False, when="explain"),
-            Field(NEXT_TESTS, required=False, when="explain"),
+            *EXPLANATIONS,
         ],
-        options=[Field(flag("explain", "Also give findings and next_tests"), required=False)],
-        example=({"setting": settings[0]} if settings else {}) | example,
+        options=[EXPLAIN],
+        example={field.name: field.values[0] for field in settings} | example,
         notes=[
             *fitted.notes,
             *uses,

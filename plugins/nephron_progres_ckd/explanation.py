@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from nephron import Category, Field, Labels, Quantity, Range, Series, Table, Text
+from nephron import Category, Field, Labels, Quantity, Range, Series, Table, Text, flag
 from nephron.arrays import Floats, Indices
 from nephron_progres_ckd.network import NaiveBayes
 from nephron_progres_ckd.variables import KINDS
@@ -20,14 +20,16 @@ _IMPACT = Quantity(
 _INFORMATION = Quantity(
     "information", "Expected fall in entropy, in nats", "1", Range(0, 1), unit_implied=True
 )
-FINDINGS = Series(
+_FINDINGS = Series(
     "findings",
     "What was known, the most telling first",
     [_VARIABLE, Field(Text("finding", "The word, or the bin, that it fell in")), Field(_IMPACT)],
 )
-NEXT_TESTS = Series(
+_NEXT_TESTS = Series(
     "next_tests", "What was missing, the most informative first", [_VARIABLE, Field(_INFORMATION)]
 )
+EXPLAIN = Field(flag("explain", "Also give findings and next_tests"), required=False)
+EXPLANATIONS = [Field(kind, required=False, when="explain") for kind in (_FINDINGS, _NEXT_TESTS)]
 
 
 class Explanation:

@@ -45,9 +45,8 @@ def fit_node(name: str, values: Floats, events: Floats, counts: Floats) -> Node:
 def _monotone(table: Floats, prior: float, rising: bool) -> Floats:
     """Pools neighbouring bins until the risk only goes one way."""
     share = prior * table[0] + (1 - prior) * table[1]
-    risk = optimize.isotonic_regression(
-        prior * table[0] / share, weights=share, increasing=rising
-    ).x
+    by_bin = prior * table[0] / share
+    risk = optimize.isotonic_regression(by_bin, weights=share, increasing=rising).x
     # Pooled bins must not differ even in the last digit, so a trace of the trend is kept.
     risk *= 1 + (1 if rising else -1) * 1e-9 * np.arange(len(risk))
     joint = np.array([share * risk, share * (1 - risk)])

@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from nephron import Category
+from nephron import Category, Range
 from nephron.arrays import Floats, Indices, expit
 from nephron.contract.strict import Strict
 from nephron_progres_ckd.variables import KINDS
@@ -82,6 +82,10 @@ class NaiveBayes(Strict):
             if {len(node.given_event), len(node.given_none)} != {size} or size > 100:
                 raise ValueError(f"{name} needs {size} probabilities in each column")
         return self
+
+    @cached_property
+    def covered(self) -> Range:
+        return Range(at_least=self.egfr[0], below=self.egfr[1])
 
     def bins(self, values: dict[str, Floats]) -> dict[str, Indices]:
         return {name: node.bins(values[name]) for name, node in self.nodes.items()}

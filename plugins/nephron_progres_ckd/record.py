@@ -9,8 +9,8 @@ from datetime import datetime
 import numpy as np
 
 from nephron import Category, Labels, Patients, Reason, Refusal, Table
-from nephron.arrays import Floats, Mask
-from nephron.proteinuria import acr_from_pcr
+from nephron.arrays import Floats
+from nephron.proteinuria import ACR_SOURCE, acr_from_pcr
 from nephron_progres_ckd import diabetes
 from nephron_progres_ckd.bounds import Provisional
 from nephron_progres_ckd.diagnoses import contradiction, diagnoses_of
@@ -25,7 +25,7 @@ class Findings:
     """Each variable's value for every patient, and which of them may yet change."""
 
     values: dict[str, Floats]
-    acr_from_pcr: Mask
+    acr_source: Labels
     provisional: Provisional
 
 
@@ -51,7 +51,8 @@ def findings_of(patients: Patients, summary: str) -> Findings:
     provisional.may_change["diabetes"] = unstated & (values["diabetes"] == 0)
     message = "egfr is required, as an input or in the record's last 12 months"
     patients.refuse(np.isnan(values["egfr"]), Refusal(Reason.MISSING.value, "egfr", message))
-    return Findings(values, converted, provisional)
+    source = Labels([*ACR_SOURCE.values, ""], np.where(np.isnan(values["acr"]), 2, converted))
+    return Findings(values, source, provisional)
 
 
 def _numbers(source: Patients | Table, name: str) -> Floats:

@@ -56,12 +56,10 @@ def fit(patients: Patients, followup: FollowUp, seed: int) -> Parameters:
     for setting in (*SETTING.values, ""):
         if (rows := patients["setting"] == setting).any():
             counts = _counts(setting, followup[rows], labelling)
-            kept = np.flatnonzero(rows)[counts > 0]
+            kept, counts = np.flatnonzero(rows)[counts > 0], counts[counts > 0]
             own = {name: column[kept] for name, column in values.items()}
             events = followup.event[kept].astype(float)
-            networks[setting or "any"] = _fit_network(
-                setting, own, events, counts[counts > 0], seed
-            )
+            networks[setting or "any"] = _fit_network(setting, own, events, counts, seed)
     used = {name for network in networks.values() for name in network.nodes}
     used.update(diabetes.RELATED if used & diabetes.RELATED else ())
     fitted: dict[str, Any] = {"months": months, "summary": summary, "networks": networks}
