@@ -13,7 +13,6 @@ from itertools import islice
 from pathlib import Path
 
 from nephron.contract.plugin import find_plugin
-from nephron.contract.spec import Quantity
 from nephron.engine.golden import agrees, invent_patients
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Model, Version
@@ -66,17 +65,15 @@ def complete_spec(version: Version) -> None:
             _require(is_free, f"rename {name}")
             _require(field.when in ("", *options), f"{name} waits on no option")
             _require(field.instead_of in ("", *names), f"{name} stands in for no input")
-            if isinstance(kind := field.kind, Quantity):
-                widest = max(map(abs, kind.plausible.ends))
+            if field.quantity:
+                widest = max(map(abs, field.quantity.plausible.ends))
                 _require(widest < 1e300, f"{name} needs both plausible ends")
                 _require(field.ends[0] < field.ends[1], f"{name} has an empty supported range")
     _require(len(set(spec.targets)) == len(spec.targets), "two outputs have one target")
     for output, target in ((output, output.target) for output in spec.outputs if output.target):
         find_outcome(target)
-        is_number = isinstance(output.kind, Quantity) and output.required and not output.when
-        _require(
-            is_number, f"{output.name} has a target, so it must be a number that is always given"
-        )
+        fault = f"{output.name} has a target, so it must be a number that is always given"
+        _require(output.quantity and output.required and not output.when, fault)
         is_share = output.ends[0] >= 0 and output.ends[1] <= 1
         _require(is_share or not target.years, f"{output.name} must be a risk from 0 to 1")
     write_description(describe(Model("checked", "1", version, scorer)))
@@ -109,8 +106,8 @@ def range_ends_are_handled(version: Version) -> None:
     scorer = version.load()
     example = row_of(scorer.spec.example)
     for field in scorer.spec.inputs:
-        if isinstance(field.kind, Quantity):
-            ends = [example | {field.name: (end, field.kind.unit)} for end in field.ends]
+        if field.quantity:
+            ends = [example | {field.name: (end, field.unit)} for end in field.ends]
             scorer.score_rows(ends, {})
         if not field.required:
             without = {name: cell for name, cell in example.items() if name != field.name}
@@ -124,9 +121,8 @@ def survives_storage_and_the_wire(version: Version) -> None:
     patients = _patients(scorer)
     request = wire.batch_request("checked", stack(patients), {})
     answers = scorer.score(*wire.read_columns(request.inputs), {})
-    received = wire.read_answers(
-        wire.batch_response(Model("checked", "1", version, scorer), answers)
-    )
+    response = wire.batch_response(Model("checked", "1", version, scorer), answers)
+    received = wire.read_answers(response)
     _require(_same(received.outcomes(), version.load().score_rows(patients, {})), "answers change")
 
 

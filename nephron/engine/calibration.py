@@ -51,20 +51,18 @@ def calibrated(estimator: Estimator, calibration: Calibration) -> Estimator:
     advice = "it was recalibrated on no such patients, so use the version that it was made from"
     limits = {key: f"{key} {' or '.join(words)}" for key, words in strata.items()}
     (output,) = (field for field in spec.outputs if field.name == name)
-    is_risk = bool(output.target and output.target.years)
 
     def score(patients: Patients) -> dict[str, Any]:
         for key, words in strata.items():
-            refusal = Refusal(
-                Reason.UNSUPPORTED.value, key, f"this model needs {limits[key]}; {advice}"
-            )
-            patients.refuse(~np.any([patients[key] == word for word in words], axis=0), refusal)
+            others = ~np.any([patients[key] == word for word in words], axis=0)
+            message = f"this model needs {limits[key]}; {advice}"
+            patients.refuse(others, Refusal(Reason.UNSUPPORTED.value, key, message))
         outputs = dict(estimator.score(patients))
         original = np.asarray(outputs[name], float)
         if output.supported:
             outside = output.supported.excludes(original)
             patients.refusals.add_where(outside, output, Reason.UNSUPPORTED)
-        adjusted = adjust(original, calibration, patients, is_risk)
+        adjusted = adjust(original, calibration, patients, is_risk=bool(output.years))
         for end, width in zip(INTERVAL, calibration.get("widths", ()), strict=False):
             outputs[end] = adjusted * (outputs[end] / original) ** width
         return outputs | (report_gfr(adjusted, patients) if is_egfr(output) else {name: adjusted})

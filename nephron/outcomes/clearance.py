@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from nephron.contract.followup import FollowUp
 from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Field, Range
 from nephron.outcomes.measurement import Measurement
-from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Groups, Models
+from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Groups, Models, Plots
 from nephron.residual import P_PRESERVED, PRESERVED, UREA_CLEARANCE
 from nephron.statistics import Figures, risk
 from nephron.statistics.gfr import percentage
@@ -76,9 +75,7 @@ class UreaClearance(Measurement):
             f"dialysis. {NOT_TO_SCALE}"
         )
 
-    def plots(
-        self, models: Models, observed: Floats, prevalences: Sequence[float] = ()
-    ) -> dict[str, Any]:
+    def plots(self, models: Models, observed: Floats, prevalences: Sequence[float]) -> Plots:
         """The risk here is that of a low clearance. A model without one puts it at 0 or 1."""
         from nephron.plots.risks import opting_out, roc_and_calibration
 
@@ -92,7 +89,7 @@ class UreaClearance(Measurement):
         # Those that only rank come last, so that the others keep one colour in every plot.
         ranks = {label: -_rank(models[label]) for label in (*rules, *models)}
         found = {"Finding a low clearance": roc_and_calibration(ranks, risks, low)}
-        found |= super().plots(models, observed)
+        found |= super().plots(models, observed, prevalences)
         if rules:
             shares = [low.risk, *(prevalences or (0.3, 0.9))]
             found["Opt-out decision curves"] = opting_out(rules, low, shares, _LIMIT)

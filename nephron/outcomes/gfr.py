@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from nephron.contract.spec import Range
 from nephron.engine.calibration import Line
 from nephron.gfr import category_of
 from nephron.outcomes.measurement import Measurement, coverage
-from nephron.outcomes.outcome import Bar, Compared, Estimates, Groups, Models
+from nephron.outcomes.outcome import Bar, Compared, Estimates, Groups, Models, Plots
 from nephron.quantities import MGFR
 from nephron.statistics import Figure, Figures, gfr
 from nephron.statistics.tables import shown
@@ -47,9 +46,7 @@ class MeasuredGfr(Measurement):
             "within 30% of the measurement."
         )
 
-    def plots(
-        self, models: Models, observed: Floats, prevalences: Sequence[float] = ()
-    ) -> dict[str, Any]:
+    def plots(self, models: Models, observed: Floats, prevalences: Sequence[float]) -> Plots:
         from nephron.plots.agreement import bland_altman, measured_against_estimated
 
         values = {label: estimates.value for label, estimates in models.items()}

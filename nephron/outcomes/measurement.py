@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Field, Quantity, Range
 from nephron.engine.calibration import Line
 from nephron.errors import InvalidRequestError
-from nephron.outcomes.outcome import Bar, Compared, Estimates, Models, Outcome
+from nephron.outcomes.outcome import Bar, Compared, Estimates, Models, Outcome, Plots
 from nephron.statistics import Figures, measurement
 from nephron.statistics.gfr import percentage
 from nephron.statistics.influence import mean
@@ -38,7 +37,7 @@ class Measurement(Outcome[Floats]):
         return np.where(unknown.accepted, columns[self.name].values, np.nan)
 
     def is_estimated_by(self, output: Field) -> bool:
-        return isinstance(output.kind, Quantity) and self.quantity.factor(output.kind.unit) == 1
+        return bool(output.quantity) and self.quantity.factor(output.unit) == 1
 
     def estimates(self, outputs: Columns, output: Field) -> Estimates:
         values, ends = outputs[output.name].values, (f"{output.name}_low", f"{output.name}_high")
@@ -75,9 +74,7 @@ class Measurement(Outcome[Floats]):
     def note(self) -> str:
         return f"An error is the estimate minus the measurement, in {self.quantity.unit}."
 
-    def plots(
-        self, models: Models, observed: Floats, prevalences: Sequence[float] = ()
-    ) -> dict[str, Any]:
+    def plots(self, models: Models, observed: Floats, prevalences: Sequence[float]) -> Plots:
         from nephron.plots.agreement import measured_against_estimated
 
         if not (values := {label: each.value for label, each in models.items() if each.to_scale}):

@@ -96,6 +96,7 @@ class Performance:
 
 Models = Mapping[str, Estimates]  # by label, all on the same patients
 Compared = tuple[Figures, dict[str, float]]  # our figures minus theirs, and each paired test's p
+Plots = dict[str, Any]  # Matplotlib figures, by title
 Groups = Iterator[tuple[str, Mask]]  # each by its title
 
 
@@ -158,9 +159,9 @@ class Outcome(ABC, Generic[Observed]):
 
     def computable(self, observed: Observed) -> bool:
         patients, events = LEAST_TO_EVALUATE
-        return len(observed) >= patients and all(
-            n >= events for n in self.counts(observed).values()
-        )
+        if len(observed) < patients:
+            return False
+        return all(count >= events for count in self.counts(observed).values())
 
     def result(
         self, estimates: Estimates, observed: Observed, who: str = "patients"
@@ -214,10 +215,8 @@ class Outcome(ABC, Generic[Observed]):
         return []
 
     @abstractmethod
-    def plots(
-        self, models: Models, observed: Observed, prevalences: Sequence[float] = ()
-    ) -> dict[str, Any]:
-        """Matplotlib figures, by title."""
+    def plots(self, models: Models, observed: Observed, prevalences: Sequence[float]) -> Plots:
+        """The plots. Any decision curves are at `prevalences`, if there are some."""
 
     @abstractmethod
     def band(self, values: Floats) -> Indices:

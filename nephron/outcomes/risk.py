@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from nephron.contract.refusals import Refusals, unusable
 from nephron.contract.spec import Category, Field, Range
 from nephron.engine.calibration import Line
 from nephron.outcomes import risk_tables
-from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Models, Outcome
+from nephron.outcomes.outcome import NOT_TO_SCALE, Bar, Compared, Estimates, Models, Outcome, Plots
 from nephron.outcomes.risk_checks import check_known, check_times
 from nephron.outcomes.risk_line import fit_line
 from nephron.quantities import DEATH, FOLLOWUP, KRT
@@ -169,9 +169,7 @@ class Risk(Outcome[FollowUp]):
         found = [risk_tables.at_threshold(risks, observed, threshold) for threshold in cuts]
         return [*found, risk_tables.referral(risks, observed)] if self.event == KRT else found
 
-    def plots(
-        self, models: Models, observed: FollowUp, prevalences: Sequence[float] = ()
-    ) -> dict[str, Any]:
+    def plots(self, models: Models, observed: FollowUp, prevalences: Sequence[float]) -> Plots:
         from nephron.plots import risks as plots
 
         risks, share = _risks(models), observed.risk

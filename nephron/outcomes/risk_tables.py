@@ -38,9 +38,7 @@ def follow_up(followup: FollowUp, causes: Mapping[str, str], period: str) -> Fig
 
 def at_threshold(risks: Mapping[str, Floats], followup: FollowUp, threshold: float) -> FigureTable:
     models = {**risks, "Act on everyone": np.ones(len(followup))}
-    figures = {
-        label: risk.at_threshold(each, followup, threshold) for label, each in models.items()
-    }
+    figures = {name: risk.at_threshold(each, followup, threshold) for name, each in models.items()}
     note = (
         f"On {len(followup):,} patients. Net benefit is true positives for each patient, less "
         f"false ones, each counted as {threshold / (1 - threshold):.2g} of a true one."

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nephron.contract.columns import Floats, Mask
-from nephron.contract.spec import Category, Field, Quantity
+from nephron.contract.spec import Field
 from nephron.quantities import AGE, SEX
 from nephron.statistics.tables import Section
 from nephron.validation.cohort import Records
@@ -24,15 +24,15 @@ def baseline(records: Records, inputs: Sequence[Field], rows: Mask) -> Section:
     fields = {f.name: f for f in (Field(AGE), Field(SEX), *inputs, *measured) if not f.when}
     table = [["Patients", *(f"{group.sum():,}" for group in groups.values())]]
     for name, field in fields.items():
-        if not (records.has(name) and isinstance(kind := field.kind, Quantity | Category)):
+        if not (records.has(name) and (field.quantity or field.category)):
             continue
         column = records.validate([replace(field, supported=None, instead_of="")]).spread()[name]
         values = column.take(np.flatnonzero(rows)).values
-        if isinstance(kind, Quantity):
-            title, missing = name + _UNITS.get(kind.unit, f", {kind.unit}"), np.isnan(values)
+        if field.quantity:
+            title, missing = name + _UNITS.get(field.unit, f", {field.unit}"), np.isnan(values)
             lines = [[title, *(_median(values[g & ~missing]) for g in groups.values())]]
         else:
-            words, missing = [w for w in kind.values if w != "no"], values == ""
+            words, missing = [w for w in field.values if w != "no"], values == ""
             lines = [
                 [f"{name} {w}", *_counts(values == w, groups)] for w in words if (values == w).any()
             ]

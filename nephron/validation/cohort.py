@@ -16,6 +16,7 @@ from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field, Target, Text
 from nephron.engine.intake import Shape, validate
 from nephron.engine.scorer import Batch, Scorer
+from nephron.engine.version import Evidence
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Outcome, find_outcome
 from nephron.protocol.description import Description
@@ -90,6 +91,8 @@ class Records:
         for refusal, _ in validate([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)
         self.simulated = bool((self.values(_SIMULATED) == "yes").any())
+        self.evidence = Evidence.SIMULATED if self.simulated else Evidence.REFIT  # of a fit on them
+        self.who = "simulated patients" if self.simulated else "patients"
         # A spreadsheet drops an identifier's leading zeros, and pandas may add ".0".
         given = self.values(PATIENT_ID)
         names = Labels.of(

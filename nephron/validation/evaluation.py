@@ -111,9 +111,8 @@ def evaluate(
     estimates = estimates_of(model, records, answers)
     published = [each for each in published if each.estimates(outcome.target)]
 
-    def measure(rows: Mask, who: str = "") -> Performance:
-        kind = "simulated patients" if records.simulated else "patients"
-        return outcome.result(estimates[rows], observed[rows], kind + who)
+    def measure(rows: Mask, of: str = "") -> Performance:
+        return outcome.result(estimates[rows], observed[rows], records.who + of)
 
     def summarise(name: str, rows: Mask) -> Subgroup:
         enough = outcome.computable(own := observed[rows])

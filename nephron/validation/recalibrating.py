@@ -8,14 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nephron.contract.columns import Columns, Indices, Mask, take
-from nephron.contract.plugin import (
-    Estimator,
-    Options,
-    Parameters,
-    Patients,
-    Recalibrator,
-    find_plugin,
-)
+from nephron.contract.plugin import Estimator, Parameters, Patients, Recalibrator, find_plugin
 from nephron.contract.spec import Field, Target
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Evidence, Model, Version
@@ -25,14 +18,7 @@ from nephron.validation.cohort import Records
 from nephron.validation.estimates import estimates_of, output_for
 from nephron.validation.line import LineMethod
 from nephron.validation.sample import FITTED_BEFORE, draw_split
-from nephron.validation.training import (
-    Fit,
-    describe_fit,
-    evidence_of,
-    in_order,
-    read_settings,
-    to_fit,
-)
+from nephron.validation.training import Fit, describe_fit, in_order, read_settings, to_fit
 
 MOST_LEFT_OUT_SINGLY = 500  # patients; beyond that, ten folds say the same far sooner
 _FOLDS = 10
@@ -69,11 +55,7 @@ def _method_for(model: Model, target: Target) -> PluginMethod | LineMethod:
 def inputs_to_recalibrate(model: Model, target: Target, settings: Mapping[str, Any]) -> list[Field]:
     """The fields that a cohort needs for `recalibrate`."""
     own = _method_for(model, target).recalibrator
-    return _inputs(model, own, read_settings(own.settings, settings))
-
-
-def _inputs(model: Model, own: Recalibrator, settings: Options) -> list[Field]:
-    added = own.inputs(model.version.parameters, settings)
+    added = own.inputs(model.version.parameters, read_settings(own.settings, settings))
     fields = {field.name: field for field in (*model.scorer.spec.inputs, *added)}
     return [field for field in fields.values() if not field.when]
 
@@ -92,9 +74,10 @@ def recalibrate(
     method, output = _method_for(model, outcome.target), output_for(model, outcome.target)
     own = method.recalibrator
     chosen = read_settings(own.settings, settings or {})
-    valid = records.validate(inputs := _inputs(model, own, chosen))
+    inputs = inputs_to_recalibrate(model, outcome.target, settings or {})
+    valid = records.validate(inputs)
     clean = valid.spread()
-    before = valid.then(method.parent.run(valid.columns, valid.size, {}))
+    before = method.parent.finish(valid, {})
     original, columns = estimates_of(model, records, before), method.columns(clean, before.spread())
 
     def fit_on(rows: Indices) -> Parameters:
@@ -122,7 +105,7 @@ def recalibrate(
     estimates = {model.label: original, after: Estimates.joined(records.size, parts)}
     how = describe_fit(records, sample, seed, origin)
     provenance = f"{model.label} ({base.evidence}), recalibrated {how}"
-    version = method.version(fitted, evidence_of(records), provenance)
+    version = method.version(fitted, records.evidence, provenance)
     line = {name: v for name, v in (version.calibration or {}).items() if isinstance(v, float)}
     used = {**chosen, **line, "seed": seed, "holdout": sample.holdout}
     fit = Fit(version, sample, used, estimates)

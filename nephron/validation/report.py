@@ -116,7 +116,7 @@ def cross_validation(fit: Fit, records: Records) -> list[ReportPart]:
         f"On the {len(observed):,} fitted patients, each estimated by a fit that left them out",
         list(filter(None, [_SIMULATED if records.simulated else "", outcome.caution])),
         [by_column("Accuracy", figures, f"{outcome.note} {INTERVALS}")],
-        _pictures(outcome.plots(estimates, observed)),
+        _pictures(outcome.plots(estimates, observed, ())),
         f"Data {fit.sample.digest}",
     )
     return [part]

@@ -11,7 +11,7 @@ from nephron.contract.columns import Columns, Indices, Mask, take
 from nephron.contract.plugin import Options, Patients, Trainer, find_plugin
 from nephron.contract.spec import Field
 from nephron.engine.scorer import Batch, read_choices
-from nephron.engine.version import Evidence, Version
+from nephron.engine.version import Version
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Estimates
 from nephron.rows import plain, row_of
@@ -69,7 +69,7 @@ def train(
     with threadpool_limits(1):  # threads would add in another order each time
         parameters = trainer.fit(patients, outcomes, seed)
     provenance = f"Fitted {describe_fit(records, sample, seed, origin)}"
-    version = Version.create(plugin, parameters, evidence_of(records), provenance)
+    version = Version.create(plugin, parameters, records.evidence, provenance)
     return Fit(version, sample, {**chosen, "seed": seed, "holdout": holdout})
 
 
@@ -90,13 +90,8 @@ def to_fit(
     return Patients(take(columns, rows), len(rows), settings), outcomes
 
 
-def evidence_of(records: Records) -> Evidence:
-    return Evidence.SIMULATED if records.simulated else Evidence.REFIT
-
-
 def describe_fit(records: Records, sample: Split, seed: int, origin: str) -> str:
-    who = "simulated patients" if records.simulated else "patients"
     source = f"; {origin}" if origin else ""
     count = records.count_patients(sample.fitted)
     data = f"data {sample.digest[:19]}, seed {seed}"
-    return f"on {count:,} {who} ({data}){source}. {records.outcome.caution}".strip()
+    return f"on {count:,} {records.who} ({data}){source}. {records.outcome.caution}".strip()
