@@ -12,8 +12,8 @@ from typing import Any
 from nephron.errors import InvalidRequestError
 from nephron.lab.fhir.reading import read_resources
 from nephron.lab.formats import files_in, format_of, unpacked
-from nephron.lab.hl7.reading import is_result, read_message
-from nephron.lab.hl7.segments import FRAMING, HEADER
+from nephron.lab.hl7.reading import is_result, read_orders
+from nephron.lab.hl7.segments import FRAMING, HEADER, read_header
 from nephron.lab.quoting import printable, quoted
 from nephron.lab.revisions import collect
 from nephron.lab.specimens import Specimen
@@ -96,15 +96,16 @@ def _read_messages(
     for start, end in pairwise([0, *starts, len(data)]):
         if not (own := data[start:end]).strip(FRAMING.encode()):
             continue
+        message = own.decode() if is_decoded else own
         try:
-            message = read_message(own.decode() if is_decoded else own, usual)
+            orders = read_orders(message, usual)
         except InvalidRequestError as error:
             lab.faults[f"a message cannot be read: {error}"] += 1
             continue
-        if specimens := message.specimens():
+        if specimens := [specimen for order in orders for specimen in order.specimens()]:
             yield from specimens
         else:
-            header = message.segments[0]
+            header = read_header(message, usual)
             why = "has no OBX segment" if is_result(header) else "is not a result, by MSH-9"
             lab.passed_over[f"a message {why}"] += 1
 

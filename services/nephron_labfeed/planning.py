@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nephron.errors import Refusal
 from nephron.lab.demographics import ambiguous_coding
-from nephron.lab.hl7.reading import Order, read_message
+from nephron.lab.hl7.reading import Order, read_orders
 from nephron.lab.lookalikes import unplaced
 from nephron.lab.matching import match
 from nephron.lab.revisions import reading, same_test
@@ -110,7 +110,7 @@ class _Planner:
 
     def _apply(self, body: bytes) -> list[Record]:
         """Applies the message's results and revisions, and returns the records that they touch."""
-        orders = read_message(body, self.site.encoding).orders()
+        orders = read_orders(body, self.site.encoding)
         stated = [(specimen, order) for order in orders for specimen in order.specimens()]
         changes = [self.records.add(*own) for own in stated]
         for (specimen, order), (record, _) in zip(stated, changes, strict=True):

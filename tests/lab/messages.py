@@ -3,7 +3,7 @@
 from functools import cache
 
 from nephron.engine.version import Model
-from nephron.lab.hl7.reading import read_message
+from nephron.lab.hl7.reading import read_orders
 from nephron.lab.revisions import collect
 from nephron.lab.selection import State, select
 from nephron.lab.site_map import SiteMap
@@ -61,7 +61,8 @@ def described(name):
 
 
 def specimens(*messages):
-    return collect(own for text in messages for own in read_message(text).specimens())
+    orders = (order for text in messages for order in read_orders(text))
+    return collect(own for order in orders for own in order.specimens())
 
 
 def outcomes(found, model="ckd-epi-2021-cr", site=None, **values):

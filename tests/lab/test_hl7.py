@@ -4,7 +4,7 @@ import pytest
 from hl7apy.parser import parse_message
 
 from nephron.errors import InvalidRequestError
-from nephron.lab.hl7.reading import read_message
+from nephron.lab.hl7.reading import read_orders
 from nephron.lab.selection import select
 from tests.lab.messages import CYSTATIN, described, obr, obx, oru, pid, scored, segment, specimens
 
@@ -156,7 +156,7 @@ def test_other_delimiters_and_character_sets():
         assert scored(text.replace("8859/1", named).encode("latin-1")) == [73.67]
     assert scored(text.replace("8859/1", "").encode()) == [73.67]
     with pytest.raises(InvalidRequestError, match="MSH-18"):
-        read_message(text.replace("8859/1", "UNICODE UTF-8").encode("latin-1"))
+        read_orders(text.replace("8859/1", "UNICODE UTF-8").encode("latin-1"))
     russian = oru(pid("Ж7"), obx(), charset="windows-1251").encode("cp1251")
     assert specimens(russian)[0].patient.identifiers[0].value == "Ж7"
 
@@ -186,7 +186,7 @@ def test_fields_are_those_that_another_library_reads():
 )
 def test_what_is_no_message_is_an_error(text):
     with pytest.raises(InvalidRequestError):
-        read_message(text)
+        read_orders(text)
 
 
 def test_patients_are_never_mixed():

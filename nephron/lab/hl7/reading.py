@@ -101,44 +101,31 @@ class Order:
         ]
 
 
-@dataclass(frozen=True)
-class Message:
-    """A parsed message, whose first segment is MSH."""
-
-    segments: list[Segment]
-
-    def orders(self) -> list[Order]:
-        """The message's orders, if it is a result message."""
-        orders = _orders(self.segments) if is_result(self.segments[0]) else []
-        requests = [order for order in orders if order.obr is not ABSENT]
-        for number, order in enumerate(requests, 1):
-            statements = order.about_patient
-            order.about_patient = [s for s in statements if _covers(s, number, len(requests))]
-        return [o for o in orders if o.observations or o.obr is not ABSENT or o.is_cancelled]
-
-    def specimens(self) -> list[Specimen]:
-        return [specimen for order in self.orders() for specimen in order.specimens()]
-
-
 def is_result(header: Segment) -> bool:
     """Whether the type and event in MSH-9 are those of a message with lab results."""
     events = RESULT_EVENTS.get(header.text(9).upper())
     return events is not None and header.text(9, 2).upper() in ("", *events)
 
 
-def read_message(data: bytes | str, encoding: str | None = None) -> Message:
-    """Parses a message. Raises InvalidRequestError, quoting none of it, if it is not HL7."""
+def read_orders(data: bytes | str, encoding: str | None = None) -> list[Order]:
+    """A result message's orders. Raises InvalidRequestError, quoting none of it, if not HL7."""
     first, *lines = checked(data, encoding).split("\r")
     header = read_header(first)
     if not header.text(9):
         raise broken("it has no type in MSH-9")
+    if not is_result(header):
+        return []
     marks = header.delimiters
-    return Message([header, *(Segment(line.split(marks.field), marks) for line in lines)])
+    orders = _grouped(header, [Segment(line.split(marks.field), marks) for line in lines])
+    requests = [order for order in orders if order.obr is not ABSENT]
+    for number, order in enumerate(requests, 1):
+        order.about_patient = [s for s in order.about_patient if _covers(s, number, len(requests))]
+    return [o for o in orders if o.observations or o.obr is not ABSENT or o.is_cancelled]
 
 
-def _orders(segments: list[Segment]) -> list[Order]:
+def _grouped(header: Segment, segments: list[Segment]) -> list[Order]:
     """Groups the segments. SPM and ORC come before or after their OBR, by the message's type."""
-    header, names = segments[0], [segment.name for segment in segments]
+    names = [segment.name for segment in segments]
     is_spm_first = "SPM" in names[: names.index("OBR")] if "OBR" in names else False
     is_orc_after = header.text(9, 2).upper() in _ORC_AFTER_OBR
     orders = [Order(header)]
@@ -313,19 +300,19 @@ def _shared(order: Order) -> dict[str, Any]:
 
 def _result(obx: Segment, of_order: Status, shared: dict[str, Any]) -> LabResult:
     comparator, value = _value(obx)
-    flags = [flag[0][0] for flag in obx.tree(8)]
-    if obstacle := failed(flags):
+    flags, status = obx.tree(8), obx.text(11).upper()
+    if obstacle := failed([flag[0][0] for flag in flags]):
         shared = {**shared, "obstacle": obstacle}
     code, text, *_ = [*obx.components(6), "", ""]
     return LabResult(
         codes=tuple(_codes(obx)),
         value=value,
-        comparator=comparator or off_scale(part[0] for flag in obx.tree(8) for part in flag),
+        comparator=comparator or off_scale(part[0] for flag in flags for part in flag),
         unit=code or text,
         unit_text=text if code else "",
-        status=_status(obx.text(11).upper(), of_order, bool(value)),
+        status=_status(status, of_order, bool(value)),
         part=obx.text(4),
-        confirms=obx.text(11).upper() == "U" and not value,
+        confirms=status == "U" and not value,
         **shared,
     )
 
