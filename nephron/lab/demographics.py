@@ -1,7 +1,7 @@
 """A patient's age and sex, as a model's inputs."""
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -63,9 +63,8 @@ def is_within(time: str, start: str, end: str) -> bool:
 
 def ambiguous_coding(used: Container[str], site: SiteMap) -> Refusal | None:
     """A refusal if M is among the codes for sex, and another code says that it may mean a woman."""
-    mapped = _sex_codes(site)
-    for man in _MEN if "M" in used and "M" not in mapped else ():
-        if man in used or man in mapped:
+    for man in _MEN if "M" in used and "M" not in site.sex else ():
+        if man in used or man in site.sex:
             message = (
                 f"sex is coded as both {man} and M, which is ambiguous; say what each means "
                 f'under [sex] {IN_MAP}, in the form {man} = "M" and M = "F"'
@@ -112,10 +111,9 @@ def sex_notes(patient: Patient, site: SiteMap) -> list[str]:
 
 def _agree(patient: Patient, site: SiteMap) -> bool:
     """Whether the stated sex is the administrative one. The site map explains local codes."""
-    codes = _sex_codes(site)
-    own, stated = codes.get(patient.sex.upper(), patient.sex), patient.stated_sex
+    own, stated = site.sex.get(patient.sex.upper(), patient.sex), patient.stated_sex
     if stated not in _SEXES.values():
-        stated = codes.get(stated.upper(), stated)
+        stated = site.sex.get(stated.upper(), stated)
     return _SEXES.get(own.casefold(), own) == stated
 
 
@@ -133,7 +131,7 @@ def _sex(patient: Patient, site: SiteMap) -> str | Refusal:
     elif patient.stated_sex:
         return patient.stated_sex
     code = patient.sex.upper()
-    return ambiguous_coding({code}, site) or _sex_codes(site).get(code, patient.sex)
+    return ambiguous_coding({code}, site) or site.sex.get(code, patient.sex)
 
 
 @lru_cache(4096)
@@ -146,7 +144,3 @@ def _age(birth_date: str, day: date) -> float | Refusal:
     if born[0] != born[1] and age != ages.age_at(born[1], day):
         return Refusal("incomplete_date", "age", "the birth date is too incomplete to give the age")
     return age
-
-
-def _sex_codes(site: SiteMap) -> Mapping[str, str]:
-    return {code.upper(): sex for code, sex in site.sex.items()}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from nephron.contract.strict import Strict
 from nephron.lab.specimens import LabResult
@@ -22,14 +22,12 @@ class ResultCode(Strict):
     system: str = "L"
 
 
-class SiteMap(BaseModel):
+class SiteMap(Strict, frozen=True):
     """The TOML file that says what a site's codes, units and specimen types mean."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     codes: dict[str, InputName] = {}  # "" passes a test over
     units: dict[str, str] = {}
-    sex: dict[str, Literal["F", "M", "U"]] = {}
+    sex: dict[Annotated[str, AfterValidator(str.upper)], Literal["F", "M", "U"]] = {}
     specimens: dict[str, Literal["blood", "urine", "other"]] = {}
     # For an input: how many days before the specimen its result may have been collected.
     look_back_days: dict[InputName, Annotated[int, Field(ge=0, le=3660)]] = {}
