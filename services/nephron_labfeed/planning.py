@@ -85,12 +85,12 @@ class _Planner:
     site: SiteMap
     unusable: Collection[str]
     planned: Plan = field(default_factory=Plan)
-    before: dict[str, Specimen | None] = field(default_factory=dict)  # of the touched records
     revised: set[str] = field(default_factory=set)
     wrong: set[str] = field(default_factory=set)  # marked W, as for a wrong patient
 
     def plan(self, body: bytes) -> Plan:
-        touched = self._apply(body)
+        self._apply(body)
+        touched = self.records.touched()
         groups = [[record] for record in touched]
         if self.site.look_back_days:  # other specimens' results may rest on these
             patients = dict.fromkeys(record.patient_key for record in touched)
@@ -108,28 +108,25 @@ class _Planner:
         self.planned.jobs.sort(key=lambda job: job.selection.state in _STANDING)
         return self.planned
 
-    def _apply(self, body: bytes) -> list[Record]:
-        """Applies the message's results and revisions, and returns the records that they touch."""
-        orders = read_orders(body, self.site.encoding)
-        stated = [(specimen, order) for order in orders for specimen in order.specimens()]
-        changes = [self.records.add(*own) for own in stated]
-        for (specimen, order), (record, _) in zip(stated, changes, strict=True):
+    def _apply(self, body: bytes) -> None:
+        """Applies the message's results and revisions to the records."""
+        records, orders = self.records, read_orders(body, self.site.encoding)
+        records.before.clear()
+        stated = [(own, o, records.add(own, o)) for o in orders for own in o.specimens()]
+        for specimen, order, record in stated:
             is_marked = any(obx.text(11).upper() == "W" for obx in order.observations)
             if is_marked and any(result.revises for result in specimen.results):
                 self.wrong.add(record.key)
-        changes += [change for own in stated for change in self.records.withdraw_left_behind(*own)]
-        for (specimen, order), (record, _) in zip(stated, changes, strict=False):
-            self.planned.is_unmatched |= self._misses_its_result(specimen, order, record)
-        for record, before in changes[:]:
-            known = set(before.results if before else ())
+            records.withdraw_left_behind(specimen, order)
+        for own in stated:
+            self.planned.is_unmatched |= self._misses_its_result(*own)
+        for record in records.touched():
+            known = set(before.results if (before := records.before[record.key]) else ())
             news = [r for r in record.specimen.results if r.revises and r not in known]
             if news:
                 self.revised.add(record.key)
             if record.patient and any(result.status is Status.CORRECTED for result in news):
-                changes += self.records.dispute_others(record)
-        for record, before in changes:
-            self.before.setdefault(record.key, before)
-        return list({record.key: record for record, _ in changes}.values())
+                records.dispute_others(record)
 
     def _misses_its_result(self, stated: Specimen, order: Order, record: Record) -> bool:
         """Whether a revision found nothing to revise, while its order has an input that stands."""
@@ -142,7 +139,7 @@ class _Planner:
 
     def _choices(self, record: Record, related: list[Record]) -> Iterator[Choice]:
         """What each model would now say of the record. One that cannot say withdraws its result."""
-        is_touched, reported = record.key in self.before, record.reported
+        is_touched, reported = record.key in self.records.before, record.reported
         for scored, model in self.models:
             last = reported.get(scored.name)
             if last and last.grounds == ERASED:
@@ -180,7 +177,11 @@ class _Planner:
     def _consider(self, record: Record, related: list[Record], choice: Choice) -> None:
         """Adds a job if the selection is news, and notes why not otherwise."""
         scored, model, selection = choice
-        planned, why, is_touched = self.planned, selection.refusal, record.key in self.before
+        planned, why, is_touched = (
+            self.planned,
+            selection.refusal,
+            record.key in self.records.before,
+        )
         replaces = scored.name in record.reported
         if replaces and not is_addressed(record, scored.name):
             if record.reported[scored.name].grounds != WITHDRAWN:
@@ -221,7 +222,7 @@ class _Planner:
             said = [(m.refusal, {reading(r) for r in m.results if r.is_valid}) for m in found]
             return specimen.patient, specimen.disputed, said
 
-        before = self.before[record.key]
+        before = self.records.before[record.key]
         return not before or standing(before) != standing(record.specimen)
 
     def _has_input(self, specimen: Specimen) -> bool:

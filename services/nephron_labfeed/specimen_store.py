@@ -5,7 +5,6 @@ import json
 import sqlite3
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple
 
 from nephron.lab import revisions
 from nephron.lab.hl7.reading import Order
@@ -20,13 +19,6 @@ from nephron_labfeed.store import MessageStore
 _writer = Writer()
 
 
-class Change(NamedTuple):
-    """A record that a message touched, and its specimen before that."""
-
-    record: Record
-    before: Specimen | None
-
-
 class SpecimenStore:
     """One sender's records, with the changes that are yet to be saved."""
 
@@ -35,60 +27,58 @@ class SpecimenStore:
         self._held: dict[str, Record] = {}
         self._linked: dict[str, dict[str, Record]] = defaultdict(dict)
         self._changed: set[str] = set()
+        # For each record that the message in hand has touched: its specimen before that.
+        self.before: dict[str, Specimen | None] = {}
         used = store.read("SELECT code FROM sex_codes WHERE sender = ?", sender)
         self.sex_codes = {row["code"] for row in used}  # the letters that it has ever sent
 
-    def add(self, specimen: Specimen, order: Order) -> Change:
+    def add(self, specimen: Specimen, order: Order) -> Record:
         """Applies a specimen to its record, and notes the fields that a result must repeat."""
         key, patient_key = self._hash(specimen.key), self._hash(specimen.patient_group)
         self._load("WHERE key = ?", key)
         if len(sex := specimen.patient.sex) == 1 and specimen.mode == PRODUCTION:
             self.sex_codes.add(sex.upper())
-        before = None
         if record := self._held.get(key):
             self._restore(record, specimen, order)
-            before, record.specimen = record.specimen, apply_revisions(record.specimen, specimen)
+            self._revise(record, apply_revisions(record.specimen, specimen))
         else:
             record = self._held[key] = Record(key=key, patient_key=patient_key, specimen=specimen)
+            self.before[key] = None
         for link in _links(record.specimen):
             self._linked[link][key] = record
         # A late resend must not bring back a birth date or sex that has been corrected.
         if not record.patient or record.specimen.patient == specimen.patient:
             _copy_patient(record, order)
         record.requests[specimen.results[0].order] = _request(order)
-        return Change(record, before)
+        return record
 
-    def withdraw_left_behind(self, specimen: Specimen, order: Order) -> list[Change]:
+    def withdraw_left_behind(self, specimen: Specimen, order: Order) -> None:
         """Withdraws the results that a revision has taken from its order's other specimens."""
-        changes, own = [], specimen.results[0]
         for link in specimen.links:
             by_key = {own.specimen.key: own for own in self._sharing(link, specimen, order)}
-            for withdrawal in revisions.left_behind(
-                [record.specimen for record in by_key.values()]
-            ):
+            for withdrawal in revisions.left_behind([own.specimen for own in by_key.values()]):
                 other, (gone,) = by_key[withdrawal.key], withdrawal.results
                 if gone not in other.specimen.results:
-                    changes.append(Change(other, other.specimen))
                     # It takes the place, in the order of arrival, of the revision that implies it.
                     parts = [other.specimen, withdrawal]
-                    in_order = parts if one_message(gone, own) else reversed(parts)
-                    other.specimen = apply_revisions(*in_order)
-        return changes
+                    in_order = parts if one_message(gone, specimen.results[0]) else reversed(parts)
+                    self._revise(other, apply_revisions(*in_order))
 
     def of_order(self, specimen: Specimen, order: Order) -> list[Record]:
         """The records that have one of the specimen's order numbers, whatever their patient."""
         found = (own for link in _links(specimen) for own in self._sharing(link, specimen, order))
         return list({record.key: record for record in found}.values())
 
-    def dispute_others(self, corrected: Record) -> list[Change]:
+    def dispute_others(self, corrected: Record) -> None:
         """Puts in doubt the patient's specimens that have another birth date or sex."""
-        changes, patient = [], corrected.specimen.patient
+        patient = corrected.specimen.patient
         for other in self.of_patient(corrected.patient_key, with_erased=False):
             own = other.specimen
             if other.patient and not own.disputed and patients_differ(own.patient, patient):
-                changes.append(Change(other, own))
-                other.specimen = replace(own, disputed=True)
-        return changes
+                self._revise(other, replace(own, disputed=True))
+
+    def touched(self) -> list[Record]:
+        return [self._held[key] for key in self.before]
 
     def of_patient(self, patient_key: str, with_erased: bool) -> list[Record]:
         self._load(f"WHERE patient = ? AND erased <= {with_erased:d}", patient_key)
@@ -107,6 +97,10 @@ class SpecimenStore:
         db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)
         codes = [(self._sender, code) for code in self.sex_codes]
         db.executemany("INSERT OR IGNORE INTO sex_codes VALUES (?, ?)", codes)
+
+    def _revise(self, record: Record, specimen: Specimen) -> None:
+        self.before.setdefault(record.key, record.specimen)
+        record.specimen = specimen
 
     def _sharing(self, link: str, specimen: Specimen, order: Order) -> list[Record]:
         """The records with a link, in which whatever the specimen states again is restored."""
