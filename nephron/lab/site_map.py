@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from nephron.contract.strict import Strict
 from nephron.lab.specimens import LabResult
@@ -22,7 +22,7 @@ class ResultCode(Strict):
     system: str = "L"
 
 
-class SiteMap(Strict, frozen=True):
+class SiteMap(BaseModel, extra="forbid", frozen=True):
     """The TOML file that says what a site's codes, units and specimen types mean."""
 
     codes: dict[str, InputName] = {}  # "" passes a test over
