@@ -1,7 +1,7 @@
 """Reads the specimens in an HL7 v2 result message."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from nephron.lab import demographics
@@ -79,10 +79,8 @@ class Order:
         results: dict[str, list[LabResult]] = {}
         for place, obx in enumerate(self.observations, 1):
             notes = (" ".join(self.notes.get(place, ())), obx.text(32, 2) or obx.text(32))
-            result = _result(obx, status, shared)
-            if any(notes):
-                result = replace(result, notes=(*filter(None, notes), *result.notes))
-            results.setdefault(_time(obx, collected), []).append(result)
+            own = shared | {"notes": (*filter(None, notes), *shared["notes"])}
+            results.setdefault(_time(obx, collected), []).append(_result(obx, status, own))
         if status in (Status.CANCELLED, Status.WITHDRAWN):  # which need not list its tests
             whole = LabResult(codes=(), status=status, is_whole_order=True, **shared)
             results.setdefault(collected or next(iter(results), ""), []).append(whole)
@@ -94,10 +92,10 @@ class Order:
                 collected=in_zone(time, zone),
                 sender=sender,
                 mode=mode.upper() or PRODUCTION,
-                results=tuple(own),
+                results=tuple(taken),
                 is_zone_implied=in_zone(time, zone) != time,
             )
-            for time, own in results.items()
+            for time, taken in results.items()
         ]
 
 
