@@ -29,27 +29,23 @@ def select_all(
     if any(f.name == "sex" for f in model.inputs) and (why := ambiguous_coding(sexes, site)):
         raise InvalidRequestError(why.reason, why.message, why.field)
     by_patient = defaultdict(list)
+    revisions = defaultdict[str, list[LabResult]](list)  # those that match no result, by order
     for specimen in specimens:
         by_patient[specimen.patient_group].append(specimen)
+        for key in specimen.order_keys if (strays := unmatched(specimen)) else ():
+            revisions[key] += strays
     chosen = {key: _of_patient(model, own, site, values) for key, own in by_patient.items()}
-    selections = [next(chosen[own.patient_group]) for own in specimens]
-    return list(_with_doubts(model, specimens, selections, site))
-
-
-def _with_doubts(
-    model: Description, specimens: Sequence[Specimen], selections: list[Selection], site: SiteMap
-) -> Iterator[Selection]:
-    """Notes the inputs for which a revision that matches no result may be meant."""
-    revisions = defaultdict[str, list[LabResult]](list)
+    selections = []
     for specimen in specimens:
-        for key in specimen.order_keys if (own := unmatched(specimen)) else ():
-            revisions[key] += own
-    for specimen, selection in zip(specimens, selections, strict=True):
+        selection = next(chosen[specimen.patient_group])
         keys = specimen.order_keys if revisions and selection.state is State.READY else []
         near = [result for key in keys for result in revisions.get(key, ())[:MOST_VERSIONS]]
         doubts = in_doubt(model.inputs, specimen, near, site)
         notes = [f"a revision with this order number may be meant for {name}" for name in doubts]
-        yield replace(selection, notes=(*selection.notes, *notes)) if notes else selection
+        if notes:
+            selection = replace(selection, notes=(*selection.notes, *notes))
+        selections.append(selection)
+    return selections
 
 
 def _of_patient(
