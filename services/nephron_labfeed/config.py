@@ -3,7 +3,7 @@
 import ipaddress
 import ssl
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -41,8 +41,9 @@ Name = Annotated[str, AfterValidator(lambda name: unicodedata.normalize("NFC", n
 Values = dict[str, str | bool | float]
 
 
-def is_among(address: str, networks: Iterable[Network]) -> bool:
-    return any(ipaddress.ip_address(address) in network for network in networks)
+def is_allowed(address: str, networks: list[Network]) -> bool:
+    """Whether the address is in one of the networks. With none listed, any is allowed."""
+    return not networks or any(ipaddress.ip_address(address) in network for network in networks)
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,6 @@ class Sender(Strict):
     @cached_property
     def site(self) -> SiteMap:
         return SiteMap.load(self.site_map) if self.site_map else SiteMap()
-
-    def may_be_at(self, address: str) -> bool:
-        return not self.addresses or is_among(address, self.addresses)
 
 
 class ListenerTls(Strict):
@@ -190,7 +188,7 @@ class Config(Strict):
         for name, sender in self.senders.items():
             is_certified = not sender.certificate or sender.certificate in peer.names
             if origin(sender.site.encoding) == (sender.application, sender.facility):
-                return name if sender.may_be_at(peer.address) and is_certified else None
+                return name if is_allowed(peer.address, sender.addresses) and is_certified else None
         return None
 
 

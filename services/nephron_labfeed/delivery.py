@@ -11,7 +11,7 @@ from hl7.mllp import HL7StreamReader, HL7StreamWriter, open_hl7_connection
 
 from nephron.lab.hl7.acknowledgements import read_acknowledgement
 from nephron_labfeed import outbox
-from nephron_labfeed.config import Destination, is_among
+from nephron_labfeed.config import Destination, is_allowed
 from nephron_labfeed.envelope import Envelope, read_block
 from nephron_labfeed.store import MessageStore
 from nephron_labfeed.worker import Worker
@@ -88,7 +88,7 @@ class Delivery(Worker):
             to.host, to.port, type=socket.SOCK_STREAM
         )
         for *_, (address, *_) in places:
-            if not to.addresses or is_among(str(address), to.addresses):
+            if is_allowed(str(address), to.addresses):
                 try:
                     async with asyncio.timeout(to.timeout_seconds):
                         reader, writer = await open_hl7_connection(address, to.port, **secure)

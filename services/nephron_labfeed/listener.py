@@ -13,7 +13,7 @@ from hl7.mllp import HL7StreamProtocol, HL7StreamReader, HL7StreamWriter
 
 from nephron.errors import InvalidRequestError
 from nephron.lab.hl7.segments import checked
-from nephron_labfeed.config import Config, Peer
+from nephron_labfeed.config import Config, Peer, is_allowed
 from nephron_labfeed.envelope import Envelope, Fault, TurnedAwayError, read_block
 from nephron_labfeed.inbox import Arrival, Inbox
 from nephron_serving import threads
@@ -50,7 +50,7 @@ class Listener:
                 log.error("a connection cannot be accepted: %s", error)
                 await asyncio.sleep(1)
                 continue
-            if not any(sender.may_be_at(address) for sender in self._config.senders.values()):
+            if not any(is_allowed(address, own.addresses) for own in self._config.senders.values()):
                 self._refuse(connection, address, "address_not_allowed")
             elif not await self._make_room():
                 self._refuse(connection, address, "too_many_connections")
