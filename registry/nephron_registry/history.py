@@ -10,11 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Final, Literal
 
 from nephron_registry.storage.store import HISTORY, Store, sequence_of
-from nephron_registry.storage.text_limits import (
-    MAX_MODEL_TAG,
-    MAX_NAME,
-    fit_text,
-)
+from nephron_registry.storage.text_limits import MAX_MODEL_TAG, MAX_NAME, fit_text
 
 MOVED: Final = "moved in MLflow"
 RETIRED: Final = "retired"

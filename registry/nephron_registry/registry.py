@@ -24,10 +24,7 @@ from nephron_registry.storage.listing import (
     seal,
 )
 from nephron_registry.storage.store import FORMAT, VERSIONS, Store, all_pages
-from nephron_registry.storage.text_limits import (
-    MAX_DESCRIPTION,
-    fit_text,
-)
+from nephron_registry.storage.text_limits import MAX_DESCRIPTION, fit_text
 
 log = logging.getLogger(__name__)
 

@@ -17,12 +17,7 @@ from nephron.engine.version import Evidence, Version
 from nephron.outcomes.outcome import Performance
 from nephron_registry.promotion.gate import SUPERSEDED, Recorded, Rival
 from nephron_registry.storage.store import FINGERPRINTS, VERSIONS, Store
-from nephron_registry.storage.text_limits import (
-    MAX_MODEL_TAG,
-    MAX_NAME,
-    MAX_PARAM,
-    fit_text,
-)
+from nephron_registry.storage.text_limits import MAX_MODEL_TAG, MAX_NAME, MAX_PARAM, fit_text
 
 if TYPE_CHECKING:
     from nephron.validation.evaluation import Evaluation

@@ -27,10 +27,7 @@ from nephron_registry.storage.error_translation import (
 )
 from nephron_registry.storage.lease import CLAIM, WAIT_SECONDS, Lease
 from nephron_registry.storage.query_cache import QueryCache
-from nephron_registry.storage.text_limits import (
-    MAX_RUN_TAG,
-    fit_tags,
-)
+from nephron_registry.storage.text_limits import MAX_RUN_TAG, fit_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
