@@ -30,6 +30,7 @@ from nephron_registry.promotion.gate import Recorded
 from nephron_registry.registry import Registry, check_name
 from nephron_registry.routing.catalog import Catalog
 from nephron_registry.storage.fingerprints import Fingerprints, Fitted
+from nephron_registry.storage.listing import champions_among
 
 
 @dataclass(frozen=True)
@@ -245,7 +246,7 @@ class Workflow:
     def _champion(self, name: str) -> list[Model]:
         """The model's champion, if it has one that can be loaded."""
         self.registry.register_bundled()
-        if not any(name in entry.references for entry in self.registry.entries()):
+        if name not in champions_among(self.registry.entries()):
             return []
         found = self._catalog.routes_to(name).by_reference.get(name)
         return [found] if isinstance(found, Model) else []

@@ -7,7 +7,7 @@ from nephron.errors import InvalidRequestError, UnusableVersionError
 from nephron_registry import history
 from nephron_registry.history import RETIRED, Event, last_decision, predecessors
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import CHALLENGER, CHAMPION
+from nephron_registry.storage.listing import CHALLENGER, CHAMPION, champions_among
 
 _MAX_REASON = 1000
 _MAX_OBJECTION = 350  # characters in the history, as an event must fit in one of MLflow's tags
@@ -29,8 +29,8 @@ def promote(registry: Registry, model: Model, reason: str, overrides: Collection
     # Held to the end, so that the champion it was compared with is the one that it replaces.
     with registry.changing():
         registry.notice_moves([model.name])
-        entries = [entry for entry in registry.entries() if entry.name == model.name]
-        champion = next((entry for entry in entries if CHAMPION in entry.aliases), None)
+        entries = registry.entries()
+        champion = champions_among(entries).get(model.name)
         if champion and champion.number == model.number:
             raise InvalidRequestError("already_champion", f"{model.label} is the champion already")
         found: dict[str, list[str]] = {name: [] for name in (FINAL, *gate.OVERRIDES)}

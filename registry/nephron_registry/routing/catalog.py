@@ -15,7 +15,7 @@ from nephron_registry.routing.newer_versions import Upgrade, upgrades
 from nephron_registry.routing.routes import Loaded, Routes
 from nephron_registry.routing.snapshot import Snapshot
 from nephron_registry.storage.error_translation import FAILURES
-from nephron_registry.storage.listing import CHAMPION, ListedVersion
+from nephron_registry.storage.listing import ListedVersion, champions_among
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ class Catalog:
     def _notice_moves(self, entries: list[ListedVersion]) -> None:
         """Records champions that were moved in MLflow, which keeps no time for such a move."""
         champions = dict.fromkeys([*self._losses, *(entry.name for entry in entries)], "")
-        champions |= {entry.name: entry.number for entry in entries if CHAMPION in entry.aliases}
+        champions |= {name: entry.number for name, entry in champions_among(entries).items()}
         self._registry.notice_moves(dict(champions.items() - self._champions.items()))
         self._champions = champions
 

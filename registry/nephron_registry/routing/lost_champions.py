@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nephron_registry import history
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import CHAMPION, ListedVersion
+from nephron_registry.storage.listing import ListedVersion, champions_among
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,10 @@ def missing_champions(
     events = history.events(registry.store)
     last = {name: e for name, past in events.items() if (e := history.last_decision(past))}
     retired = {name for name, event in last.items() if not event.version}
-    lost = last.keys() - retired - _with_champions(entries)
+    lost = last.keys() - retired - champions_among(entries).keys()
     if lost:  # a first promotion may have come after the listing
-        lost -= _with_champions(entries := registry.entries())
+        lost -= champions_among(entries := registry.entries()).keys()
     return {name: _loss(name, last[name], entries) for name in sorted(lost)}, retired
-
-
-def _with_champions(entries: Sequence[ListedVersion]) -> set[str]:
-    return {entry.name for entry in entries if CHAMPION in entry.aliases}
 
 
 def _loss(name: str, event: history.Event, entries: Sequence[ListedVersion]) -> Loss:

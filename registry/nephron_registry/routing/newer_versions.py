@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nephron.contract.plugin import find_plugin
 from nephron.engine.version import bundled_versions
 from nephron_registry.registry import Registry
-from nephron_registry.storage.listing import CHAMPION, RESEARCH, ListedVersion
+from nephron_registry.storage.listing import CHAMPION, RESEARCH, ListedVersion, champions_among
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def upgrades(registry: Registry, entries: Sequence[ListedVersion]) -> dict[str, 
         return {}
     shipped = {(name, version.digest) for name, version in bundled_versions()}
     newest = {e.name: e for e in entries if (e.name, e.digest) in shipped}
-    champions = {e.name: e for e in entries if CHAMPION in e.aliases}
+    champions = champions_among(entries)
     return {
         old.label: Upgrade(new.number, find_plugin(new.plugin).changes.get(new.name, ""))
         for old in behind

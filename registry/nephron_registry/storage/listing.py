@@ -1,5 +1,6 @@
 """Nephron's versions as MLflow lists them, with only the aliases that are honoured."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nephron_registry import history
@@ -29,6 +30,11 @@ class ListedVersion:
         """Every way to name it."""
         ways = [f"{self.name}@{way}" for way in (self.number, self.digest, *self.aliases)]
         return [*ways, self.name] if CHAMPION in self.aliases else ways
+
+
+def champions_among(entries: Iterable[ListedVersion]) -> dict[str, ListedVersion]:
+    """Each model's champion, by the model's name."""
+    return {entry.name: entry for entry in entries if CHAMPION in entry.aliases}
 
 
 def seal(name: str, number: str, digest: str) -> str:
