@@ -13,7 +13,7 @@ from mlflow.pyfunc.model import PythonModel
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from nephron.contract.spec import Quantity, Spec
+from nephron.contract.spec import Spec
 from nephron.engine.version import Model, Version
 from nephron.tables.frames import score_frame
 from nephron.tables.layout import Layout
@@ -35,7 +35,7 @@ class Pyfunc(PythonModel):
 
 def save_pyfunc(name: str, version: Version, spec: Spec, folder: Path) -> None:
     """Writes a version as an MLflow model, with its own file at artifacts/version.json."""
-    quantities = [field.kind for field in spec.inputs if isinstance(field.kind, Quantity)]
+    quantities = [field.quantity for field in spec.inputs if field.quantity]
     columns = [field.name for field in spec.inputs] + [f"{q.name}_unit" for q in quantities]
     # MLflow drops other columns, and without its unit an age in months would pass for years.
     columns += [f"{q.name}_units" for q in quantities if q.unit_implied]

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from nephron.contract.columns import Floats
-from nephron.contract.spec import Category, Quantity, Spec, Target
+from nephron.contract.spec import Spec, Target
 from nephron.engine.golden import invent_patients
 from nephron.engine.scorer import Scorer
 from nephron.rows import row_of, stack
@@ -37,14 +37,16 @@ def changed_fields(new: Spec, old: Spec) -> dict[str, str]:
     inputs, outputs = {f.name for f in new.inputs} | set(new.ignored), {f.name for f in new.outputs}
     had = {f.name for f in old.inputs if f.required}
     needs = [f.name for f in new.inputs if f.required and not f.when]
+    words = {f.name: f.values for f in new.inputs if f.category}
     changes = {
         "newly needs": [name for name in needs if name not in had],
         "no longer takes": [f.name for f in old.inputs if f.name not in inputs],
         "now refuses": [
-            f"{name}={word}"
-            for name, words in _words(old).items()
-            for word in words
-            if word not in _words(new).get(name, words)
+            f"{f.name}={word}"
+            for f in old.inputs
+            if f.category and f.name in words
+            for word in f.values
+            if word not in words[f.name]
         ],
         "no longer gives": [f.name for f in old.outputs if f.name not in outputs],
     }
@@ -52,17 +54,13 @@ def changed_fields(new: Spec, old: Spec) -> dict[str, str]:
     return {"other-fields": f"callers must change, as it {' and '.join(found)}"} if found else {}
 
 
-def _words(spec: Spec) -> dict[str, Sequence[str]]:
-    return {f.name: f.kind.values for f in spec.inputs if isinstance(f.kind, Category)}
-
-
 def narrowed_ranges(new: Spec, old: Spec) -> dict[str, str]:
     """Objects to much narrower supported ranges, which an evaluation's cohort may not reach."""
     before = {field.name: field for field in (*old.inputs, *old.outputs)}
     found = [
-        f"{field.name} {field.supported.describe(field.kind.unit)}"
+        f"{field.name} {field.supported.describe(field.unit)}"
         for field in (*new.inputs, *new.outputs)
-        if isinstance(field.kind, Quantity) and field.supported and field.name in before
+        if field.quantity and field.supported and field.name in before
         if _share_covered(field.ends, before[field.name].ends) < MIN_RANGE_SHARE
     ]
     message = f"it covers far fewer patients than the champion: only {' and '.join(found)}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nephron.contract.spec import Category, Target
+from nephron.contract.spec import Target
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Evidence, Model, bundled_versions
 from nephron.errors import UnusableVersionError
@@ -68,8 +68,8 @@ def _unevaluated(
     scorer: Scorer, target: Target, own: Sequence[Recorded], trusted: Sequence[Scorer]
 ) -> Objections:
     """A target, in each of its strata, needs an evaluation or a trusted model's answers."""
-    choosers = [f.kind for f in scorer.spec.inputs if f.stratifies and isinstance(f.kind, Category)]
-    strata = {f"{kind.name}={word}": {kind.name: word} for kind in choosers for word in kind.values}
+    choosers = [f for f in scorer.spec.inputs if f.stratifies and f.category]
+    strata = {f"{f.name}={word}": {f.name: word} for f in choosers for word in f.values}
     outcome = find_outcome(target)
     is_enough = outcome.bar.is_large_enough
     for stratum, given in (strata if own else {"": {}}).items():
