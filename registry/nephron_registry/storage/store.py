@@ -106,15 +106,6 @@ class Store:
         (path := self.copy_of(version.digest)).parent.mkdir(exist_ok=True)
         version.write(path)
 
-    def create_database(self) -> None:
-        """Creates the home's database atomically, as MLflow cannot open a half-made one."""
-        from nephron_registry.storage.client_factory import connect
-
-        with self.lock:  # two processes that create one database at once both fail
-            if self.lacks_database:
-                with whole_file(self.settings.state("mlflow.db")) as draft:
-                    connect(f"sqlite:///{draft}")
-
     def cached(self, question: str, ask: Callable[[], T]) -> T:
         """Answers from the query cache, or by `ask`, which must only read and return plain JSON."""
         if self.settings.tracking_uri:
@@ -264,8 +255,10 @@ class Store:
 
         if self.on_server:
             return connect(self.uri)
-        with self.lock:  # as MLflow makes any tables that are missing
-            self.create_database()
+        with self.lock:  # MLflow makes any missing tables, and two processes that do so both fail
+            if self.lacks_database:  # made whole or not at all, as MLflow cannot open half of one
+                with whole_file(self.settings.state("mlflow.db")) as draft:
+                    connect(f"sqlite:///{draft}")
             return connect(self.uri)
 
     def _check_files_are_here(self, run: Run) -> None:
