@@ -54,8 +54,7 @@ def back_up(store: Store, path: Path) -> Contents:
         raise InvalidRequestError("no_registry", f"there is no registry in {settings.home}")
     if not (index := _steady_index(store))["models"]:
         raise InvalidRequestError("no_registry", f"there is no model at {store.shown}")
-    with whole_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        draft.chmod(0o600)
+    with whole_file(path, 0o600) as draft, tempfile.TemporaryDirectory() as scratch:
         _download(store, index, folder := Path(scratch))
         if not settings.site_secret and settings.state(SECRET).exists():
             shutil.copy(settings.state(SECRET), folder)
