@@ -3,10 +3,10 @@
 import ipaddress
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -24,6 +24,23 @@ _DEFAULT_HOME = "~/.nephron"
 _ONLY_VARIABLES = ("secrets_dir", "stan_dir", "postgres_password", "mlflow_secret_key")
 
 
+def _bindable(host: str) -> str:
+    return host if host == "localhost" else str(ipaddress.ip_address(host))
+
+
+def _fits_a_header(secret: SecretStr | None) -> SecretStr | None:
+    if secret and not all("!" <= character <= "~" for character in secret.get_secret_value()):
+        raise ValueError("it may hold only ASCII letters, digits and punctuation")
+    return secret
+
+
+_Host = Annotated[str, AfterValidator(_bindable)]
+_Key = Annotated[SecretStr | None, Field(min_length=32)]
+_Home = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+# Links are followed at each use, as Kubernetes updates a mounted file by moving one.
+_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
 class Settings(BaseSettings):
     """A site's settings, each described in docs/configuration.md."""
 
@@ -31,8 +48,8 @@ class Settings(BaseSettings):
         env_prefix="NEPHRON_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
 
-    home: Path = Path(_DEFAULT_HOME)
-    host: str = "127.0.0.1"
+    home: _Home = Path(_DEFAULT_HOME)
+    host: _Host = "127.0.0.1"
     port: int = Field(50051, ge=0, le=65535)
     server: str = ""
     tracking_uri: str = ""
@@ -41,11 +58,11 @@ class Settings(BaseSettings):
     redis_url: str = ""
     redis_password: SecretStr | None = None
     cache_seconds: int = Field(3600, ge=0)
-    cache_secret: SecretStr | None = Field(None, min_length=32)
-    site_secret: SecretStr | None = Field(None, min_length=32)
+    cache_secret: _Key = None
+    site_secret: _Key = None
     shadow_share: float = Field(0.1, ge=0, le=1)
     metrics_port: int | None = Field(None, ge=1, le=65535)
-    metrics_host: str = "127.0.0.1"
+    metrics_host: _Host = "127.0.0.1"
     estimators: dict[str, str | list[str]] = {}
     estimator_timeout: float = Field(30, gt=0)
     simulation: str = ""
@@ -57,17 +74,17 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(3, ge=0)
     connection_seconds: float = Field(300, ge=1, le=2_000_000)
     max_calls: int = Field(256, ge=1)
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    tls_ca: Path | None = None
-    client_ca: Path | None = None
+    tls_cert: _Path | None = None
+    tls_key: _Path | None = None
+    tls_ca: _Path | None = None
+    client_ca: _Path | None = None
     backend_tls: bool = True
-    clients_file: Path | None = None
-    token: SecretStr | None = None
-    service_secret: SecretStr | None = Field(None, min_length=32)
-    audit_dir: Path | None = None
-    audit_secret: SecretStr | None = Field(None, min_length=32)
-    labfeed_file: Path | None = None
+    clients_file: _Path | None = None
+    token: Annotated[SecretStr | None, AfterValidator(_fits_a_header)] = None
+    service_secret: Annotated[_Key, AfterValidator(_fits_a_header)] = None
+    audit_dir: _Path | None = None
+    audit_secret: _Key = None
+    labfeed_file: _Path | None = None
 
     @classmethod
     def load(cls, **flags: Any) -> "Settings":
@@ -92,31 +109,6 @@ class Settings(BaseSettings):
             plugin: urls.replace(",", " ").split() if isinstance(urls, str) else urls
             for plugin, urls in self.estimators.items()
         }
-
-    @field_validator("home")
-    @classmethod
-    def _resolved(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
-
-    @field_validator(
-        "tls_cert", "tls_key", "tls_ca", "client_ca", "clients_file", "audit_dir", "labfeed_file"
-    )
-    @classmethod
-    def _absolute(cls, path: Path | None) -> Path | None:
-        # Links are followed at each use, as Kubernetes updates a mounted file by moving one.
-        return path and path.expanduser().absolute()
-
-    @field_validator("host", "metrics_host")
-    @classmethod
-    def _bindable(cls, host: str) -> str:
-        return host if host == "localhost" else str(ipaddress.ip_address(host))
-
-    @field_validator("token", "service_secret")
-    @classmethod
-    def _fits_a_header(cls, secret: SecretStr | None) -> SecretStr | None:
-        if secret and not all("!" <= character <= "~" for character in secret.get_secret_value()):
-            raise ValueError("it may hold only ASCII letters, digits and punctuation")
-        return secret
 
     @model_validator(mode="before")
     @classmethod
