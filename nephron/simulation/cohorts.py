@@ -1,7 +1,6 @@
 """The caller's side of a simulation, wherever it runs: from arguments, to a table in chunks."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -78,7 +77,6 @@ class Simulation:
         return request
 
 
-@dataclass(frozen=True)
 class _Marking(TableScorer):
     """Marks every row as simulated."""
 

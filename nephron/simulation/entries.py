@@ -29,7 +29,7 @@ def read_value(field: Field, value: Any, unit: Any = "") -> Any:
     if field.name not in clean:
         raise impossible(field.name, "has an empty value")
     found: Any = clean[field.name][0]
-    if isinstance(field.kind, Quantity) and field.kind.whole and found % 1:
+    if field.quantity and field.quantity.whole and found % 1:
         raise impossible(field.name, "must be a whole number")
     return found
 
@@ -55,8 +55,8 @@ def read_entry(field: Field, entry: Any) -> Continuous | Discrete:
 
 
 def _read_continuous(field: Field, entry: Mapping[str, Any]) -> Continuous:
-    name, kind, family = field.name, field.kind, str(entry["distribution"]).casefold()
-    if not isinstance(kind, Quantity) or kind.whole:
+    name, kind, family = field.name, field.quantity, str(entry["distribution"]).casefold()
+    if not kind or kind.whole:
         raise impossible(name, "takes a value or shares, not a distribution")
     if family not in FAMILIES:
         raise impossible(name, f"must have one of these distributions: {', '.join(FAMILIES)}")
@@ -94,18 +94,18 @@ def _parameter(kind: Quantity, entry: Mapping[str, Any], key: str) -> float:
     """In the quantity's own unit. A width has no offset, and a shape has no unit."""
     bounded = Range(-1e12, 1e12)
     if key == "shape":
-        return float(read_value(Field(_pure(kind.name, bounded)), entry[key]))
+        return float(read_value(_unitless(kind.name, bounded), entry[key]))
     offsets = {} if key in ("sd", "scale") else kind.offsets
     free = Field(replace(kind, plausible=bounded, offsets=offsets))
     return float(read_value(free, entry[key], entry.get("unit", "")))
 
 
 def _share(field: Field, given: Any) -> float:
-    return float(read_value(Field(_pure(f"a share of {field.name}", Range(0, 1))), given))
+    return float(read_value(_unitless(f"a share of {field.name}", Range(0, 1)), given))
 
 
-def _pure(name: str, plausible: Range) -> Quantity:
-    return Quantity(name, "", "1", plausible, {"%": 0.01}, unit_implied=True)
+def _unitless(name: str, plausible: Range) -> Field:
+    return Field(Quantity(name, "", "1", plausible, {"%": 0.01}, unit_implied=True))
 
 
 def _check_keys(field: Field, entry: Mapping[str, Any], *allowed: str) -> None:

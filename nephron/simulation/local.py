@@ -26,9 +26,8 @@ class LocalSimulations:
         return loaded.describe(loaded.digest)
 
     def chunks(self, request: SimulateRequest) -> Generator[bytes, None, None]:
-        yield from Run(request, self.uninstalled).chunks(
-            self.scheduler, self.threads, self.chunk_size
-        )
+        run = Run(request, self.uninstalled)
+        yield from run.chunks(self.scheduler, self.threads, self.chunk_size)
 
     def simulate_chunks(self, request: SimulateRequest) -> Iterator[SimulateResponse]:
         return map(SimulateResponse.FromString, self.chunks(request))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nephron.contract.columns import Column, Labels, Mask
-from nephron.contract.spec import Field, Quantity, Series
+from nephron.contract.spec import Field
 from nephron.engine.intake import Shape, first_lacking, validate
 from nephron.engine.scorer import read_choices
 from nephron.errors import InvalidRequestError
@@ -58,7 +58,7 @@ class Population:
         self._inputs: dict[str, _Input] = {}  # each after the one that it depends on
         self._series: dict[str, Column] = {}
         for name, entry in self._entries.items():
-            if isinstance(self._fields[name].kind, Series):
+            if self._fields[name].series:
                 self._series[name] = _read_series(self._fields[name], entry)
             else:
                 self._read(name)
@@ -70,10 +70,10 @@ class Population:
         size = stop - start
         columns = {name: one.take(np.zeros(size, np.intp)) for name, one in self._series.items()}
         for name, own in self._inputs.items():
-            kind, ranks = own.field.kind, uniforms(seed, name, start, stop)
+            ranks = uniforms(seed, name, start, stop)
             for attempt, redrawn in enumerate(again, 1):
                 ranks[redrawn] = uniforms(seed, f"{name} {attempt}", start, stop)[redrawn]
-            words = None if isinstance(kind, Quantity) else own.levels
+            words = None if own.field.quantity else own.levels
             values: Any = np.empty(size, np.intp if words else np.float64)
             for level, distribution in own.groups.items():
                 rows: Mask | slice = columns[own.by].values == level if own.by else slice(None)
@@ -82,10 +82,10 @@ class Population:
                 else:
                     choices = [words.index(v) if words else v for v in distribution.shares]
                     values[rows] = np.take(choices, distribution.positions(ranks[rows]))
-            if isinstance(kind, Quantity):
-                columns[name] = Column(values, unit=kind.unit)
+            if words:
+                columns[name] = Column(texts=Labels(words, values))
             else:
-                columns[name] = Column(texts=Labels(words or [], values))
+                columns[name] = Column(values, unit=own.field.unit)
         return columns
 
     def _read(self, name: str, waiting: Sequence[str] = ()) -> _Input:
@@ -101,7 +101,7 @@ class Population:
     def _read_groups(self, field: Field, entry: Entries, waiting: Sequence[str]) -> _Input:
         if (by := str(entry["by"])) in waiting:
             raise impossible(field.name, "depends on itself")
-        single = by in self._entries and not isinstance(self._fields[by].kind, Series)
+        single = by in self._entries and not self._fields[by].series
         if not single or (levels := self._read(by, waiting).levels) is None:
             raise impossible(field.name, "can differ only by an input that has a value or shares")
         tables = {k: v for k, v in entry.items() if isinstance(v, Mapping) and k != "shares"}

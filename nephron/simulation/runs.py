@@ -50,9 +50,7 @@ class Run:
             message = f"another version of the simulator {simulator.name} is installed"
             raise UnusableVersionError("simulator_differs", message, "digest")
 
-    def chunks(
-        self, scheduler: str = "", threads: int = 0, chunk_size: int = 0
-    ) -> Generator[bytes, None, None]:
+    def chunks(self, scheduler: str, threads: int, size: int) -> Generator[bytes, None, None]:
         """Each SimulateResponse in order, from threads or from a Dask cluster.
 
         The first chunk is small, and shows how many patients fit in a message.
@@ -60,7 +58,7 @@ class Run:
         first = self.chunk(range(min(self.total, _FIRST_CHUNK)))
         step = self._fitting(first)
         ready = [first] if len(first) <= _CHUNK_BYTES else []
-        later = spans(range(len(ready) * _FIRST_CHUNK, self.total), chunk_size or step)
+        later = spans(range(len(ready) * _FIRST_CHUNK, self.total), size or step)
         with ExitStack() as cleanup:
             if scheduler:
                 cluster = cleanup.enter_context(Cluster(scheduler))
