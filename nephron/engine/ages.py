@@ -54,14 +54,9 @@ def age_at(birth: Any, collection: Any) -> Floats:
 
     Children's equations are curves in exact age, and a toddler's eGFR moves by several percent
     within a year. Takes `datetime64` values or arrays, and ignores the time of day. NaT gives NaN,
-    and a collection before birth gives a negative age, which intake refuses.
+    and a collection before birth gives a negative age, which intake refuses. In a common year, a
+    29 February birthday is on 1 March.
     """
-    exact = exact_age(birth, collection)
-    return np.where(exact < ADULT, exact, np.floor(exact))
-
-
-def exact_age(birth: Any, collection: Any) -> Floats:
-    """Years with their fraction. In a common year, a 29 February birthday is on 1 March."""
     born, day = np.asarray(birth, "datetime64[D]"), np.asarray(collection, "datetime64[D]")
     month = born.astype("datetime64[M]")
 
@@ -72,4 +67,5 @@ def exact_age(birth: Any, collection: Any) -> Floats:
     years = day.astype("datetime64[Y]") - born.astype("datetime64[Y]")
     years = np.where(day < birthday(years), years - year, years)
     last, following = birthday(years), birthday(years + year)
-    return np.asarray(years / year + (day - last) / (following - last))
+    exact: Floats = years / year + (day - last) / (following - last)
+    return np.where(exact < ADULT, exact, np.floor(exact))
