@@ -88,9 +88,7 @@ def _with_companions(frame: pl.DataFrame, source: Source) -> tuple[pl.Series, La
     for stated in row_units(frame, source):
         units = stated if units is None else units.fill_null(stated)
         if not units.equals(stated):
-            keys = {
-                unit: unit_key(unit) for own in (units, stated) for unit in own.unique() if unit
-            }
+            keys = {unit: unit_key(unit) for unit in (*units.unique(), *stated.unique()) if unit}
             differs = (units.replace(keys) != stated.replace(keys)).fill_null(False)
             cells = _rewritten(cells, differs, cells.cast(pl.String) + " " + stated)
     if source.comparators:
@@ -151,8 +149,7 @@ def write_output(column: Column, field: Field) -> pl.Series:
     """An output as a column, with nulls for gaps. Its type depends on the field alone."""
     header = header_for(field)
     if field.series:
-        assert column.table is not None
-        table = column.table
+        table: Table = column.values
         samples = pl.DataFrame([write_output(table.columns[f.name], f) for f in field.fields])
         rows = samples.to_struct()
         own = [rows[part] for part in table.slices()]

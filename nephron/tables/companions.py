@@ -122,9 +122,8 @@ class Companions:
         kinds = {"unit": unit, "comparator": comparator}
         for (kind, word), usual in zip(kinds.items(), _STANDARD.get(own, ("", "")), strict=True):
             if not self._is_open(source, kind):
-                named = find_header(
-                    Field(Text(f"{source.name}_{kind}", "")), self._order, self._layout
-                )
+                wanted = Field(Text(f"{source.name}_{kind}", ""))
+                named = find_header(wanted, self._order, self._layout)
                 found.append(() if named is None else (named,))
                 continue
             form = re.compile(f"{stem}(?:{word}){FORM}|(?:{word})(?:of|for)?{stem}|{usual}")
@@ -180,15 +179,13 @@ class Companions:
     def _neighbours(self, header: str) -> tuple[str | None, str | None]:
         """The columns before and after, past any units, flags and reference ranges."""
 
-        def nearest(headers: Sequence[str]) -> str | None:
-            for other in headers:
-                is_aside = self._is_named_as_one(other) or _BETWEEN.fullmatch(self._letters[other])
-                if other in self._values or not is_aside:
-                    return other
-            return None
+        def counts(other: str) -> bool:
+            is_aside = self._is_named_as_one(other) or _BETWEEN.fullmatch(self._letters[other])
+            return other in self._values or not is_aside
 
         at = self._order.index(header)
-        return nearest(self._order[:at][::-1]), nearest(self._order[at + 1 :])
+        before, after = reversed(self._order[:at]), self._order[at + 1 :]
+        return next(filter(counts, before), None), next(filter(counts, after), None)
 
     def _units_in(self, header: str, cells: pl.Series) -> list[str]:
         """A column's distinct units, if it is a column of units."""
@@ -223,10 +220,8 @@ class Companions:
         if _lists_periods(header) and not _is_time(source.field):
             return None
         # An age is never in mg/dL, but a result may be in a unit that Nephron does not know.
-        is_other = re.compile(
-            _RATIO if _is_time(source.field) else "(?i)(?:year|month|week|day)s?$"
-        )
-        return None if any(map(is_other.match, units)) else source
+        other = _RATIO if _is_time(source.field) else "(?i)(?:year|month|week|day)s?$"
+        return None if any(re.match(other, unit) for unit in units) else source
 
     def _could_have(self, source: Source, units: Sequence[str]) -> bool:
         """Whether these units, from a column that stands elsewhere, might change this value."""

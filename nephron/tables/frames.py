@@ -1,6 +1,5 @@
 """Scores a pandas, polars or Arrow table, and returns the same kind."""
 
-from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -49,17 +48,18 @@ def as_polars(frame: Any, model: Description, layout: Layout) -> pl.DataFrame:
     used = {source.header for source in sources.values()}
     if born := BirthDates.find(model, headers, sources, layout, context=["age"]):
         used |= born.headers
+    if series_in_lines(model, sources):  # the result is made of every column
+        used = set(headers)
     examined = Companions(headers, sources, layout).headers
     examined |= Lookalikes(model, headers, sources, layout).headers | {*age_parts(headers, layout)}
     columns = []
     for position, header in enumerate(headers):
         cells = pl.repeat(None, len(frame), eager=True)
-        is_needed = header in used or series_in_lines(model, sources)
-        if is_needed or header in examined:
+        if header in used or header in examined:
             try:
-                cells = _READERS[library](frame, position)
+                cells = _column(frame, library, position)
             except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError):
-                if is_needed:  # the library's own message quotes a cell
+                if header in used:  # the library's own message quotes a cell
                     message = f"column {header!r} must hold numbers or text"
                     raise InvalidRequestError("wrong_type", message, header) from None
                 cells = pl.repeat("?", len(frame), eager=True)
@@ -70,12 +70,14 @@ def as_polars(frame: Any, model: Description, layout: Layout) -> pl.DataFrame:
 def _library(frame: Any) -> str:
     for kind in type(frame).__mro__:
         package = kind.__module__.partition(".")[0]
-        if package in _READERS and kind.__name__ in ("DataFrame", "Table"):
+        if package in ("pandas", "polars", "pyarrow") and kind.__name__ in ("DataFrame", "Table"):
             return package
     raise TypeError("a table must be a pandas or polars DataFrame, or an Arrow Table")
 
 
-def _from_pandas(frame: Any, position: int) -> pl.Series:
+def _column(frame: Any, library: str, position: int) -> pl.Series:
+    if library != "pandas":
+        return pl.Series(frame.to_series(position) if library == "polars" else frame[position])
     cells = frame.iloc[:, position]
     if cells.dtype.kind == "O" or cells.dtype.name.startswith("Sparse"):
         cells = cells if cells.dtype.name.startswith("str") else cells.astype(object)
@@ -92,10 +94,3 @@ def _is_nested(cell: Any) -> bool:
 
 def _tagged(cell: Any) -> str:
     return cell if isinstance(cell, str) else f"{TAG}{cell}"
-
-
-_READERS: dict[str, Callable[[Any, int], pl.Series]] = {
-    "pandas": _from_pandas,
-    "polars": lambda frame, position: frame.to_series(position),
-    "pyarrow": lambda table, position: pl.Series(table.column(position)),
-}

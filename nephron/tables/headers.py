@@ -70,8 +70,7 @@ def unique_headers(headers: list[str]) -> list[str]:
 
 def header_for(output: Field) -> str:
     """An output's header, with its unit, as in `acr [mg/g]`."""
-    unit = output.unit
-    return output.name if unit in ("", "1") else f"{output.name} [{unit}]"
+    return output.name if output.unit in ("", "1") else f"{output.name} [{output.unit}]"
 
 
 def unit_in(header: str, wanted: Field) -> str:

@@ -50,14 +50,8 @@ def only_where(rows: pl.Series, cells: pl.Series) -> pl.Series:
 
 def untagged(frame: pl.DataFrame, decimal_comma: bool = False) -> pl.DataFrame:
     """Mixed columns as plain text."""
-
-    def plain(cells: pl.Expr) -> pl.Expr:
-        if decimal_comma:
-            cells = cells.str.replace(rf"^({TAG}-?\d+)\.", "${1},")
-        return cells.str.strip_prefix(TAG)
-
     return frame.with_columns(
-        _rewritten(pl.nth(position), kind, plain)
+        _without_tags(pl.nth(position), kind, decimal_comma)
         for position, kind in enumerate(frame.dtypes)
         if holds_mixed(kind)
     )
@@ -69,12 +63,15 @@ def holds_mixed(kind: object) -> bool:
     return holds_mixed(kind.inner) if isinstance(kind, pl.List) else kind == MIXED
 
 
-def _rewritten(cells: pl.Expr, kind: object, rewrite: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
+def _without_tags(cells: pl.Expr, kind: object, decimal_comma: bool) -> pl.Expr:
     if isinstance(kind, pl.List):
-        return cells.list.eval(_rewritten(pl.element(), kind.inner, rewrite))
+        return cells.list.eval(_without_tags(pl.element(), kind.inner, decimal_comma))
     if isinstance(kind, pl.Struct):
         mixed = [field for field in kind.fields if holds_mixed(field.dtype)]
         return cells.struct.with_fields(
-            _rewritten(pl.field(field.name), field.dtype, rewrite) for field in mixed
+            _without_tags(pl.field(field.name), field.dtype, decimal_comma) for field in mixed
         )
-    return rewrite(cells.cast(pl.String))
+    texts = cells.cast(pl.String)
+    if decimal_comma:
+        texts = texts.str.replace(rf"^({TAG}-?\d+)\.", "${1},")
+    return texts.str.strip_prefix(TAG)

@@ -68,7 +68,7 @@ class Part:
         self._check_codings(self.sources, columns)
         for wanted in self.model.inputs:
             if wanted.name in self.sources and (labels := columns[wanted.name].texts):
-                faults |= numbered_sexes(labels, wanted) if wanted.category else {}
+                faults |= numbered_sexes(labels, wanted)
         refusals = Refusals(len(self))
         for refusal, rows in faults.items():
             refusals.add(np.flatnonzero(rows), refusal)

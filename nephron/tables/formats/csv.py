@@ -40,20 +40,19 @@ class CsvFile:
         self._skipped, self.separator, self._written = self._find_header(lines[:TITLE_ROWS])
         if not self._written:
             raise unreadable(path, _UNKNOWN if text.strip() else "is empty")
-        self._headers = self._written
         below = (line[:10_000] for line in lines[self._skipped :][:1])
         row = next(csv.reader(below, delimiter=self.separator), [])
-        if with_units := finder.with_units(self._written, row):
-            self._skipped, self._headers = self._skipped + 1, with_units
+        with_units = finder.with_units(self._written, row)
+        self._skipped += bool(with_units)
+        self._headers = unique_headers(with_units or self._written)
         blocks = max(1, path.stat().st_size / BLOCK_BYTES)
         self.estimated_rows = int((len(lines) - self._skipped) * blocks)
         self.decimal_comma = self.separator != "," and bool(re.search(r"\d,\d\d?(?!\d)", text))
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The file's parts. Every cell is text, so that identifiers come out as they went in."""
-        headers = unique_headers(self._headers)
-        yield pl.DataFrame(schema=dict.fromkeys(headers, pl.String))
-        for batch in self._batches(headers):
+        yield pl.DataFrame(schema=dict.fromkeys(self._headers, pl.String))
+        for batch in self._batches(self._headers):
             frame = pl.DataFrame(batch)
             self._check_quotes(frame[:, list(map(_has_line_break, batch.columns))], frame.width)
             yield self._finder.patients_in(frame, self._written)

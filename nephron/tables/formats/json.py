@@ -56,7 +56,8 @@ def read_json(finder: HeaderRows, encoding: str) -> pl.DataFrame:
         rows = _rows_in(documents[0], finder) if len(documents) == 1 else documents
         if not all(isinstance(row, dict) for row in rows):
             raise unreadable(path, "must hold one object for each row")
-        if not (columns := _columns([row for row in rows if _is_filled(row)])):
+        filled = [row for row in rows if any(value is not None for value in row.values())]
+        if not (columns := _columns(filled)):
             raise unreadable(path, "is empty")
     except json.JSONDecodeError as error:
         raise unreadable(path, f"is not JSON at line {error.lineno}: {error.msg}") from None
@@ -92,10 +93,6 @@ def _rows_in(document: Any, finder: HeaderRows) -> list[Any]:
         if len(arrays) == 1:
             return arrays[0]
     return [document]
-
-
-def _is_filled(row: dict[str, Any]) -> bool:
-    return any(value is not None for value in row.values())
 
 
 def _columns(rows: list[dict[str, Any]]) -> list[pl.Series]:
