@@ -25,18 +25,17 @@ class Given:
         files = [a for a in given if "=" not in a or Path(a).exists()]
         self.layout = Layout(values=pairs(a for a in given if a not in files), **table)
         self.paths = list(map(Path, files))
-        self.source = self.paths[0] if files else None
         self.is_lab = any(map(is_lab_input, self.paths))
         if len(files) > 1 and not (self.is_lab and all(path.exists() for path in self.paths)):
             raise click.UsageError(_USAGE)
 
     def __bool__(self) -> bool:
-        return bool(self.source or self.layout.values)
+        return bool(self.paths or self.layout.values)
 
     def score(self, scorer: TableScorer) -> Results:
-        if self.source is None:
+        if not self.paths:
             return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
-        file = open_table(self.source, scorer.model, self.layout)
+        file = open_table(self.paths[0], scorer.model, self.layout)
         chunks = scorer.score(file.frames, file.layout)
         return Results(scorer.model, chunks, file.estimated_rows, style=file.style)
 

@@ -26,7 +26,7 @@ def run_simulate(
     if patients is None:
         if not given or seed is not None or population:
             raise click.UsageError("give --patients N and --seed S, or else a FILE of patients")
-    elif given.source or source["table"]:
+    elif given.paths or source["table"]:
         raise click.UsageError(
             "--patients takes no FILE, nor a table's options such as --unit; name a TOML file "
             "with --population, and put quotes around a NAME=VALUE that has a space"

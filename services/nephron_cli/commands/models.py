@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from nephron_cli.commands import arguments
-from nephron_cli.commands.arguments import load_settings
 
 
 @click.command()
@@ -17,7 +16,7 @@ def models(server: str | None) -> None:
     from nephron_cli.model_source import open_models
     from nephron_cli.output.display import show_models
 
-    show_models(open_models(load_settings(server=server)).models())
+    show_models(open_models(arguments.load_settings(server=server)).models())
 
 
 @click.command()
@@ -28,7 +27,7 @@ def describe(model: str, server: str | None) -> None:
     from nephron_cli.model_source import open_models
     from nephron_cli.output.display import show_model
 
-    show_model(open_models(load_settings(server=server)).describe(model))
+    show_model(open_models(arguments.load_settings(server=server)).describe(model))
 
 
 @click.command()

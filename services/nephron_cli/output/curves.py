@@ -63,11 +63,10 @@ def _lines(series: Field) -> list[Field]:
 
 
 def _draw(axes: Axes, series: Field, line: Field, curves: dict[int, pl.DataFrame]) -> None:
-    fields = series.fields
-    headers = {field.name: header_for(field) for field in fields}
-    time, level = headers[fields[0].name], headers[line.name]
+    headers = {field.name: header_for(field) for field in series.fields}
+    time, level = header_for(series.fields[0]), header_for(line)
     band = [headers[line.name + end] for end in _ENDS if line.name + end in headers]
-    words = [field.name for field in fields if not field.quantity]
+    words = [field.name for field in series.fields if not field.quantity]
     for colour, (row, samples) in enumerate(curves.items()):
         # A word, such as a session's name, tells one patient's curves apart.
         for part, own in enumerate(samples.partition_by(words) if words else [samples]):

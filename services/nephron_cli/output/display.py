@@ -75,16 +75,12 @@ def show_sections(sections: Iterable["Section"]) -> None:
 
 
 def show_model(message: model_pb2.Model) -> None:
-    out, model = console(), read_description(message)
-    out.print(f"{model.name}@{model.version}: {model.title}\n", style="bold")
+    model = read_description(message)
     facts = {
         "aliases": ", ".join(message.aliases) or "none",
         "evidence": f"{model.evidence}. {model.provenance}",
-        "population": model.population,
-        "citation": model.citation,
-        "digest": model.digest,
     }
-    _show_spec(model, facts)
+    _show_spec(f"{model.name}@{model.version}", model, facts)
     if not any(field.required and field.series for field in model.inputs):
         pairs = (
             f"{f.name}={shlex.quote(_shown(model.example[f.name]))}"
@@ -92,31 +88,27 @@ def show_model(message: model_pb2.Model) -> None:
             if f.name in model.example and (f.quantity or f.category)
         )
         name = model.name if "champion" in message.aliases else f"{model.name}@{model.version}"
-        out.print(f"\nnephron score {name} {' '.join(pairs)}", soft_wrap=True)
+        console().print(f"\nnephron score {name} {' '.join(pairs)}", soft_wrap=True)
 
 
 def show_simulators(simulators: Sequence[simulation_pb2.Simulator]) -> None:
-    console().print(
-        grid(("simulator", "title"), ((s.model.name, s.model.title) for s in simulators))
-    )
+    rows = ((s.model.name, s.model.title) for s in simulators)
+    console().print(grid(("simulator", "title"), rows))
 
 
 def show_simulator(simulator: simulation_pb2.Simulator) -> None:
-    out, model = console(), read_description(simulator.model)
-    out.print(f"{model.name}: {model.title}\n", style="bold")
-    facts = {"population": model.population, "citation": model.citation, "digest": model.digest}
-    _show_spec(model, facts)
-    out.print(f"\nIts default population: nephron simulators {model.name} --population")
+    model = read_description(simulator.model)
+    _show_spec(model.name, model, {})
+    console().print(f"\nIts default population: nephron simulators {model.name} --population")
 
 
-def _show_spec(model: Description, facts: dict[str, str]) -> None:
+def _show_spec(name: str, model: Description, facts: dict[str, str]) -> None:
     out = console()
-    out.print(grid(("", ""), [*facts.items(), *(("note", note) for note in model.notes)]))
-    for heading, fields in (
-        ("input", model.inputs),
-        ("output", model.outputs),
-        ("option", model.options),
-    ):
+    out.print(f"{name}: {model.title}\n", style="bold")
+    usual = {"population": model.population, "citation": model.citation, "digest": model.digest}
+    out.print(grid(("", ""), [*(facts | usual).items(), *(("note", note) for note in model.notes)]))
+    sections = {"input": model.inputs, "output": model.outputs, "option": model.options}
+    for heading, fields in sections.items():
         if fields:
             out.print()
             out.print(grid((heading, *FIELD_HEADERS), field_rows(fields)))
@@ -124,13 +116,7 @@ def _show_spec(model: Description, facts: dict[str, str]) -> None:
 
 def field_rows(fields: Iterable[Field], indent: str = "") -> Iterable[Sequence[str]]:
     for field in fields:
-        units, loinc = ", ".join(field.units), ", ".join(field.loinc)
-        yield (
-            indent + field.name,
-            field.needed,
-            field.allowed,
-            units,
-            loinc,
-            field.description + (f" (target: {field.target.describe()})" if field.target else ""),
-        )
+        name, units, loinc = indent + field.name, ", ".join(field.units), ", ".join(field.loinc)
+        target = f" (target: {field.target.describe()})" if field.target else ""
+        yield name, field.needed, field.allowed, units, loinc, field.description + target
         yield from field_rows(field.fields, "  ")

@@ -96,7 +96,7 @@ class Output:
         }
         if form not in writers:
             raise click.UsageError(f"--format {form} needs a file of HL7 v2 or FHIR results")
-        tally: Counter[Refusal | None] = Counter()
+        tally: Counter[Refusal] = Counter()
         with _exiting_on_sigterm(), _destination(self.path, self.sources) as destination:
             writers[form](self._counted(results, tally), destination)
             if self.plot and figure:
@@ -107,14 +107,13 @@ class Output:
         if guard and guard.guarded:
             message = "cells that a spreadsheet would run as formulas now start with an apostrophe"
             click.echo(f"{guard.guarded:,} {message}; --verbatim keeps them", err=True)
-        refused = tally.total() - tally.pop(None, 0)
-        if refused and not results.typed:
-            click.echo(f"{refused:,} refused:", err=True)
+        if tally.total() and not results.typed:
+            click.echo(f"{tally.total():,} refused:", err=True)
             for refusal, count in tally.most_common():
                 click.echo(f"{count:>9,}  {refusal}", err=True)
-        return 1 if refused else 0
+        return 1 if tally.total() else 0
 
-    def _counted(self, results: Results, tally: Counter[Refusal | None]) -> Iterator[pl.DataFrame]:
+    def _counted(self, results: Results, tally: Counter[Refusal]) -> Iterator[pl.DataFrame]:
         errors = Console(stderr=True)
         # Rows and a bar on one screen would overwrite each other.
         shared = self.path is None and sys.stdout.isatty()
@@ -123,7 +122,6 @@ class Output:
             doing = "scoring" if results.model.version else "simulating"
             task = bar.add_task(doing, total=results.expected_rows)
             for chunk in results.chunks:
-                tally[None] += int(chunk.refusals.accepted.sum())
                 tally.update({refusal: len(rows) for refusal, rows in chunk.refusals.groups()})
                 bar.advance(task, chunk.refusals.size)
                 yield chunk.table
@@ -176,10 +174,9 @@ def _write_table(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     frame = flatten(pl.concat(frames))
     text = io.TextIOWrapper(file, sys.stdout.encoding, "replace")
     if frame.height == 1:
-        cells = (
-            (name, value) for name, value in frame.row(0, named=True).items() if value is not None
-        )
-        console(text).print(grid(("", ""), cells))
+        cells = frame.row(0, named=True).items()
+        filled = ((name, value) for name, value in cells if value is not None)
+        console(text).print(grid(("", ""), filled))
     else:
         console(text).print(grid(frame.columns, frame.iter_rows()))
     text.detach()
