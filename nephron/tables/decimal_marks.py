@@ -18,7 +18,7 @@ Seen: TypeAlias = defaultdict[str, set[str]]  # by column, in this part and the 
 _OTHER = {",": ".", ".": ","}
 _IN_DOUBT = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}(?:[^\d.,]|$)"
 _FRACTION = r"^([+-]?\d*)[{mark}](\d+(?:[^\d.,]|$))"
-_GROUPED = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}(?:\D|$)"
+_GROUPED = r"^([+-]?[1-9]\d{{0,2}})[{mark}](\d{{3}})(?:[{mark}](\d{{3}}))?([^\d{mark}]|$)"
 
 
 def settle_marks(columns: list[pl.Series], layout: Layout, seen: Seen) -> list[pl.Series]:
@@ -68,9 +68,8 @@ def _as_seen(cells: pl.Series, marks: set[str]) -> pl.Series:
 
 
 def _as_stated(cells: pl.Series, decimal: str) -> pl.Series:
-    grouped = cells.str.contains(_GROUPED.format(mark=_OTHER[decimal])).fill_null(False)
-    ungrouped = cells.str.replace(_OTHER[decimal], "", literal=True)
-    return _with_point(ungrouped.zip_with(grouped, cells))
+    """Ungroups thousands and millions. Any other grouping is left for intake to refuse."""
+    return _with_point(cells.str.replace(_GROUPED.format(mark=_OTHER[decimal]), "$1$2$3$4"))
 
 
 def _with_point(cells: pl.Series) -> pl.Series:

@@ -25,6 +25,24 @@ HARMLESS = ["-5", "+44 20 7946", "+44 (0)20", "++", "-", '="00123"', "a=b(c)", "
 HARMLESS += ["-1,5", "-1.5e-3", "-4 mL/min/1.73m2/yr", "+5%"]
 
 
+@pytest.mark.parametrize(
+    ("cell", "decimal", "expected"),
+    [
+        ("1.234.567", ",", 1_234_567),
+        ("1,234,567", ".", 1_234_567),
+        ("1.234.567,8 mg/g", ",", 1_234_567.8),
+        ("12,345.6 mg/g", ".", 12_345.6),
+        ("1.234.5", ",", None),
+        ("1,234,5", ".", None),
+        ("1.234.567.890", ",", None),
+    ],
+)
+def test_a_second_thousands_mark_is_never_read_as_decimal(cell, decimal, expected):
+    model, table = Description.of_inputs([Field(ACR)]), pl.DataFrame({"acr": [cell]})
+    (part,) = read_parts(model, [table], Layout(decimal=decimal))
+    assert pl.Series(part.read()[0]["acr"].numbers, nan_to_null=True).to_list() == [expected]
+
+
 def test_numbered_sexes_need_their_meaning(score):
     result = score("in.csv", *VALUES, content="sex\n2\n1.0\n9")
     assert result.outcomes == ["unknown_category"] * 3
