@@ -49,8 +49,8 @@ def _cell(name: str, value: Any) -> Cell:
         case Real() | Decimal() if not isinstance(value, np.timedelta64):
             # Through text, so that an integer too large for a float becomes infinite.
             return float(Decimal(value)) if isinstance(value, int) else float(value), ""
-        case {"number": number, "unit": str(unit), **rest} if not rest:
-            return _cell(name, number)[0], unit
+        case {"number": x, "unit": str(unit), **rest} if not rest and not isinstance(x, Mapping):
+            return _cell(name, x)[0], unit
         case [*samples] if all(isinstance(sample, Mapping) for sample in samples):
             return [row_of(sample) for sample in samples], ""
     message = f"{name} must be a number, a text, a number with its unit, or a list of samples"

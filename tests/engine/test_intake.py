@@ -98,6 +98,11 @@ def test_every_statement_of_a_unit_must_agree():
     assert read_column(q.CREATININE, column) == [2, conflict, 2, conflict, conflict, "unknown_unit"]
 
 
+def test_a_number_wrapped_twice_does_not_lose_its_inner_unit():
+    with pytest.raises(InvalidRequestError, match="creatinine must be a number"):
+        row_of({"creatinine": {"number": {"number": 12, "unit": "mg/L"}, "unit": "mg/dL"}})
+
+
 def test_a_unit_is_not_borrowed_from_a_neighbour():
     assert read(q.CREATININE, "1 mg/dL", 1, {"number": 1, "unit": "mg/dL"}) == [
         1,
