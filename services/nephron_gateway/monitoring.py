@@ -42,16 +42,16 @@ class Monitor(Collector):
                 live |= {(entry.name, entry.number, a, entry.digest): 1 for a in entry.aliases}
             if entry.held_back or not usable:
                 problems[entry.name, entry.number] = 1
-        lost: dict[tuple[str, ...], float] = {(e.name,): 0 for e in routes.entries}
-        lost |= {(name,): 1 for name in routes.losses}
+        lost = {(e.name,): 0 for e in routes.entries} | {(name,): 1 for name in routes.losses}
         labels = ["model", "version", "alias", "digest"]
         yield family("model_info", "1 for each alias in service", live, labels)
-        yield family("model_problems", "1 if it is unusable or held back", problems, labels[:2])
+        about = "1 for each version that cannot be loaded, or is held back from an alias"
+        yield family("model_problems", about, problems, labels[:2])
         yield family("champion_lost", "1 if the champion was deleted in MLflow", lost, labels[:1])
         yield family("certificate_expiry_timestamp_seconds", "When tls_cert expires", self._expiry)
-        staleness = time.time() - self._catalog.refreshed_at
-        yield family("registry_staleness_seconds", "Time since it was last read", {(): staleness})
+        age = {(): time.time() - self._catalog.refreshed_at}
+        yield family("registry_staleness_seconds", "Time since the registry was last read", age)
         yield family("ready", "1 while the gateway takes calls", {(): self.ready()})
         in_progress, failures = sum(admission.limiter.taken.values()), admission.audit.failures
         yield family("calls_in_progress", "Calls that count against max_calls", {(): in_progress})
-        yield family("audit_failures_total", "Audit records not written", {(): failures})
+        yield family("audit_failures_total", "Failed writes to the audit log", {(): failures})

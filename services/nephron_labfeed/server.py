@@ -145,7 +145,7 @@ class Feed(Collector):
         for name, about, value in (
             ("connections", "Senders' open connections", len(listener.connections)),
             ("connections_displaced_total", "Connections closed to make room", listener.displaced),
-            ("late_errors_total", "Error answers to earlier results", self._delivery.late_errors),
+            ("late_errors_total", "Error ACKs that arrived late", self._delivery.late_errors),
             ("store_failures_total", "Messages that could not be stored", self._inbox.failures),
         ):
             yield family(f"labfeed_{name}", about, {(): value})

@@ -14,7 +14,7 @@ from nephron_cli.commands.arguments import load_settings
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--host", "hosts", multiple=True, metavar="NAME", help="A name of the server.")
+@click.option("--host", "hosts", multiple=True, metavar="NAME", help="A host name to certify.")
 def secrets(folder: Path, hosts: tuple[str, ...]) -> None:
     """Write a site's secrets and trial certificates. No file is replaced."""
     from nephron.runtime.secrets import write_secrets
@@ -27,7 +27,7 @@ def secrets(folder: Path, hosts: tuple[str, ...]) -> None:
 
 @click.group()
 def clients() -> None:
-    """Say who may call the gateway. Changes need no restart."""
+    """Manage the gateway's clients and their tokens. Changes need no restart."""
 
 
 _file = click.option(
@@ -43,10 +43,10 @@ def _clients_file(given: Path | None) -> Path:
 
 @clients.command()
 @click.argument("name")
-@click.option("--model", "models", multiple=True, help="A model that it may use; * is a wildcard.")
-@click.option("--simulate", is_flag=True, help="It may run simulations.")
-@click.option("--rate", type=float, help="The most calls a second.")
-@click.option("--certificate", metavar="NAME", help="Know it by its certificate, not a token.")
+@click.option("--model", "models", multiple=True, help="Allow this model; * is a wildcard.")
+@click.option("--simulate", is_flag=True, help="Allow simulations.")
+@click.option("--rate", type=float, help="Rate limit, in calls a second.")
+@click.option("--certificate", metavar="NAME", help="Authenticate by this certificate name.")
 @_file
 def add(name: str, models: tuple[str, ...], file: Path | None, **entry: Any) -> None:
     """Add a client, and print its token. Only the token's hash is kept."""
@@ -62,7 +62,7 @@ def add(name: str, models: tuple[str, ...], file: Path | None, **entry: Any) -> 
 @click.argument("name")
 @_file
 def revoke(name: str, file: Path | None) -> None:
-    """Shut a client out, from its open streams too."""
+    """Revoke a client's access, and end its open streams."""
     from nephron_gateway.admission.clients import REREAD_SECONDS, revoke_client
 
     revoke_client(_clients_file(file), name)
@@ -101,11 +101,11 @@ def _moment(_: click.Context, option: click.Parameter, text: str | None) -> date
 
 @click.command()
 @click.option("--since", callback=_moment, metavar="TIME", help="In UTC, unless it names a zone.")
-@click.option("--until", callback=_moment, metavar="TIME", help="A day includes all of itself.")
-@click.option("--client", metavar="NAME")
-@click.option("--model", metavar="NAME[@VERSION]")
+@click.option("--until", callback=_moment, metavar="TIME", help="A date means the end of that day.")
+@click.option("--client", metavar="NAME", help="Only this client's calls.")
+@click.option("--model", metavar="NAME[@VERSION]", help="Only calls to this model.")
 @click.option("--status", metavar="STATUS", help="Such as OK or UNAUTHENTICATED.")
-@click.option("--request-id", metavar="ID", help="The caller's own, or one from a log.")
+@click.option("--request-id", metavar="ID", help="The caller's request_id, or an id from a log.")
 @click.option(
     "--inputs", type=click.File("rb"), help="A request as JSON: finds calls with the same inputs."
 )

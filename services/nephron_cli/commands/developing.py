@@ -67,7 +67,7 @@ def train(report: Path | None, **given: Any) -> None:
 @click.option("--name", help="The model to add the version to.  [default: MODEL's own]")
 @_horizon
 @click.option(
-    "--holdout", type=float, help="Share of patients to test on.  [default: 0.2, or 0 if few]"
+    "--holdout", type=float, help="Share to test on.  [default: 0.2, or 0 in a small cohort]"
 )
 @_fitting
 @_report

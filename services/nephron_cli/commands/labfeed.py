@@ -10,7 +10,7 @@ from nephron_cli.commands.arguments import load_settings
 
 @click.group()
 def labfeed() -> None:
-    """See what has become of HL7 messages and their results."""
+    """Inspect, retry or discard the HL7 listener's messages and results."""
 
 
 @labfeed.command()
@@ -47,7 +47,7 @@ def status(form: str) -> None:
 
 @labfeed.command()
 @click.argument("control_id", metavar="[MSH-10]", required=False)
-@click.option("--state", help="Of the message or its result, such as refused, kept or rejected.")
+@click.option("--state", help="Only those in this state, such as refused, kept or rejected.")
 def trace(control_id: str | None, state: str | None) -> None:
     """Print a line of JSON for each message and result. Exit status 1 if there is none."""
     from nephron_labfeed import store_status
@@ -80,7 +80,7 @@ def retry(control_id: str | None) -> None:
 @click.argument("control_id", metavar="[MSH-10]", required=False)
 @click.option("--kept", metavar="REASON", help="Every message that is kept for this reason.")
 def discard(control_id: str | None, kept: str | None) -> None:
-    """Give up a rejected result or a kept message, and erase its content."""
+    """Erase a result that the destination rejected, or a message kept for an operator."""
     from nephron_labfeed import inbox, outbox
     from nephron_labfeed.store import visited_store
 

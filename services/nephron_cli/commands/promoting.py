@@ -18,7 +18,7 @@ _reason = partial(click.option, "--reason", default="", help="Why, for the model
 )
 @click.option("--alias", default="champion", help="Set this alias instead, such as challenger.")
 def promote(reference: str, reason: str, overrides: tuple[str, ...], alias: str) -> None:
-    """Make a version the champion, which answers to the model's bare name.
+    """Make a version the champion: the one used when a request names no version.
 
     It needs a --reason, and must pass the promotion gate. Services follow within seconds.
     """
@@ -64,9 +64,7 @@ def retire(model: str, reason: str) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option(
-    "--at", metavar="DATE", help="Only what was live then: 2027-01-31, or 2027-01-31T14:00."
-)
+@click.option("--at", metavar="DATE", help="Show the champion at 2027-01-31, or 2027-01-31T14:00.")
 def history(model: str, at: str | None) -> None:
     """Show who made each version the champion, when and why."""
     period = _period(at) if at else None

@@ -32,7 +32,7 @@ def simulators(simulator: str | None, population: bool, server: str | None) -> N
 @click.command()
 @click.argument("simulator")
 @click.argument("given", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
-@click.option("--patients", type=int, metavar="N", help="How many to draw.")
+@click.option("--patients", type=int, metavar="N", help="How many patients to draw.")
 @click.option("--seed", type=int, metavar="S", help="The same seed gives the same patients.")
 @click.option(
     "--population",
