@@ -18,6 +18,8 @@ from nephron.v1 import gateway_pb2, values_pb2
 from nephron_gateway.admission.clients import add_client
 from tests.support import ROOT, Running, blocks
 
+pytestmark = pytest.mark.slow
+
 CLIENT = ROOT / "clients" / "python"
 PROJECT = tomllib.loads((CLIENT / "pyproject.toml").read_text())["project"]
 UV = ROOT / ".tools" / "uv" / "bin" / "uv"

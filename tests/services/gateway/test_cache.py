@@ -147,6 +147,8 @@ def test_hits_and_refusals_do_not_wait_for_a_frozen_estimator(client, cached, re
     assert all(isinstance(call.exception(), DeadlineError) for call in calls[::3])
     assert all(call.result().cached for call in calls[1::3])
     assert all(call.result().refusal for call in calls[2::3])
+    # The late answer is stored too, and must not arrive during another test.
+    eventually(lambda: client.score(MODEL, **WOMAN | {"age": 61}).cached)
 
 
 def test_a_frozen_or_dead_redis_costs_no_answer(client, redis_server):
