@@ -17,7 +17,8 @@ demo: setup
 
 # Both take more of pytest's flags: make test FLAGS=--random-order.
 # Sorted by their number of tests, as xdist would have them, the longest files would come last.
-PYTEST := .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+# Each worker has one core, so a numerical library's own threads would only spin.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 test: $(REDIS) $(GRPCURL) $(DEPLOYING) $(POSTGRES) stan bytecode
 	$(PYTEST) $(FLAGS)
 
