@@ -10,7 +10,7 @@ from nephron import Estimator, Field, Parameters, Patients, Range, Reason, Refus
 from nephron import quantities as q
 from nephron.arrays import Floats, listed
 from nephron.gfr import ABSOLUTE, BSA_FOR_ABSOLUTE, STEADY_STATE, gfr_outputs, report_gfr
-from nephron_panel_egfr.markers import quantity
+from nephron_panel_egfr.markers import LEAST, quantity
 from nephron_panel_egfr.panel import LogMarkers, Panel
 from nephron_panel_egfr.parameters import PanelParameters
 
@@ -22,6 +22,10 @@ _DISCORDANT = Refusal(
     "discordant_markers",
     "egfr",
     "the markers disagree too much to say which are right; check each value and its unit",
+)
+_FEW_MARKERS = (
+    "Two markers can show that they disagree, but not which is wrong, so neither is ever "
+    "discounted. Three can show one that is far out, but not two that move together."
 )
 PLAUSIBLE_FOLD = 300  # either way from the typical value, for a lab's own marker
 _QUICK_MARKERS = 10
@@ -43,7 +47,7 @@ def build(parameters: Parameters) -> Estimator:
     fitted = PanelParameters.model_validate(parameters)
     panel, names, spec = Panel(fitted), fitted.names, _spec(fitted)
     egfr = spec.outputs[0]
-    message = f"this model needs at least {fitted.least_markers} of: {', '.join(names)}"
+    message = f"this model needs {fitted.needs} of: {', '.join(names)}"
     too_few = Refusal(Reason.MISSING.value, "markers", message)
 
     def score(patients: Patients) -> dict[str, Any]:
@@ -77,7 +81,9 @@ def _spec(fitted: PanelParameters) -> Spec:
         example[marker.name] = f"{typical:.3g} {'' if marker.unit == '1' else marker.unit}".strip()
     egfr, *others = gfr_outputs(interval=True)
     advice = "use an equation, such as ckd-epi-2021-cr-cys"
-    notes = [f"It needs at least {fitted.least_markers} of its markers.", *fitted.notes]
+    notes = [f"It needs {fitted.needs} of its markers.", *fitted.notes]
+    if fitted.doubts_pairs and (fitted.sufficient or fitted.least_markers == LEAST):
+        notes.append(_FEW_MARKERS)
     if fitted.neighbours:
         notes.append("This version holds the markers of the patients that it was fitted on.")
     return Spec(

@@ -8,7 +8,7 @@ from nephron import Quantity
 from nephron.arrays import Floats
 from nephron.validation.support import check_varied, dense_range, unusable
 from nephron_panel_egfr.panel import LogMarkers, Panel
-from nephron_panel_egfr.parameters import Marker, PanelParameters
+from nephron_panel_egfr.parameters import Marker, PanelParameters, sufficient_among
 
 _LEAST_OWN_SHARE = 1e-3  # of a variable's variance, that the others leave unexplained
 
@@ -29,6 +29,8 @@ def fit_panel(
         covariance=covariance.tolist(),
         limits=np.quantile(x, [0.01, 0.99], axis=0).round(2).tolist(),  # to be nobody's own values
         neighbours=sorted(x.round(4).tolist()) if method.endswith("knn") else [],
+        sufficient=sufficient_among([marker.name for marker in markers]),
+        doubts_pairs=True,
         supported=(0, 0),
     )
     estimates = Panel(fitted).estimate(sample)

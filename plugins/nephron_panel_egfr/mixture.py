@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nephron.arrays import Floats, Indices, in_blocks
-from nephron_panel_egfr.joint import MOST_DISCOUNTED, Joint, marker_sets, most_discounted
+from nephron_panel_egfr.joint import MOST_DISCOUNTED, Joint, marker_sets
 
 # The prior chance that none, one, two or three markers mislead. It is cautious on purpose: that
 # costs clean patients almost nothing.
@@ -45,9 +45,9 @@ class _Hypotheses(NamedTuple):
 
 
 @cache
-def _hypotheses(size: int) -> _Hypotheses:
+def _hypotheses(size: int, most: int) -> _Hypotheses:
     members, errors, shares = [], [], []
-    for count, (share, sd, correlation) in product(range(most_discounted(size) + 1), ERRORS):
+    for count, (share, sd, correlation) in product(range(most + 1), ERRORS):
         sets, covariance = marker_sets(size, count), np.eye(MOST_DISCOUNTED)
         covariance[:count, :count] = sd**2 * np.where(np.eye(count), 1, correlation)
         members.append(np.pad(sets, ((0, 0), (0, MOST_DISCOUNTED - count)), constant_values=size))
@@ -75,13 +75,16 @@ def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
 
 
 class Mixture:
-    """It works in SDs of each marker, counted in the direction in which GFR rises."""
+    """The posterior of log GFR, if at `most` so many markers mislead.
 
-    def __init__(self, joint: Joint) -> None:
+    It works in SDs of each marker, counted in the direction in which GFR rises.
+    """
+
+    def __init__(self, joint: Joint, most: int) -> None:
         from scipy.sparse import csr_array
 
         self.joint, size = joint, joint.size
-        members, errors, log_prior, self._includes, terms = _hypotheses(size)
+        members, errors, log_prior, self._includes, terms = _hypotheses(size, most)
         scale = np.eye(size + 1, size) * np.where(joint.with_gfr < 0, -joint.sd, joint.sd)
         self._to_u = scale @ joint.precision
         precision, weights = self._to_u @ scale.T, (scale @ joint.weights)[members]

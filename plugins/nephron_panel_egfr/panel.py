@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nephron.arrays import Floats, Indices, Mask, by_pattern
-from nephron_panel_egfr.joint import Joint, chi_square
+from nephron_panel_egfr.joint import Joint, chi_square, most_discounted
 from nephron_panel_egfr.mixture import Mixture
 from nephron_panel_egfr.paper_methods import DETECTORS, ESTIMATORS
 from nephron_panel_egfr.parameters import PanelParameters
 
 _CACHED_BYTES = 64_000_000  # of tables, one for each pattern of missing markers
 _DISCORD_BY_CHANCE = 1e-6
+_PAIR = 2
 _WIDEST = 2  # times the error of a patient whose markers agree
 
 
@@ -70,9 +71,14 @@ class Panel:
         gfr, sd, widest = np.full((3, len(sample.markers)), np.nan)
         discounted = np.zeros(sample.markers.shape, bool)
         for present, rows, centre, x in self._groups(sample):
-            mixture = self._mixture(present.tobytes())
+            mixture = self._mixture(present.tobytes(), most_discounted(present.sum()))
             joint, posterior = mixture.joint, mixture(x)
             gfr[rows], sd[rows] = centre + posterior.mean, np.sqrt(posterior.variance)
+            if joint.size == _PAIR and self.fitted.doubts_pairs:
+                # Two markers cannot show which one misleads. To guess would favour the commoner
+                # GFR and hide disease, so the estimate stays, and its error allows for either.
+                either = self._mixture(present.tobytes(), 1)(x)
+                sd[rows] = np.sqrt(either.variance + (either.mean - posterior.mean) ** 2)
             unexplained = posterior.discord > chi_square(joint.size - 1, _DISCORD_BY_CHANCE)
             widest[rows] = np.where(unexplained, 0, _WIDEST * np.sqrt(joint.residual_variance))
             discounted[rows[:, None], present] = posterior.misleading > 0.5
@@ -94,10 +100,10 @@ class Panel:
     def _groups(self, sample: LogMarkers) -> Iterator[tuple[Mask, Indices, Floats, Floats]]:
         """For each large enough set of markers: who has it, their mean log GFR, and their `x`."""
         for present, rows in by_pattern(~np.isnan(sample.markers)):
-            if present.sum() >= self.fitted.least_markers:
+            if self.fitted.is_enough(present):
                 centres = sample.terms[rows] @ self.mean
                 x = sample.markers[rows] - centres[:, 1:]
                 yield present, rows, centres[:, 0], x[:, present]
 
-    def _mixture_of(self, present: bytes) -> Mixture:
-        return Mixture(self.joint.of(np.frombuffer(present, bool)))
+    def _mixture_of(self, present: bytes, most: int) -> Mixture:
+        return Mixture(self.joint.of(np.frombuffer(present, bool)), most)

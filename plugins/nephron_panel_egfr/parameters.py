@@ -1,17 +1,21 @@
 """What a version holds. It is checked in full, as a site may register a panel fitted elsewhere."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from nephron.arrays import Mask
 from nephron.contract.strict import Strict
+from nephron.quantities import CREATININE, CYSTATIN_C
 from nephron_panel_egfr.markers import LEAST, MOST, quantity
 from nephron_panel_egfr.paper_methods import NEIGHBOURS, NINE
 
 METHODS = ["mixture", "least-squares", *NINE]
 ADULTS = (18.0, 120.0)
+ROUTINE = (CREATININE.name, CYSTATIN_C.name)  # what most labs measure
 
 
 class Marker(Strict):
@@ -30,6 +34,9 @@ class PanelParameters(Strict):
     limits: list[list[float]]
     neighbours: Sequence[list[float]] = ()
     interval: tuple[float, float] = (-1.645, 1.645)  # in posterior SDs
+    # These two are off unless stated, so that versions without them keep their answers.
+    sufficient: Sequence[str] = ()  # markers that together do in place of half the panel
+    doubts_pairs: bool = False  # whether the interval from two markers allows that one misleads
     supported: tuple[float, float]  # of the estimate
     ages: tuple[float, float] = ADULTS
     population: str = "Adults like those that it was fitted on"
@@ -45,7 +52,19 @@ class PanelParameters(Strict):
 
     @property
     def least_markers(self) -> int:
-        return max(LEAST, (len(self.markers) + 1) // 2)
+        return _half(len(self.markers))
+
+    @property
+    def needs(self) -> str:
+        """The markers that a patient must have, in words."""
+        instead = f"{' and '.join(self.sufficient)}, or " if self.sufficient else ""
+        return f"{instead}at least {self.least_markers}"
+
+    def is_enough(self, present: Mask) -> bool:
+        """Whether a patient with these markers is scored."""
+        given = set(compress(self.names, present))
+        suffices = bool(self.sufficient) and given.issuperset(self.sufficient)
+        return suffices or len(given) >= self.least_markers
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -54,6 +73,10 @@ class PanelParameters(Strict):
             quantity(m.name, m.unit).unit != m.unit for m in self.markers
         ):
             raise ValueError("name each marker once, and a known one in Nephron's own unit")
+        if self.sufficient and not (
+            len(set(self.sufficient)) >= LEAST and set(self.sufficient) <= set(self.names)
+        ):
+            raise ValueError(f"sufficient must name at least {LEAST} of the markers, or none")
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}")
         if np.shape(self.mean) not in ((1, size + 1), (3, size + 1)):
@@ -69,3 +92,12 @@ class PanelParameters(Strict):
         if not self.interval[0] < 0 < self.interval[1]:
             raise ValueError("interval must run from below 0 to above it")
         return self
+
+
+def sufficient_among(names: Sequence[str], wanted: Sequence[str] = ROUTINE) -> list[str]:
+    """`wanted`, if the panel has them all and would otherwise ask for more; or else none."""
+    return list(wanted) if set(wanted) <= set(names) and len(wanted) < _half(len(names)) else []
+
+
+def _half(size: int) -> int:
+    return max(LEAST, (size + 1) // 2)

@@ -15,7 +15,7 @@ from nephron.validation.support import check_varied, unusable
 from nephron_panel_egfr.fitting import supported_by
 from nephron_panel_egfr.markers import LEAST
 from nephron_panel_egfr.panel import LogMarkers, Panel
-from nephron_panel_egfr.parameters import PanelParameters
+from nephron_panel_egfr.parameters import PanelParameters, sufficient_among
 
 LEAST_PATIENTS = 25
 _LEAST_PER_MARKER = 20
@@ -49,6 +49,8 @@ def transfer(parent: PanelParameters, sample: LogMarkers, gfr: Floats) -> PanelP
         limits=(joint.limits * scale).tolist(),
         neighbours=_moved(joint.neighbours, joint.markers, covariance[1:, 1:]).tolist(),
         interval=parent.interval,
+        sufficient=sufficient_among(list(compress(parent.names, measured)), parent.sufficient),
+        doubts_pairs=parent.doubts_pairs,
         supported=parent.supported,
         ages=parent.ages,
         population="Adults like those that it was adapted to",

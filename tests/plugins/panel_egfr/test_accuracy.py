@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from nephron_panel_egfr import population
 from nephron_panel_egfr.__main__ import main
 from nephron_panel_egfr.panel import LogMarkers
-from nephron_panel_egfr.research import experiments
+from nephron_panel_egfr.research import experiments, small_panels
 from nephron_panel_egfr.research.experiments import NO_SHIFT, contaminated, errors, rmse
 
 CYSTATIN_AND_PSEUDOURIDINE = [1, 4]
@@ -46,6 +46,17 @@ def test_every_methods_interval_covers_clean_patients(panels, fresh):
         )
         scores = (fresh.gfr - estimates.gfr) / estimates.sd
         assert 0.87 <= np.mean((low < scores) & (scores < high)) <= 0.93, method
+
+
+def test_what_the_interval_of_two_or_three_markers_covers_and_what_it_does_not():
+    table = small_panels.coverage(2000, seed=2)
+    inside = {
+        (case, size): share for case, size, share in table["case", "markers", "inside"].rows()
+    }
+    for case in ("none", "creatinine halved"):
+        assert all(88 < inside[case, size] < 96 for size in (2, 3)), case
+    assert inside["cystatin C doubled", 2] < 55 < 85 < inside["cystatin C doubled", 3]
+    assert inside["cystatin C and B2M up by half", 3] < 55
 
 
 @pytest.mark.slow

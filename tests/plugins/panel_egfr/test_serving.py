@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nephron import conformance
+from nephron import UnusableVersionError, Version, conformance
 from nephron_panel_egfr import population, recipe
 from nephron_panel_egfr.markers import KNOWN
 from tests.support import bundled, score
@@ -63,6 +63,55 @@ def test_the_interval_widens_as_markers_go_missing_until_too_few_are_left():
     assert np.all(np.diff(list(map(width, scored))) > 0)
     assert scored[2]["unmeasured"] == "cystatin_c pseudouridine"
     assert (refused.reason, "at least 4 of" in refused.message) == ("missing", True)
+
+
+def only(*names, **factors):
+    return {name: value for name, value in patient(**factors).items() if name in names}
+
+
+def earlier_version():
+    """The bundled parameters, as they were stored before small panels were scored."""
+    stored = bundled("panel-egfr").parameters
+    old = {key: stored[key] for key in stored if key not in ("sufficient", "doubts_pairs")}
+    return Version.create("panel-egfr", old, "simulated", "a test")
+
+
+def test_a_routine_labs_markers_are_scored_with_a_wider_interval():
+    results = [score("panel-egfr", **only(*list(AT_50)[:size])) for size in (8, 3, 2)]
+    assert [result["egfr"] for result in results] == pytest.approx([50] * 3, rel=0.1)
+    assert np.all(np.diff(list(map(width, results))) > 0)
+
+
+@pytest.mark.parametrize("names", [["creatinine"], ["creatinine", "b2m", "tryptophan"]])
+def test_no_other_small_panel_is_scored(names):
+    refused = score("panel-egfr", **only(*names))
+    assert (refused.reason, "creatinine and cystatin_c, or" in refused.message) == ("missing", True)
+
+
+def test_three_markers_name_a_misleading_one_and_two_only_doubt():
+    pair = ("creatinine", "cystatin_c")
+    three = score("panel-egfr", **only(*pair, "b2m", creatinine=0.3))
+    assert (three["egfr"], three["discounted"]) == (pytest.approx(50, rel=0.1), "creatinine")
+    agreeing, apart, far = (score("panel-egfr", **only(*pair, creatinine=f)) for f in (1, 0.5, 0.2))
+    assert (apart.get("discounted"), apart["egfr_low"] < 50) == (None, True)
+    assert width(apart) > 1.2 * width(agreeing)
+    assert far.reason == "discordant_markers"
+
+
+def test_an_earlier_version_keeps_its_answers_and_refusals():
+    old = earlier_version()
+    refused = score(old, **only("creatinine", "cystatin_c", "b2m"))
+    assert refused.message.startswith("this model needs at least 4 of: creatinine")
+    for size in (4, 8):
+        given = only(*list(AT_50)[:size], creatinine=0.5)
+        assert score(old, **given) == score("panel-egfr", **given)
+
+
+@pytest.mark.parametrize("names", [["creatinine"], ["b2m", "b2m"], ["creatinine", "urea"]])
+def test_sufficient_markers_are_two_or_more_of_the_panels(names):
+    parameters = {**bundled("panel-egfr").parameters, "sufficient": names}
+    with pytest.raises(UnusableVersionError, match="sufficient must name"):
+        Version.create("panel-egfr", parameters, "simulated", "a test")
 
 
 def test_an_even_split_is_refused():

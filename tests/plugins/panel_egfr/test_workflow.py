@@ -61,7 +61,7 @@ def test_two_markers_that_disagree_widen_the_interval_and_then_are_refused():
     version = fit(simulated(2000), markers="Cystatin C, creatinine [umol/L]")
     results = [
         score(version, creatinine=f"{1.24 * fold} mg/dL", cystatin_c=f"{1.5 / fold} mg/L")
-        for fold in (1, 1.3, 1.7, 3)
+        for fold in (1, 1.15, 1.3, 3)
     ]
     assert np.all(np.diff([r["egfr_high"] / r["egfr_low"] for r in results[:3]]) > 0)
     assert results[3].reason == "discordant_markers"
@@ -197,6 +197,25 @@ def test_ark_beside_the_published_equation(own_home):
     for creatinine, cystatin in ((8, 5), (8, 1), (1, 5), (3, 2.5)):  # ARK holds no such patients
         values = {"creatinine": f"{creatinine} mg/dL", "cystatin_c": f"{cystatin} mg/L"}
         assert score(version, age=50, sex="M", **values).field == "egfr"
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_site_with_two_or_three_markers_trains_or_adapts(size):
+    site = simulated(2500, 6).drop(pl.nth(range(size, 8)))
+    trained = fit(site.head(1000), markers=", ".join(list(AT_50)[:size]))
+    for version in trained, adapted(bundled("panel-egfr"), site.head(60)):
+        table = answers(version, site.tail(1500))
+        assert len(table) > 1300
+        assert 0.86 < table["mgfr"].is_between(table["egfr_low"], table["egfr_high"]).mean() < 0.96
+
+
+def test_the_bundled_interval_on_ark_is_as_the_docs_say():
+    ark = pl.read_csv(shared_data("cohorts/ark_iohexol.csv")).drop("creatinine_mg_dl")
+    ark = ark.rename({"mgfr": "mgfr [mL/min/1.73m2]"})
+    for patients, expected in ((ark, 0.811), (ark.filter(qc_r_ok=1, qc_vd_ok=1), 0.914)):
+        table = answers(bundled("panel-egfr"), patients)
+        inside = table["mgfr"].is_between(table["egfr_low"], table["egfr_high"]).mean()
+        assert inside == pytest.approx(expected, abs=0.001)
 
 
 def test_the_scales_are_those_of_the_real_cohorts():
