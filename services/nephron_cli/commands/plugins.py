@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from string import Template
 
@@ -20,7 +21,8 @@ def plugin() -> None:
 
 @plugin.command()
 @click.argument("name")
-def new(name: str) -> None:
+@click.option("--risk", is_flag=True, help="Start from a risk model, and not from an eGFR.")
+def new(name: str, risk: bool) -> None:
     """Make an installable plugin, with a test, in a new folder NAME."""
     from nephron.contract.plugin import installed_plugins
 
@@ -29,16 +31,18 @@ def new(name: str) -> None:
     if (folder := Path(name)).exists() or name in installed_plugins():
         raise click.UsageError(f"{name} is taken, by a folder here or an installed plugin")
     package = f"nephron_plugin_{name.replace('-', '_')}"
-    places = {
-        "pyproject.toml": "",
-        "__init__.py": package,
-        "recipe.py": package,
-        "test_plugin.py": "tests",
+    kind = "risk" if risk else "gfr"
+    example = tomllib.loads((_TEMPLATE / "examples.toml").read_text())[kind]
+    paths = {
+        "pyproject.toml": folder / "pyproject.toml",
+        f"{kind}.py": folder / package / "__init__.py",
+        "recipe.py": folder / package / "recipe.py",
+        "test_plugin.py": folder / "tests" / "test_plugin.py",
     }
-    for file, place in places.items():
-        (folder / place).mkdir(exist_ok=True)
+    for file, path in paths.items():
+        path.parent.mkdir(exist_ok=True)
         template = Template((_TEMPLATE / f"{file}.in").read_text())
-        (folder / place / file).write_text(template.substitute(name=name, package=package))
+        path.write_text(template.substitute(example, name=name, package=package))
     subprocess.run([sys.executable, "-B", "-m", f"{package}.recipe"], cwd=folder, check=True)
     click.echo(f"made {folder}/. Next: pip install -e {folder}/ && nephron plugin check {name}")
 

@@ -1,8 +1,14 @@
+import os
+import re
 import subprocess
 import sys
 
+import numpy as np
+import polars as pl
 import pytest
+from click.testing import CliRunner
 
+from nephron_cli.main import main
 from tests.support import BIN, ROOT, Running, environment, only_services_of
 
 pytestmark = pytest.mark.slow
@@ -48,3 +54,27 @@ def test_a_scaffolded_plugin_is_installed_tested_and_served_in_both_placements(o
     source.write_text(source.read_text().replace('parameters["k"]', "0.55"))
     failed = run(BIN / "nephron", "plugin", "check", "my-gfr", check=False)
     assert (failed.returncode, "FAILED my-gfr: golden cases" in failed.stdout) == (1, True)
+
+
+def test_a_scaffolded_risk_model_conforms_and_is_evaluated(own_home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(main, ["plugin", "new", "my-risk", "--risk"]).exit_code == 0
+    # As good as installed: the test above runs the installer on the same pyproject.toml.
+    (about := tmp_path / "my-risk" / "my_risk-0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: my-risk\nVersion: 0\n")
+    entry = "[nephron.plugins]\nmy-risk = nephron_plugin_my_risk:plugin\n"
+    (about / "entry_points.txt").write_text(entry)
+    env = environment(own_home)
+    env["PYTHONPATH"] += f"{os.pathsep}{about.parent}"
+
+    def run(*command):
+        return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
+
+    assert "7 passed" in run(sys.executable, "-m", "pytest", "my-risk")
+
+    egfr = np.linspace(10, 50, 200)  # the lowest 60 have the event, so the AUC is 1
+    cohort = {"egfr [mL/min/1.73m2]": egfr, "krt": egfr < 22, "followup [d]": egfr * 33.3}
+    alike = {"age": 65, "sex": "M", "acr [mg/g]": 300, "death": False}
+    pl.DataFrame(cohort | alike).write_csv("cohort.csv")
+    report = run(BIN / "nephron", "evaluate", "my-risk@research", "cohort.csv")
+    assert re.search(r"my-risk@1: AUC 1\.000", report), report
