@@ -123,7 +123,11 @@ SERIES = [
     Series(
         "curve",
         "The fitted curve, with its 95% band",
-        [*_PLACE, *_with_interval(level("phosphate", "Fitted level in the blood, and any bath"))],
+        [
+            *_PLACE,
+            *_with_interval(level("phosphate", "Fitted level in the blood, and any bath")),
+            Field(level("phosphate_measured", "The sample taken then, if any"), required=False),
+        ],
     ),
     Series(
         "residuals",

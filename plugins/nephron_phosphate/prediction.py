@@ -93,7 +93,7 @@ def curve_and_residuals(timelines: Sequence[Timeline], p: Posterior) -> dict[str
                 for time in np.union1d(times, samples.times):
                     place = {"time": begins + time, "session": session.name, "site": site}
                     fitted = p.estimate("phosphate", at(p.ks, p.kb, time).at(p.cs, level))
-                    curve.append(place | fitted)
+                    curve.append(place | fitted | {"phosphate_measured": taken.get(time, np.nan)})
                     if time in taken:
                         residuals.append(place | {"residual": taken[time] - fitted["phosphate"]})
     return {"curve": curve, "residuals": residuals}

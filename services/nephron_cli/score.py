@@ -37,7 +37,9 @@ class Given:
             return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
         file = open_table(self.paths[0], scorer.model, self.layout)
         chunks = scorer.score(file.frames, file.layout)
-        return Results(scorer.model, chunks, file.estimated_rows, style=file.style)
+        return Results(
+            scorer.model, chunks, file.estimated_rows, style=file.style, layout=file.layout
+        )
 
 
 def run_score(

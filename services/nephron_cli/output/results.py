@@ -29,6 +29,7 @@ from nephron.tables.formats.writing import (
     write_json,
     write_json_lines,
 )
+from nephron.tables.layout import Layout
 from nephron.tables.scoring import Scored
 from nephron_cli.commands.arguments import check_output
 from nephron_cli.output.display import console, grid
@@ -52,6 +53,7 @@ class Results:
     expected_rows: int
     typed: bool = False  # whether this is one patient from the command line
     style: CsvStyle = field(default_factory=CsvStyle)
+    layout: Layout = field(default_factory=Layout)  # says which column identifies a patient
     writers: Mapping[str, Writer] = field(default_factory=dict)  # forms that only these have
 
 
@@ -132,7 +134,7 @@ def _figure(run: Run, model: Description, options: dict[str, str]) -> "Figure | 
     from nephron_cli.output.curves import options_to_plot, plot
 
     results = run(options | options_to_plot(model))
-    return plot(results.model, (chunk.results for chunk in results.chunks))
+    return plot(results.model, results.chunks, results.layout)
 
 
 @contextmanager
