@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 
@@ -77,4 +76,4 @@ def test_a_scaffolded_risk_model_conforms_and_is_evaluated(own_home, tmp_path, m
     alike = {"age": 65, "sex": "M", "acr [mg/g]": 300, "death": False}
     pl.DataFrame(cohort | alike).write_csv("cohort.csv")
     report = run(BIN / "nephron", "evaluate", "my-risk@research", "cohort.csv")
-    assert re.search(r"my-risk@1: AUC 1\.000", report), report
+    assert "my-risk@1, for kidney replacement within 2 years: AUC 1.000" in report
