@@ -3,6 +3,7 @@
 from nephron.client import Client, Result
 from nephron.contract.columns import Labels, Table
 from nephron.contract.followup import FollowUp
+from nephron.contract.foreign import Features, Foreign
 from nephron.contract.plugin import (
     Estimator,
     Options,
@@ -51,8 +52,10 @@ __all__ = [
     "DeadlineError",
     "Estimator",
     "Evidence",
+    "Features",
     "Field",
     "FollowUp",
+    "Foreign",
     "InvalidRequestError",
     "Lab",
     "Labels",

@@ -41,9 +41,9 @@ def _patients(scorer: Scorer) -> list[Row]:
     return [row_of(inputs) for inputs, _ in invented]
 
 
-def _same(first: Sequence[Row | Refusal], second: Sequence[Row | Refusal]) -> bool:
+def _same(scorer: Scorer, first: Sequence[Row | Refusal], second: Sequence[Row | Refusal]) -> bool:
     a, b = ([o if isinstance(o, Refusal) else plain(o) for o in side] for side in (first, second))
-    return agrees(a, b) and agrees(b, a)
+    return agrees(a, b, scorer.tolerance) and agrees(b, a, scorer.tolerance)
 
 
 def golden_cases(version: Version) -> None:
@@ -84,10 +84,10 @@ def rows_are_independent(version: Version) -> None:
     patients = _patients(scorer)
     together = scorer.score_rows(patients, {})
     alone = [scorer.score_rows([patient], {})[0] for patient in patients]
-    _require(_same(together, alone), "a patient's answer depends on who else is scored")
+    _require(_same(scorer, together, alone), "a patient's answer depends on who else is scored")
     order = random.Random(0).sample(range(len(patients)), len(patients) // 2)
     shuffled = scorer.score_rows([patients[i] for i in order], {})
-    _require(_same(shuffled, [together[i] for i in order]), "the order of patients matters")
+    _require(_same(scorer, shuffled, [together[i] for i in order]), "the order of patients matters")
 
 
 def nothing_is_changed(version: Version) -> None:
@@ -98,7 +98,7 @@ def nothing_is_changed(version: Version) -> None:
     first = scorer.run(valid.columns, valid.size, {}).outcomes()
     _require(unstack(valid.columns, valid.size) == before, "it writes to its inputs")
     second = scorer.run(valid.columns, valid.size, {}).outcomes()
-    _require(_same(first, second), "a second call gives other answers")
+    _require(_same(scorer, first, second), "a second call gives other answers")
 
 
 def range_ends_are_handled(version: Version) -> None:
@@ -123,7 +123,10 @@ def survives_storage_and_the_wire(version: Version) -> None:
     answers = scorer.score(*wire.read_columns(request.inputs), {})
     response = wire.batch_response(Model("checked", "1", version, scorer), answers)
     received = wire.read_answers(response)
-    _require(_same(received.outcomes(), version.load().score_rows(patients, {})), "answers change")
+    _require(
+        _same(scorer, received.outcomes(), version.load().score_rows(patients, {})),
+        "answers change",
+    )
 
 
 RULES: Sequence[Callable[[Version], None]] = (

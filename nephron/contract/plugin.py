@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from nephron.contract.columns import Columns, Mask
+from nephron.contract.foreign import Foreign
 from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field, Spec, Target
 from nephron.errors import Refusal, UnusableVersionError
@@ -51,11 +52,13 @@ class Patients:
 class Estimator:
     """A model, ready to run: its `spec`, and `score`, which gives each output by name.
 
-    `score` returns one value for each patient. No row may depend on another.
+    `score` returns one value for each patient. No row may depend on another. `tolerance` is how
+    far, relatively, rounding may move an answer between processors and between batches.
     """
 
     spec: Spec
     score: Callable[[Patients], Mapping[str, Any]]
+    tolerance: float = 1e-9
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,8 @@ class Plugin:
         preferred. Each has the values to assume where a cohort has no such column.
     changes: by model, what its bundled version changes, for sites still on an earlier one.
     check: raises for parameters that a new version may not have. A stored one gets a warning.
+    recognise: for `import_model`, wraps a fitted object that it can convert, or returns None. It is
+        also given the outcomes of the model's patients: measurements, or a `FollowUp`.
     """
 
     build: Callable[[Parameters], Estimator]
@@ -139,6 +144,7 @@ class Plugin:
     comparators: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     changes: Mapping[str, str] = field(default_factory=dict)
     check: Callable[[Parameters], object] = lambda _: None
+    recognise: Callable[[Any, Any], Foreign | None] = lambda _, __: None
 
 
 @cache

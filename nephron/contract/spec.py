@@ -1,6 +1,7 @@
 """What a model takes and gives, as data. Validation and every description derive from it."""
 
 import math
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
@@ -165,6 +166,13 @@ class Target:
 
     name: str
     years: float = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        """Reads what `str` writes, such as `mgfr` or `krt:2`. Raises ValueError."""
+        if not (found := re.fullmatch(r"(\w+)(?::(\d{1,3}(?:\.\d+)?))?", text.strip())):
+            raise ValueError("write a target as mgfr, or with its years, as krt:2")
+        return cls(found[1], float(found[2] or 0))
 
     def __str__(self) -> str:
         return f"{self.name}:{self.years:g}" if self.years else self.name

@@ -75,4 +75,4 @@ def calibrated(estimator: Estimator, calibration: Calibration) -> Estimator:
     title, example = f"{spec.title}, recalibrated", calibration["example"]
     notes = [*spec.notes, *(f"It was recalibrated for {limit} only." for limit in limits.values())]
     spec = replace(spec, title=title, outputs=outputs, example=example, notes=notes)
-    return Estimator(spec, score)
+    return replace(estimator, spec=spec, score=score)

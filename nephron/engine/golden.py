@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, TypedDict
 
@@ -17,7 +18,6 @@ from nephron.rows import Row, plain, row_of
 CASES = 40
 SLOW_CASES = 6
 _TRIES = 1000
-_TOLERANCE = 1e-9  # relative; above the rounding that differs between processors
 
 
 class Case(TypedDict):
@@ -57,7 +57,7 @@ def replay_cases(scorer: Scorer, cases: Sequence[Case]) -> None:
         rows = [row_of(case["inputs"]) for case in together]
         outcomes = scorer.score_rows(rows, row_of(json.loads(options)))
         for case, outcome in zip(together, outcomes, strict=True):
-            if not (_holds(case, outcome) or _holds(case, _alone(scorer, case))):
+            if not (_holds(scorer, case, outcome) or _holds(scorer, case, _alone(scorer, case))):
                 number = cases.index(case) + 1
                 message = f"the installed plugin no longer gives the answer of golden case {number}"
                 raise UnusableVersionError("golden_mismatch", message)
@@ -83,19 +83,24 @@ def _alone(scorer: Scorer, case: Case) -> Row | Refusal:
     return scorer.score_rows([row_of(case["inputs"])], row_of(case["options"]))[0]
 
 
-def _holds(case: Case, outcome: Row | Refusal) -> bool:
-    return not isinstance(outcome, Refusal) and agrees(case["outputs"], plain(outcome))
+def _holds(scorer: Scorer, case: Case, outcome: Row | Refusal) -> bool:
+    if isinstance(outcome, Refusal):
+        return False
+    return agrees(case["outputs"], plain(outcome), scorer.tolerance)
 
 
-def agrees(recorded: Any, found: Any) -> bool:
+def agrees(recorded: Any, found: Any, tolerance: float = 1e-9) -> bool:
     """Whether `found` has all that was `recorded`, but for rounding. It may have more."""
+    same = partial(agrees, tolerance=tolerance)
     match recorded, found:
         case Mapping(), Mapping():
-            return all(agrees(value, found.get(name)) for name, value in recorded.items())
+            return all(same(value, found.get(name)) for name, value in recorded.items())
         case list(), list():
-            return len(recorded) == len(found) and all(map(agrees, recorded, found))
+            return len(recorded) == len(found) and all(map(same, recorded, found))
         case float() | int(), float():
-            return math.isclose(recorded, found, rel_tol=_TOLERANCE, abs_tol=1e-12)
+            # Single precision loses a small risk's digits, as it rounds near 1 on the way.
+            least = tolerance / 10 if tolerance > 1e-9 else 1e-12
+            return math.isclose(recorded, found, rel_tol=tolerance, abs_tol=least)
     return bool(recorded == found)
 
 

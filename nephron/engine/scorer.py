@@ -78,7 +78,7 @@ class Scorer:
     """An estimator with its checks: `validate` for inputs, and `run` for the model and outputs."""
 
     def __init__(self, estimator: Estimator) -> None:
-        self.spec = estimator.spec
+        self.spec, self.tolerance = estimator.spec, estimator.tolerance
         self.shape = Shape(self.spec.inputs, self.spec.ignored)
         self._score = estimator.score
 

@@ -87,6 +87,7 @@ class Records:
     def __init__(self, part: Part) -> None:
         self.size, self._differing, self.table = len(part), part.differing.columns, part.patients
         self.columns, self._faults = part.read()
+        self.headers = {name: source.header for name, source in part.sources.items()}
         self._identities: dict[tuple[str, int], list[bytes]] = {}
         for refusal, _ in validate([_SIMULATED], self.columns, self.size)[1].groups():
             raise InvalidRequestError(refusal.reason, refusal.message, refusal.field)

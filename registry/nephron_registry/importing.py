@@ -1,24 +1,25 @@
-"""Reads a folder of parameters that were fitted elsewhere."""
+"""Reads a formula's file, or a folder of parameters that were fitted elsewhere."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from nephron.contract.plugin import find_plugin
 from nephron.contract.strict import Strict
+from nephron.declared import WorkedExample, verify
 from nephron.engine.version import Evidence, Version
-from nephron.errors import InvalidRequestError, Refusal, cause_of
-from nephron.rows import plain, row_of
+from nephron.errors import InvalidRequestError, cause_of
 from nephron.runtime.toml import read_toml
 
 
-class _Check(Strict):
-    """A worked example from the parameters' source, which catches a weight copied wrongly."""
+class _Heading(Strict, extra="allow"):
+    """The keys of a single file that are not its plugin's parameters."""
 
-    inputs: dict[str, Any]
-    outputs: dict[str, float]
-    tolerance: float = 0.01  # relative
+    name: str
+    plugin: str = "formula"
+    provenance: str = "Written by a user as a formula."
 
 
 class _Manifest(Strict):
@@ -27,11 +28,22 @@ class _Manifest(Strict):
     name: str
     plugin: str
     provenance: str
-    checks: Sequence[_Check] = ()
+    checks: list[WorkedExample] = Field(default_factory=list)
 
 
-def read_folder(folder: Path) -> tuple[str, Version]:
-    """Returns the model's name and version, once the manifest's worked examples come out right."""
+def read_model(path: Path) -> tuple[str, Version]:
+    """Returns a model's name and version, once its worked examples come out right."""
+    return _read_folder(path) if path.is_dir() else read_toml(path, _of_file, "unreadable_file")
+
+
+def _of_file(content: dict[str, Any]) -> tuple[str, Version]:
+    heading = _Heading.model_validate(content)
+    find_plugin(heading.plugin).check(parameters := heading.model_extra or {})
+    version = Version.create(heading.plugin, parameters, Evidence.IMPORTED, heading.provenance)
+    return heading.name, version
+
+
+def _read_folder(folder: Path) -> tuple[str, Version]:
     manifest = read_toml(folder / "model.toml", _Manifest.model_validate, "unreadable_file")
     path = folder / "parameters.json"
     try:
@@ -46,15 +58,7 @@ def read_folder(folder: Path) -> tuple[str, Version]:
         message = f"{folder} cannot be imported: {cause_of(error)}"
         raise InvalidRequestError("unreadable_file", message) from None
     version = Version.create(manifest.plugin, parameters, Evidence.IMPORTED, manifest.provenance)
-    scorer = version.load()
-    for number, check in enumerate(manifest.checks, 1):
-        (outcome,) = scorer.score_rows([row_of(check.inputs)], {})
-        for name, expected in check.outputs.items():
-            found = outcome if isinstance(outcome, Refusal) else plain(outcome).get(name)
-            allowed = check.tolerance * abs(expected)
-            if not isinstance(found, float) or abs(found - expected) > allowed:
-                message = f"check {number} expects {name} {expected:g}, and gets {found}"
-                raise InvalidRequestError("check_failed", message, name)
+    verify(version.load(), manifest.checks)
     return manifest.name, version
 
 

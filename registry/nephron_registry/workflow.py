@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nephron import conformance
 from nephron.contract.plugin import find_plugin
 from nephron.contract.spec import Field, Target
-from nephron.engine.version import Model
+from nephron.engine.version import Model, Version
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE
 from nephron.runtime.settings import Settings
@@ -22,7 +23,7 @@ from nephron.validation.report import Evaluated, cross_validation, render_report
 from nephron.validation.sample import HOLDOUT, check_enough, check_faults
 from nephron.validation.variants import compare_variants
 from nephron_registry.history import Event
-from nephron_registry.importing import read_folder
+from nephron_registry.importing import read_model
 from nephron_registry.promotion import champions
 from nephron_registry.promotion.evaluation_store import record_training, recorded
 from nephron_registry.promotion.evaluator import Evaluator, comparator_inputs, inputs_of
@@ -163,19 +164,47 @@ class Workflow:
         return compare_variants(plugin, cohort, known, external, seed, settings)
 
     def register(self, folder: Path | str, fitted_on: Cohort | None = None) -> str:
-        """Registers the model.toml and parameters.json in `folder`, and returns NAME@NUMBER.
+        """Registers a formula's TOML file, or a `folder` with model.toml and parameters.json.
 
-        Later evaluations leave out `fitted_on`, the patients that it was fitted on.
+        Returns NAME@NUMBER. Later evaluations leave out `fitted_on`, the model's own patients.
         """
-        name, version = read_folder(Path(folder))
+        name, version = read_model(Path(folder))
         check_name(name)
-        model = Model(name, "new", version, version.load())
-        fitted = fitted_on and self._take_fitted(model, fitted_on)
-        self.registry.register_bundled()
-        with self.registry.changing():
-            if fitted:
-                self._fingerprints.save(name, version.digest, fitted)
-            return f"{name}@{self.registry.register(name, version)}"
+        return self._register(name, version, fitted_on)
+
+    def import_model(
+        self,
+        fitted: Any,
+        name: str,
+        inputs: Mapping[str, str | Mapping[str, Any] | None],
+        target: str | Sequence[str],
+        fitted_on: Any,
+        origin: str = "",
+    ) -> str:
+        """Converts a fitted model to data, checks that it answers the same, and registers it.
+
+        Args:
+            fitted: A scikit-learn estimator or pipeline, a lifelines Cox model, an ONNX file, or
+                the folder or URI of an MLflow model.
+            inputs: The unit that the model takes each input in, or "" for a category. In place of
+                a unit, the keys of a `nephron.declared.Input`. If the model does not name its
+                columns, give them in its order.
+            target: What it estimates, as `mgfr` or `krt:2`. A Cox model may have several horizons.
+            fitted_on: Its patients with their outcomes, as a `Cohort`, a data frame or a path. The
+                columns must be as the model was given them.
+
+        Returns:
+            NAME@NUMBER.
+        """
+        from nephron.validation.converting import convert
+        from nephron_registry.fitted_files import load_fitted
+
+        check_name(name)
+        if isinstance(fitted, str | Path):
+            fitted = load_fitted(fitted)
+        cohort = fitted_on if isinstance(fitted_on, Cohort) else Cohort(fitted_on)
+        targets = [target] if isinstance(target, str) else target
+        return self._register(name, *convert(fitted, name, inputs, targets, cohort, origin))
 
     def promote(self, reference: str, reason: str, overrides: Collection[str] = ()) -> Event:
         """Makes a version the champion, and records `reason` in its model's history.
@@ -192,6 +221,17 @@ class Workflow:
         """Lists every change of the model's champion, oldest first."""
         self.registry.register_bundled()
         return self.registry.history(name)
+
+    def _register(self, name: str, version: Version, fitted_on: Cohort | None) -> str:
+        for failure in conformance.failures(name, version):
+            raise InvalidRequestError("nonconforming", failure, "model")
+        model = Model(name, "new", version, version.load())
+        fitted = fitted_on and self._take_fitted(model, fitted_on)
+        self.registry.register_bundled()
+        with self.registry.changing():
+            if fitted:
+                self._fingerprints.save(name, version.digest, fitted)
+            return f"{name}@{self.registry.register(name, version)}"
 
     def _keep(
         self,

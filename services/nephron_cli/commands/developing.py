@@ -133,16 +133,44 @@ def compare(external: Path | None, **given: Any) -> None:
 
 
 @click.command(epilog=_VALUES)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("source")
 @click.argument("values", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option("--fitted-on", "file", type=_FILE, help="The patients that it was fitted on.")
+@click.option("--name", help="For a fitted model: the model to add a version to.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME[=UNIT]",
+    help="For a fitted model: each input, with the unit that it was fitted in, in its order.",
+)
+@click.option("--target", help="For a fitted model: what it estimates, as mgfr or krt:2.")
+@_origin
 @arguments.table_layout
-def register(folder: Path, **given: Any) -> None:
-    """Register a model that was fitted elsewhere, from FOLDER's model.toml and parameters.json."""
+def register(
+    source: str, name: str, inputs: tuple[str, ...], target: str, origin: str, **given: Any
+) -> None:
+    """Register a formula, or a model that was fitted elsewhere.
+
+    SOURCE is a formula's TOML file; a fitted model, as an ONNX file or an MLflow folder or URI; or
+    a folder with a plugin's model.toml and parameters.json.
+    """
     if not given["file"] and any(given.values()):
         raise click.UsageError("values and a table's options are for the file of --fitted-on")
     fitted_on = _take_cohort(given) if given["file"] else None
-    click.echo(f"registered {open_workflow().register(folder, fitted_on)}")
+    if source.lower().endswith(".toml") or Path(source, "model.toml").exists():
+        if name or inputs or target or origin:
+            raise click.UsageError("--name, --input, --target and --origin are for a fitted model")
+        label = open_workflow().register(source, fitted_on)
+    elif name and inputs and target and fitted_on:
+        units = arguments.pairs(each if "=" in each else f"{each}=" for each in inputs)
+        label = open_workflow().import_model(source, name, units, target, fitted_on, origin)
+    else:
+        raise click.UsageError(
+            f"{source} is no TOML file and has no model.toml; if it is a fitted model, give "
+            "--name, --input, --target and --fitted-on"
+        )
+    click.echo(f"registered {label}")
 
 
 def _show_developed(developed: "Developed", report: Path | None) -> None:
