@@ -75,6 +75,8 @@ services:
         {"ann-gfr": "https://ann-gfr-estimator:3000",
         "ckd-outcomes": "https://ckd-outcomes-estimator:3000",
         "equations": "https://equations-estimator:3000",
+        "fitted": "https://fitted-estimator:3000",
+        "formula": "https://formula-estimator:3000",
         "panel-egfr": "https://panel-egfr-estimator:3000",
         "phosphate": "https://phosphate-estimator:3000",
         "pk-rrf": "https://pk-rrf-estimator:3000",
@@ -106,6 +108,12 @@ services:
   equations-estimator:
     <<: *estimator
     command: [nephron, serve, estimator, equations, --port, "3000"]
+  fitted-estimator:
+    <<: *estimator
+    command: [nephron, serve, estimator, fitted, --port, "3000"]
+  formula-estimator:
+    <<: *estimator
+    command: [nephron, serve, estimator, formula, --port, "3000"]
   panel-egfr-estimator:
     <<: *estimator
     command: [nephron, serve, estimator, panel-egfr, --port, "3000"]

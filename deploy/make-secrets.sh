@@ -4,7 +4,8 @@
 set -eu
 : "${1:?give the name that callers will use, such as nephron.example.org}"
 backends="simulation ann-gfr-estimator ckd-outcomes-estimator equations-estimator
-  panel-egfr-estimator phosphate-estimator pk-rrf-estimator progres-ckd-estimator"
+  fitted-estimator formula-estimator panel-egfr-estimator phosphate-estimator pk-rrf-estimator
+  progres-ckd-estimator"
 
 # A file is mounted with its own mode, so each must be readable by the containers' users.
 # The folder keeps this machine's other users out.

@@ -44,6 +44,8 @@ spec:
                 {"ann-gfr": "https://ann-gfr-estimator:3000",
                 "ckd-outcomes": "https://ckd-outcomes-estimator:3000",
                 "equations": "https://equations-estimator:3000",
+                "fitted": "https://fitted-estimator:3000",
+                "formula": "https://formula-estimator:3000",
                 "panel-egfr": "https://panel-egfr-estimator:3000",
                 "phosphate": "https://phosphate-estimator:3000",
                 "pk-rrf": "https://pk-rrf-estimator:3000",

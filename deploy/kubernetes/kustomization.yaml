@@ -11,6 +11,8 @@ resources:
   - plugins/ann-gfr
   - plugins/ckd-outcomes
   - plugins/equations
+  - plugins/fitted
+  - plugins/formula
   - plugins/panel-egfr
   - plugins/phosphate
   - plugins/pk-rrf

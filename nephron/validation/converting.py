@@ -14,7 +14,7 @@ from nephron.contract.foreign import Features, Foreign
 from nephron.contract.horizons import Horizon
 from nephron.contract.plugin import installed_plugins
 from nephron.contract.spec import Field, Target
-from nephron.declared import SHARED, Declaration
+from nephron.declared import SHARED, Declaration, Output
 from nephron.engine.scorer import Scorer
 from nephron.engine.version import Evidence, Version
 from nephron.errors import InvalidRequestError, cause_of
@@ -64,7 +64,7 @@ def convert(
                 population=origin or "Patients like those that it was fitted on",
                 citation=f"A site's own model, imported from {foreign}",
                 inputs={each.name: each.declared for each in own},
-                outputs=outputs,
+                outputs={key: Output(**keys) for key, keys in outputs.items()},
                 example={each.name: each.example for each in own},
             )
             trial = _Trial(records, own, list(declaration.fields().values()))
@@ -144,7 +144,7 @@ def _require_what_it_needs(foreign: Foreign, inputs: list[ModelInput], target: T
     for each in (each for each in inputs if not each.required):
         without = pair.assign(**{each.cells.name: pair[each.cells.name].mask([True, False])})
         try:
-            answers = np.isfinite(foreign.predict(without, target)).all()
+            answers = bool(np.isfinite(foreign.predict(without, target)).all())
         except (ValueError, TypeError):
             answers = False
         if not answers:
@@ -202,7 +202,7 @@ class _Trial:
         """A model that names no columns may have been given its inputs in another order."""
         frame = self.features.frame.iloc[self._labelled[: 5 * _RECOMBINED]]
         outcomes, names = self._outcomes[: len(frame)], self.features.inputs
-        least = _correlation(predict(frame), outcomes) + _BETTER_ORDER
+        least = abs(_correlation(predict(frame), outcomes)) + _BETTER_ORDER
         for first, second in combinations(range(len(names)), 2):
             order = list(range(len(names)))
             order[first], order[second] = second, first

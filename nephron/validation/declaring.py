@@ -31,7 +31,9 @@ class ModelInput:
     def __init__(self, name: str, stated: str | Mapping[str, Any] | None) -> None:
         self.name = name
         self._stated = dict(stated) if isinstance(stated, Mapping) else {"unit": stated or ""}
-        self._keys = ({} if name in SHARED else {"description": name}) | self._stated
+        self._keys: dict[str, Any] = (
+            {} if name in SHARED else {"description": name}
+        ) | self._stated
         self.unit = self.declared.unit
         self.codes: dict[str, Any] = {}
         if name in SHARED or self.declared.values:

@@ -6,7 +6,7 @@ Steps on categories become tables, trees become `trees`, and skl2onnx converts t
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from nephron.arrays import Floats
 from nephron_fitted.matrices import SINGLE_PRECISION, Matrix, dense
 from nephron_fitted.sklearn_trees import TREE_MODELS
 from nephron_fitted.steps import FUNCTIONS, Step, chain, packed, runner
+
+T = TypeVar("T")
 
 _ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 _PATIENTS_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
@@ -234,7 +236,7 @@ def _within(outer: str, inner: str) -> str:
     return f"{outer}__{inner}" if outer else inner
 
 
-def _naming(name: str, step: Any, convert: Callable[[], Any]) -> Any:
+def _naming(name: str, step: Any, convert: Callable[[], T]) -> T:
     try:
         return convert()
     except _StepError:

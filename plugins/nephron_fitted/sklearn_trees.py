@@ -27,7 +27,7 @@ def _forest(model: Any, given: Matrix) -> Step:
     trees = [_tree(each, 1 / len(members)) for each in members]
     # A sum of shares may round to just over 1, which is no probability.
     held = {"kind": "interpolate", "x": [0, 1], "y": [0, 1]} if is_classifier(model) else chain()
-    return chain(given.decoding(), trees_step(trees, 0, single=True), held)
+    return chain(given.decoding(), trees_step(trees, 0.0, single=True), held)
 
 
 def _boosted(model: Any, given: Matrix) -> Step:

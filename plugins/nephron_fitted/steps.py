@@ -101,7 +101,8 @@ def _linear(weights: Sequence[float], intercept: float) -> Run:
 
 
 def _interpolate(x: Sequence[float], y: Sequence[float]) -> Run:
-    return partial(np.interp, xp=np.array(x, float), fp=np.array(y, float))
+    known = np.array([x, y], float)
+    return lambda values: np.interp(values, *known)
 
 
 def _trees(**forest: Any) -> Run:

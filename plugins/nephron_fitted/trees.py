@@ -34,10 +34,10 @@ def trees_step(trees: Sequence[Tree], start: float, single: bool) -> Step:
     """The step that adds each tree's value to `start`. `single` rounds inputs to float32 first."""
     tables, values, roots = [], [], [0]
     for tree in trees:
-        levels = [np.zeros(1, np.intp)]
+        levels: list[Indices] = [np.zeros(1, np.intp)]
         while len(parents := levels[-1][~tree.is_leaf[levels[-1]]]):
             levels.append(np.column_stack([tree.left[parents], tree.right[parents]]).ravel())
-        tree = Tree(*(each[np.concatenate(levels)] for each in tree))
+        tree = Tree._make(each[np.concatenate(levels)] for each in tree)
         splits, table = ~tree.is_leaf, np.zeros(len(tree.value), _NODE)
         finite = np.minimum(tree.threshold, np.finfo(float).max)
         table["threshold"] = np.where(splits, finite, np.inf)
@@ -77,7 +77,7 @@ def _descend(
     patients: Floats, nodes: NDArray[Any], values: Floats, roots: Indices, start: float
 ) -> Floats:
     size, width = patients.shape
-    totals = np.full((size, 1), start)
+    totals = np.full((size, 1), start, np.float64)
     # Each column twice: with a missing value as the lowest, and as the highest.
     cells = np.empty((_BLOCK, 2 * width))
     at, rows = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)

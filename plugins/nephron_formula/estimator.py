@@ -110,7 +110,7 @@ def _compile(formula: Formula) -> tuple[Estimator, set[str]]:
 
 def _for_each(values: Any, patients: Patients) -> Floats:
     """A constant is the same for every patient."""
-    return values if values.ndim else np.full(len(patients), values)  # type: ignore[no-any-return]
+    return values if values.ndim else np.full(len(patients), values)
 
 
 def _at(key: str, compiler: Callable[..., Compute], *arguments: str) -> Compute:

@@ -201,7 +201,7 @@ class Workflow:
 
         check_name(name)
         if isinstance(fitted, str | Path):
-            fitted = load_fitted(fitted)
+            fitted = load_fitted(fitted, self.registry.store)
         cohort = fitted_on if isinstance(fitted_on, Cohort) else Cohort(fitted_on)
         targets = [target] if isinstance(target, str) else target
         return self._register(name, *convert(fitted, name, inputs, targets, cohort, origin))

@@ -48,6 +48,7 @@ class Catalog:
         self._upgrades, self._losses = dict[str, Upgrade](), dict[str, Loss]()
         self._keeps_history, self._champions = keeps_history, dict[str, str]()
         self._retired, self._reported, self._failing = set[str](), set[str](), set[str]()
+        self.polls = 0  # that have ended, well or not
         # Unix time of the last good refresh. Before the first, of the table on disk, or else 0.
         self.refreshed_at = self._snapshot.saved_at()
 
@@ -129,6 +130,7 @@ class Catalog:
                     self.refresh()
             except Exception:
                 log.exception("following the registry failed")
+            self.polls += 1
 
     def _swap(self, entries: list[ListedVersion], before: list[ListedVersion]) -> None:
         self._loaded = {(entry.label, entry.digest): self._load(entry) for entry in entries}

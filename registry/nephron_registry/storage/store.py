@@ -287,6 +287,12 @@ class Store:
             except Exception as error:  # each store's library raises its own kinds
                 raise files_failure(location, error) from None
 
+    def log_in_at(self, uri: str) -> None:
+        """Readies stock MLflow for the server at `uri`. No other gets this registry's password."""
+        os.environ.update(zip(_ACCOUNT, _INHERITED, strict=True))
+        if self.on_server and uri.rstrip("/") == self.uri.rstrip("/"):
+            self._log_in()
+
     def _log_in(self) -> None:
         """Puts the account in MLflow's variables. In the URI, the password would be printed."""
         settings, account = self.settings, _INHERITED

@@ -123,6 +123,11 @@ class CallContext(Call):
         self._admission.limiter.acquire(queue, self._size)
         self._queue = queue
 
+    def vacate(self) -> None:
+        """Stops counting the call against the limit that it occupies."""
+        self._admission.limiter.release(self._queue, self._size, 0)
+        self._queue = ""
+
     def record(self) -> None:
         """Writes the audit record, which must come before any of the answer is sent."""
         if not self._recorded:

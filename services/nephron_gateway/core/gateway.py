@@ -8,6 +8,7 @@ A transport authenticates nobody and records nothing. It reads a `Credential` fr
 A failure is a `NephronError`, whose `status` the transport turns into its own.
 """
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
@@ -25,6 +26,9 @@ from nephron_gateway.core.shadow import Shadows
 from nephron_gateway.core.simulations import SimulationProxy
 from nephron_gateway.core.streams import ScoreStream, Send
 from nephron_registry import Catalog
+
+_NEW = "@"  # the queue of calls that wait for a new version; no model has this name
+_WAIT_SECONDS, _MOST_WAITS = 0.05, 300
 
 
 class Gateway:
@@ -45,6 +49,8 @@ class Gateway:
 
     async def score(self, call: CallContext, request: pb.ScoreRequest) -> pb.ScoreResponse:
         """Scores one patient, in a batch with others who arrive at the same time."""
+        if request.model not in self._catalog.routes.by_reference:
+            await self._wait_for_new(call, request.model)
         request_id, model = request.request_id, self._begin(call, request)
         call.occupy(model.name)
         response = await self._submit(model, request)
@@ -67,6 +73,8 @@ class Gateway:
         self, call: CallContext, request: pb.ScoreBatchRequest
     ) -> pb.ScoreBatchResponse:
         """Scores columns of patients. One who is refused does not stop the others."""
+        if request.model not in self._catalog.routes.by_reference:
+            await self._wait_for_new(call, request.model)
         request_id, model = request.request_id, self._begin(call, request)
         call.occupy(model.name)
         columns, size, options = wire.read_batch(request, model.scorer)
@@ -89,6 +97,7 @@ class Gateway:
         self, call: CallContext, request: pb.GetModelRequest
     ) -> pb.GetModelResponse:
         """Describes the version that a name, alias, number or digest stands for."""
+        await self._wait_for_new(call, request.model)
         label = self._resolve(call, request.model).label
         return pb.GetModelResponse(model=self._catalog.routes.describe(label))
 
@@ -99,6 +108,20 @@ class Gateway:
         allows = call.caller.grant.allows
         shadows = [s for s in self._shadows.tallies() if allows(s.champion.rpartition("@")[0])]
         return pb.ListShadowsResponse(shadows=shadows)
+
+    async def _wait_for_new(self, call: CallContext, reference: str) -> None:
+        """Gives a version that was registered a moment ago, named by number, a poll to appear."""
+        catalog, is_numbered = self._catalog, reference.partition("@")[2].isdigit()
+        if not is_numbered or reference in catalog.routes.by_reference:
+            return
+        call.caller.check_model(reference)
+        call.occupy(_NEW)
+        enough = catalog.polls + 2  # one under way may have begun too early
+        for _ in range(_MOST_WAITS):
+            if reference in catalog.routes.by_reference or catalog.polls >= enough:
+                break
+            await asyncio.sleep(_WAIT_SECONDS)
+        call.vacate()
 
     def _begin(self, call: CallContext, request: pb.ScoreRequest | pb.ScoreBatchRequest) -> Model:
         """Finds the model, and hashes the request once only its inputs and options are left."""

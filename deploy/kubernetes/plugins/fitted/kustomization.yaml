@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: fitted-
+labels: [{pairs: {plugin: fitted}, includeSelectors: true}]

@@ -1,0 +1,3 @@
+resources: [../../estimator]
+namePrefix: formula-
+labels: [{pairs: {plugin: formula}, includeSelectors: true}]
