@@ -43,6 +43,7 @@ from nephron.errors import (
     UnavailableError,
     UnusableVersionError,
 )
+from nephron.frame_scoring import score
 
 __all__ = [
     "ENGINE",
@@ -86,4 +87,5 @@ __all__ = [
     "UnusableVersionError",
     "Version",
     "flag",
+    "score",
 ]

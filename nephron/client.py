@@ -238,8 +238,8 @@ class Client:
             frame: A pandas or polars DataFrame, or an Arrow Table.
             options: The model's options by name.
             **given: The table's options, and any inputs that are the same for every row. The
-                options are `columns`, `units` and `codes`, each by input name, `decimal` and
-                `date_order`, as `nephron.tables.layout.Layout` describes them.
+                options are `columns`, `units` and `codes`, each by input name, `decimal`,
+                `date_order` and a saved `layout`, as `nephron.tables.layout.Layout` describes.
 
         Raises:
             InvalidRequestError: A column is missing or ambiguous, or an argument is wrong.

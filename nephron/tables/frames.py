@@ -1,5 +1,8 @@
 """Scores a pandas, polars or Arrow table, and returns the same kind."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import polars as pl
@@ -16,27 +19,69 @@ from nephron.tables.lookalikes import Lookalikes
 from nephron.tables.mixed import MIXED, TAG, untagged
 from nephron.tables.samples import series_in_lines
 from nephron.tables.scoring import TableScorer
-from nephron.tables.sources import find_sources
+from nephron.tables.sources import find_sources, names_taken
 
 
 def score_frame(scorer: TableScorer, frame: Any, layout: Layout) -> Any:
     """Adds the results to a data frame, leaving its columns, types and index as they are."""
-    given, library = as_polars(frame, scorer.model, layout), _library(frame)
-    regrouped = series_in_lines(scorer.model, find_sources(scorer.model, given.columns, layout))
+    layout = layout.narrowed(names_taken(scorer.model))
+    given = as_polars(frame, scorer.model, layout)
     chunks = scorer.score([given], layout)
-    results = pl.concat([chunk.table if regrouped else chunk.results for chunk in chunks])
-    results = untagged(results)
+    if not _is_regrouped(scorer.model, given, layout):
+        return _with_results(frame, pl.concat(chunk.results for chunk in chunks))
+    table, library = untagged(pl.concat(chunk.table for chunk in chunks)), _library(frame)
     if library == "polars":
-        return results if regrouped else frame.hstack(results)
+        return table
+    return table.to_arrow() if library == "pyarrow" else table.to_pandas()
+
+
+def score_side_by_side(scorers: Mapping[str, TableScorer], frame: Any, layout: Layout) -> Any:
+    """Adds each scorer's results, under headers that start with its key. None reads another's."""
+    taken = {key: names_taken(scorer.model) for key, scorer in scorers.items()}
+    layout = replace(layout, other_inputs=set(layout.other_inputs).union(*taken.values()))
+    _check_unchained({key: scorer.model for key, scorer in scorers.items()}, layout)
+    tables = []
+    for key, scorer in scorers.items():
+        given = as_polars(frame, scorer.model, own := layout.narrowed(taken[key]))
+        if _is_regrouped(scorer.model, given, own):
+            message = f"{key} makes one row of each patient's lines, so score it on its own"
+            raise InvalidRequestError("wrong_type", message, "model")
+        tables.append(replace(scorer, prefix=f"{key}_").score([given], own))
+    for chunks in tables:
+        frame = _with_results(frame, pl.concat(chunk.results for chunk in chunks))
+    return frame
+
+
+def _check_unchained(models: Mapping[str, Description], layout: Layout) -> None:
+    """Raises if a model takes what an earlier one estimates, as the user may expect a chain."""
+    for (first, earlier), (second, later) in combinations(models.items(), 2):
+        estimated = {f.name for f in earlier.outputs} - {f.name for f in earlier.inputs}
+        for name in (f.name for f in later.inputs if f.name in estimated):
+            if name not in {*layout.columns, *layout.values}:
+                message = (
+                    f"{second} takes {name}, which {first} gives, but models in a list read only "
+                    f"the table. To pass it on, score with {first} and then score that result; "
+                    f'to read the table\'s own, give columns={{"{name}": HEADER}}'
+                )
+                raise InvalidRequestError("ambiguous_column", message, name)
+
+
+def _is_regrouped(model: Description, given: pl.DataFrame, layout: Layout) -> bool:
+    """Whether a patient's samples stand on several lines, which become one row."""
+    return bool(series_in_lines(model, find_sources(model, given.columns, layout)))
+
+
+def _with_results(frame: Any, results: pl.DataFrame) -> Any:
+    results, library = untagged(results), _library(frame)
+    if library == "polars":
+        return frame.hstack(results)
     if library == "pyarrow":
         table = results.to_arrow()
-        if regrouped:
-            return table
         for field, column in zip(table.schema, table.columns, strict=True):
             frame = frame.append_column(field, column)
         return frame
     added = results.to_pandas()
-    return added if regrouped else frame.assign(**{h: added[h].array for h in added.columns})
+    return frame.assign(**{header: added[header].array for header in added.columns})
 
 
 def as_polars(frame: Any, model: Description, layout: Layout) -> pl.DataFrame:

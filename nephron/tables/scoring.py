@@ -69,6 +69,7 @@ class TableScorer:
     model: Description
     score_columns: ScoreColumns
     at_once: int = 1  # chunks
+    prefix: str = ""  # of every result's header
 
     @classmethod
     def local(
@@ -137,7 +138,7 @@ class TableScorer:
         results = [write_output(outputs[f.name], f) for f in model.outputs if f.name in outputs]
         results += [write_labels(header, texts) for header, texts in labels.items()]
         taken = set(map(name_of, patients.columns))
-        named = [r.alias(_free_header(r.name, model.name, taken)) for r in results]
+        named = [r.alias(_free_header(self.prefix + r.name, model.name, taken)) for r in results]
         return Scored(patients, pl.DataFrame(named), refusals)
 
 

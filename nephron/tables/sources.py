@@ -21,6 +21,7 @@ from nephron.tables.headers import (
     without_date_legend,
 )
 from nephron.tables.layout import Layout
+from nephron.tables.layout_files import COMPANIONS
 
 PATIENT_ID = Field(Text("patient_id", ""))
 
@@ -101,16 +102,19 @@ def find_sources(model: Description, headers: Sequence[str], layout: Layout) -> 
         unit = unit_for(wanted, header, layout.units.get(wanted.name, ""))
         codes = codes_for(wanted, header, layout.codes.get(wanted.name, {}))
         sources[wanted.name] = Source(wanted, header, unit, codes)
-    if "evidence" in headers:
-        _check_one_estimate(sources, headers, layout)
+    _check_one_estimate(sources, headers, layout)
     return sources
+
+
+def names_taken(model: Description) -> set[str]:
+    """Every name that a layout may have for this model."""
+    inputs = {f.name + suffix for f in all_fields(model.inputs) for suffix in ("", *COMPANIONS)}
+    return {*inputs, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS, AGE_PART}
 
 
 def _check_layout(model: Description, layout: Layout) -> None:
     fields = {f.name: f for f in all_fields(model.inputs)}
-    known = {*fields, *model.ignored, PATIENT_ID.name, *_DATE_HEADERS, AGE_PART}
-    known |= {f"{name}_{kind}" for name in fields for kind in ("unit", "comparator")}
-    for name in {*layout.columns, *layout.units, *layout.codes} - known:
+    for name in {*layout.columns, *layout.units, *layout.codes} - names_taken(model):
         raise InvalidRequestError("unknown_field", f"{model.name} has no input {name!r}", name)
     if layout.columns.get(AGE_PART):
         message = f"{AGE_PART} takes no header; give the whole age in one column"
@@ -130,7 +134,13 @@ def _check_one_estimate(
     """Raises if Nephron's own output has a second result for an input, under a model's name."""
     unread = set(headers) - {source.header for source in sources.values()}
     for name, source in sources.items():
-        later = sorted(h for h in unread if h.endswith(f"_{header_for(source.field)}"))
+        ending = f"_{header_for(source.field)}"
+        later = [
+            header
+            for header in sorted(unread)
+            if header.endswith(ending)
+            and {"evidence", f"{header.removesuffix(ending)}_evidence"}.intersection(headers)
+        ]
         if later and source.field.units and name not in layout.columns:
             raise _ambiguous(name, [source.header, *later])
 

@@ -26,6 +26,7 @@ from nephron.tables.frames import as_polars
 from nephron.tables.headers import name_of
 from nephron.tables.layout import Layout
 from nephron.tables.parts import Part, read_parts
+from nephron.tables.sources import names_taken
 from nephron.validation.identities import written_rows
 from nephron.validation.labelling import label
 
@@ -64,11 +65,12 @@ class Cohort(Layout, _Table):
         fields = {f.name: replace(f, required=False, instead_of="") for f in extras}
         fields |= {f.name: f for f in (*needed, *shared)}
         model = Description.of_inputs(fields.values(), "the model")
+        layout: Layout = self.narrowed(names_taken(model))
         if isinstance(self.source, str | Path):
-            file = open_table(Path(self.source), model, self)
+            file = open_table(Path(self.source), model, layout)
             frame, layout = pl.concat(file.frames), file.layout
         else:
-            frame, layout = as_polars(self.source, model, self), self
+            frame = as_polars(self.source, model, layout)
         (part,) = read_parts(model, [frame], layout, fields.keys() - scored)
         records = Records(part)
         Shape(list(fields.values())).check_columns(records.columns)

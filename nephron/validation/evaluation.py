@@ -58,7 +58,7 @@ class Subgroup:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Performance):
-    """One version against one target. What is not in its repr is for plots, and never stored."""
+    """One version against one target. Fields with `repr=False` are for plots, and never stored."""
 
     label: str
     digest: str
@@ -79,6 +79,9 @@ class Evaluation(Performance):
     outcome: Outcome[Any] = field(repr=False)
     observed: Any = field(repr=False)  # of the patients that all of `models` scored
     models: dict[str, Estimates] = field(repr=False)
+
+    def __repr__(self) -> str:
+        return f"{self.label} against {self.outcome}: {self.headline}"
 
     def relabelled(self, label: str) -> "Evaluation":
         def renamed(named: Mapping[str, Any]) -> dict[str, Any]:

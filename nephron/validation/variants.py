@@ -1,7 +1,9 @@
 """Fits each of a trainer's variants on the same patients, and sets them beside known models."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,26 @@ from nephron.outcomes.outcome import LEAST_TO_EVALUATE
 from nephron.statistics.tables import Section, by_row, p_value
 from nephron.validation.cohort import Cohort
 from nephron.validation.estimates import estimates_of
+from nephron.validation.figure_rows import as_figures, figure_rows
 from nephron.validation.overlap import Marks
+from nephron.validation.report import SIMULATED, Reported, ReportPart, render_fragment
 from nephron.validation.sample import HOLDOUT, check_enough
 from nephron.validation.summary import TESTS
 from nephron.validation.training import find_trainer, train
+
+
+@dataclass(frozen=True)
+class Variants(Section, Reported):
+    """The table that compares a plugin's variants."""
+
+    def __repr__(self) -> str:
+        lines = list(zip_longest(self.headers, *self.rows, fillvalue=""))
+        columns = [[cell.ljust(max(map(len, own))) for cell in own] for own in lines]
+        rows = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+        return "\n".join([self.title, *rows, self.note])
+
+    def _repr_html_(self) -> str:
+        return render_fragment(self.title, {}, self.parts)
 
 
 def compare_variants(
@@ -25,7 +43,7 @@ def compare_variants(
     external: Cohort | None,
     seed: int,
     settings: Mapping[str, Any] | None = None,
-) -> Section:
+) -> Variants:
     """Tests on `external`, or else on a held-out fifth. The first known model is the reference.
 
     Each variant gets `settings` too, except those that it sets itself.
@@ -80,4 +98,18 @@ def compare_variants(
     note = f"{note} {outcome.caution}".strip()
     body = [[*row, *map(p_value, p.values())] for row, p in zip(table.rows, tested, strict=True)]
     body[0][len(table.headers) :] = []
-    return Section(table.title, [*table.headers, *map(TESTS.__getitem__, tested[0])], body, note)
+    headers = [*table.headers, *map(TESTS.__getitem__, tested[0])]
+    listed = (
+        figure_rows("Variants", label, len(observed), own | as_figures(p))
+        for (label, own), p in zip(figures.items(), [{}, *tested[1:]], strict=True)
+    )
+    part = ReportPart(
+        f"Against {outcome}",
+        "None of the variants is registered",
+        [SIMULATED] if tests.simulated else [],
+        [Section("Variants", headers, body, note)],
+        target=str(outcome.target),
+        figures=list(chain(*listed)),
+        draw=partial(outcome.plots, estimates, observed, ()),
+    )
+    return Variants(table.title, headers, body, note, parts=[part])

@@ -6,12 +6,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from mlflow.models import ModelSignature
 from mlflow.pyfunc import save_model
 from mlflow.pyfunc.model import PythonModel
-from mlflow.types import ColSpec, Schema
-from mlflow.types.schema import AnyType
 
 from nephron.contract.spec import Spec
 from nephron.engine.version import Model, Version
@@ -30,17 +28,33 @@ class Pyfunc(PythonModel):
         self._scorer = TableScorer.local(model, {})
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
-        return score_frame(self._scorer, model_input, Layout())
+        return score_frame(self._scorer, _as_frame(model_input), Layout())
+
+
+def _as_frame(given: Any) -> Any:
+    """Makes a frame of JSON's forms: one patient, columns by header, or a list of patients."""
+    if isinstance(given, dict):
+        given = _without_arrays(given)
+        return pd.DataFrame(given if any(map(_is_column, given.values())) else [given])
+    return pd.DataFrame(_without_arrays(given)) if isinstance(given, list | np.ndarray) else given
+
+
+def _without_arrays(value: Any) -> Any:
+    """Undoes MLflow's server, which makes an array even of a single number."""
+    if isinstance(value, dict):
+        return {key: _without_arrays(each) for key, each in value.items()}
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return list(map(_without_arrays, value)) if isinstance(value, list) else value
+
+
+def _is_column(value: Any) -> bool:
+    """Whether it has a value for each patient. One patient's series holds dictionaries."""
+    is_list = isinstance(value, list | tuple | pd.Series)
+    return is_list and not all(isinstance(each, dict) for each in value)
 
 
 def save_pyfunc(name: str, version: Version, spec: Spec, folder: Path) -> None:
     """Writes a version as an MLflow model, with its own file at artifacts/version.json."""
-    quantities = [field.quantity for field in spec.inputs if field.quantity]
-    columns = [field.name for field in spec.inputs] + [f"{q.name}_unit" for q in quantities]
-    # MLflow drops other columns, and without its unit an age in months would pass for years.
-    columns += [f"{q.name}_units" for q in quantities if q.unit_implied]
-    # Any type, and none required: MLflow's own checks would log values and fail whole batches.
-    inputs = [ColSpec(AnyType(), column, required=False) for column in columns]  # type: ignore[no-untyped-call]
     requirement = f"nephron>={importlib.metadata.version('nephron')}"
     environment = [f"python={platform.python_version()}", "pip", {"pip": [requirement]}]
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,7 +64,8 @@ def save_pyfunc(name: str, version: Version, spec: Spec, folder: Path) -> None:
             python_model=str(Path(__file__).with_name("pyfunc_entry.py")),
             artifacts={"version": str(file)},
             model_config={"name": name},
-            signature=ModelSignature(Schema(list(inputs))),
+            # MLflow drops each column that a signature lacks, such as a unit or a comparator.
+            signature=False,
             input_example=pd.DataFrame([spec.example]),
             conda_env={"name": "nephron", "channels": ["conda-forge"], "dependencies": environment},
         )

@@ -189,9 +189,11 @@ class Registry:
         if not self._unseen():
             return
         from nephron_registry.promotion.evaluation_store import mark_superseded
+        from nephron_registry.storage.signatures import drop_signatures
 
         with self.changing(), self.store.mlflow() as client:
             mark_superseded(self.store)  # here, as an upgrade always brings new versions
+            drop_signatures(self.store)
             unseen, past = self._unseen(), history.events(self.store)
             models = {model.name: model for model in self.store.models(dict(unseen))}
             for name, version in unseen:

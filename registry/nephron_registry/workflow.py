@@ -1,7 +1,7 @@
 """Training, evaluating and promoting from Python. The commands of the same names call this."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from nephron.engine.version import Model, Version
 from nephron.errors import InvalidRequestError
 from nephron.outcomes.outcome import LEAST_TO_EVALUATE
 from nephron.runtime.settings import Settings
-from nephron.statistics.tables import Section
 from nephron.validation import recalibrating, training
 from nephron.validation.cohort import Cohort, Records
+from nephron.validation.developed import Developed
 from nephron.validation.estimates import targets_of
 from nephron.validation.overlap import check_remainder
 from nephron.validation.report import Evaluated, cross_validation, render_report
 from nephron.validation.sample import HOLDOUT, check_enough, check_faults
-from nephron.validation.variants import compare_variants
+from nephron.validation.variants import Variants, compare_variants
 from nephron_registry.history import Event
 from nephron_registry.importing import read_model
 from nephron_registry.promotion import champions
@@ -32,20 +32,6 @@ from nephron_registry.registry import Registry, check_name
 from nephron_registry.routing.catalog import Catalog
 from nephron_registry.storage.fingerprints import Fingerprints, Fitted
 from nephron_registry.storage.listing import champions_among
-
-
-@dataclass(frozen=True)
-class Developed:
-    """A version that was just trained or recalibrated, with its held-out evaluation."""
-
-    label: str
-    provenance: str
-    notes: Sequence[str]
-    left_out: dict[str, int]
-    held_out: Evaluated | None
-    # Of a recalibration: the main figures before it, and cross-validated after it.
-    cross_validated: dict[str, dict[str, float]] = field(default_factory=dict)
-    report: str = field(default="", repr=False)  # HTML, of both; empty if there is neither
 
 
 class Workflow:
@@ -154,7 +140,7 @@ class Workflow:
         external: Cohort | None = None,
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
-    ) -> Section:
+    ) -> Variants:
         """Fits each of a plugin's variants and tabulates them beside the models `against`.
 
         They are tested on `external`, or on a fifth of `cohort` chosen by `seed`. None is
@@ -264,7 +250,8 @@ class Workflow:
         facts = {"Made from": version.provenance, "Version": version.digest}
         report = held_out.report if held_out else render_report(model.label, facts, parts)
         notes, left_out = model.scorer.spec.notes, sample.left_out
-        return Developed(model.label, version.provenance, notes, left_out, held_out, report=report)
+        made = Developed(model.label, version.provenance, notes, left_out, held_out, report=report)
+        return replace(made, parts=held_out.parts if held_out else parts)
 
     def _take_fitted(self, model: Model, cohort: Cohort) -> Fitted:
         """Hashes an imported version's patients. Most must be readable, to be recognised later."""

@@ -8,11 +8,12 @@ import click
 
 from nephron import Client
 from nephron.lab.formats import is_lab_input
+from nephron.local_models import LocalModels
 from nephron.tables.formats.reading import open_table
 from nephron.tables.layout import Layout
 from nephron.tables.scoring import TableScorer
+from nephron.tables.sources import names_taken
 from nephron_cli.commands.arguments import pairs
-from nephron_cli.model_source import LocalModels
 from nephron_cli.output.results import Output, Results
 
 _USAGE = "give one table, files of lab messages, or NAME=VALUE pairs with quotes around any space"
@@ -33,9 +34,10 @@ class Given:
         return bool(self.paths or self.layout.values)
 
     def score(self, scorer: TableScorer) -> Results:
+        layout = self.layout.narrowed(names_taken(scorer.model))
         if not self.paths:
-            return Results(scorer.model, iter([scorer.score_values(self.layout)]), 1, typed=True)
-        file = open_table(self.paths[0], scorer.model, self.layout)
+            return Results(scorer.model, iter([scorer.score_values(layout)]), 1, typed=True)
+        file = open_table(self.paths[0], scorer.model, layout)
         chunks = scorer.score(file.frames, file.layout)
         return Results(
             scorer.model, chunks, file.estimated_rows, style=file.style, layout=file.layout

@@ -213,6 +213,17 @@ except ModuleNotFoundError as error:
     assert named in newest.prints(program)
 
 
+def test_scoring_without_a_server_says_what_to_install(newest):
+    program = """
+import nephron
+try:
+    nephron.score("kfre-4", None)
+except ModuleNotFoundError as error:
+    print(error)
+"""
+    assert "the full nephron package" in newest.prints(program)
+
+
 def test_the_tables_extra_scores_and_simulates_at_its_lower_bounds(wheel, local, tmp_path):
     if sys.version_info >= (3, 13):
         pytest.skip("the oldest libraries have no wheels for this Python")

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -110,6 +111,15 @@ def test_stock_mlflow_loads_a_version(registry):
     scored = model.predict(patients)
     assert scored["egfr [mL/min/{1.73_m2}]"][0] == pytest.approx(51.87, abs=0.005)
     assert list(scored["status"]) == ["ok", "refused"]
+
+    exported = {"dob": "1964-01-01", "Sample date": "2024-06-01", "Sex": "F"}
+    exported |= {"Comparator": ["", "<"], "Creatinine (umol/L)": 106}
+    for given in (pd.DataFrame(exported), exported, pd.DataFrame(exported).to_dict("records")):
+        scored = model.predict(given)
+        assert scored["egfr [mL/min/{1.73_m2}]"][0] == pytest.approx(51.87, abs=0.005)
+        assert scored["reason"][1].startswith("censored")
+    served = {name: np.array(value) for name, value in model.input_example.iloc[0].items()}
+    assert [model.predict(given)["status"][0] for given in (served, [served])] == ["ok", "ok"]
 
 
 @pytest.mark.slow

@@ -102,9 +102,9 @@ class Evaluator:
             ReportPart(f"Against {what}", "Not evaluated", [why])
             for what, why in evaluated.skipped.items()
         ]
-        title = f"Evaluation of {evaluated.model.label}"
-        report = render_report(title, evaluated.facts(), [*parts, *skipped, *more])
-        evaluated = replace(evaluated, report=report)
+        shown = [*parts, *skipped, *more]
+        report = render_report(evaluated.title, evaluated.facts(), shown)
+        evaluated = replace(evaluated, report=report, parts=shown)
         with self._registry.changing():
             record_evaluation(self._registry.store, evaluated, parts, run)
         return evaluated

@@ -107,6 +107,12 @@ table_layout = together(
         help="The order of day, month and year, if the file does not show it.",
     ),
     _table_option("--sheet", metavar="NAME", help="The workbook's sheet to read."),
+    _table_option(
+        "--layout",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE.toml",
+        help="Saved columns, units, codes and values. Flags beside it win.",
+    ),
 )
 
 running = together(

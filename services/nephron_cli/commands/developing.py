@@ -10,8 +10,9 @@ from nephron_cli.commands import arguments
 
 if TYPE_CHECKING:
     from nephron.validation.cohort import Cohort
+    from nephron.validation.developed import Developed
     from nephron.validation.report import Evaluated
-    from nephron_registry.workflow import Developed, Workflow
+    from nephron_registry.workflow import Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _VALUES = "NAME=VALUE gives every patient in the file the same input, as in region=other."
@@ -175,6 +176,7 @@ def register(
 
 def _show_developed(developed: "Developed", report: Path | None) -> None:
     from nephron.statistics.tables import Section, by_row
+    from nephron.validation.developed import NONE_HELD_OUT
     from nephron.validation.summary import counted
     from nephron_cli.output.display import show_sections
 
@@ -187,7 +189,7 @@ def _show_developed(developed: "Developed", report: Path | None) -> None:
         click.echo("\nThe figures below are for the patients who were held out.")
         _show_evaluated(developed.held_out)
     else:
-        click.echo("\nNo patient was held out. Evaluate it on other patients before promoting it.")
+        click.echo(f"\n{NONE_HELD_OUT}")
     _write_report(developed.report, report)
 
 

@@ -13,7 +13,7 @@ from nephron_cli.commands import arguments
 @arguments.server
 def models(server: str | None) -> None:
     """List every version of every model."""
-    from nephron_cli.model_source import open_models
+    from nephron.local_models import open_models
     from nephron_cli.output.display import show_models
 
     show_models(open_models(arguments.load_settings(server=server)).models())
@@ -24,7 +24,7 @@ def models(server: str | None) -> None:
 @arguments.server
 def describe(model: str, server: str | None) -> None:
     """Show a model's inputs, outputs, evidence and limits."""
-    from nephron_cli.model_source import open_models
+    from nephron.local_models import open_models
     from nephron_cli.output.display import show_model
 
     show_model(open_models(arguments.load_settings(server=server)).describe(model))
@@ -52,7 +52,7 @@ def score(server: str | None, scheduler: str | None, **rest: Any) -> None:
     Exit status: 0 all scored, 1 some refused, 2 nothing could be done.
     """
     settings = arguments.load_placement(server, scheduler)
-    from nephron_cli.model_source import LocalModels, open_models
+    from nephron.local_models import LocalModels, open_models
     from nephron_cli.score import run_score
 
     if not scheduler:  # patients go to a cluster only when the command itself says so

@@ -15,8 +15,8 @@ from nephron_cli.commands import arguments
 @arguments.server
 def simulators(simulator: str | None, population: bool, server: str | None) -> None:
     """List the simulators, or show one's inputs, outputs and limits."""
-    from nephron_cli.model_source import open_simulations
     from nephron_cli.output.display import show_simulator, show_simulators
+    from nephron_cli.simulator_source import open_simulations
 
     where = open_simulations(arguments.load_settings(server=server))
     if simulator and population:
@@ -51,7 +51,7 @@ def simulate(server: str | None, scheduler: str | None, **rest: Any) -> None:
     Exit status: 0 all simulated, 1 some refused, 2 nothing could be done.
     """
     settings = arguments.load_placement(server, scheduler)
-    from nephron_cli.model_source import open_simulations
     from nephron_cli.simulate import run_simulate
+    from nephron_cli.simulator_source import open_simulations
 
     sys.exit(run_simulate(open_simulations(settings), **rest))

@@ -88,6 +88,11 @@ def test_a_scored_file_does_not_pass_for_measurements(workflow):
 def test_both_equations_are_compared_on_a_file_without_the_dialysers_clearance(workflow):
     table = workflow.compare("pk-rrf", Cohort(dialysis_frame(800)))
     assert [row[0] for row in table.rows] == ["basic", "clearance"]
+    aucs = table.to_frame().query("statistic == 'auc'")["value"]
+    shown = [row[table.headers.index("AUC")] for row in table.rows]
+    assert [f"{auc:.3f}" for auc in aucs] == shown
+    assert all(auc in text for auc in shown for text in (repr(table), table._repr_html_()))
+    assert all(title.endswith("(urea_clearance)") for title in table.plots() or [""])
 
 
 def test_a_site_registers_and_recalibrates_a_power_law_as_the_docs_say(workflow, tmp_path):

@@ -69,6 +69,15 @@ def check_history(registry, expected):
     assert [roll_back(registry, "fast-clock", "a test").version for _ in range(3)] == list("321")
 
 
+def check_pyfunc_sees_every_column(registry):
+    import mlflow.pyfunc
+
+    model = mlflow.pyfunc.load_model(mlflow_of(registry).get_model_version("kfre-4", "1").source)
+    scored = model.predict(pd.DataFrame([MAN_WITH_CKD] * 2).assign(acr_comparator=["", ">"]))
+    assert scored["risk_5y"][0] == pytest.approx(0.3563, 1e-3)
+    assert scored["reason"][1].startswith("censored")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["home", "backup"])
 def test_a_registry_opens_whole(source, old_files, old_site, expected):
@@ -80,6 +89,7 @@ def test_a_registry_opens_whole(source, old_files, old_site, expected):
     check_evaluations(registry, expected)
     check_fitted_rows(registry, expected, old_files / "gfr.csv")
     check_history(registry, expected)
+    check_pyfunc_sees_every_column(registry)
 
 
 def test_the_old_kfre_refuses_the_uk(old_site):

@@ -1,16 +1,18 @@
-"""Where a command finds its models: at a gateway, or in the registry and this process."""
+"""Finds models for commands and `nephron.score`: in the registry, or at a gateway.
+
+This is the one module here that imports the registry, and it does so only on use.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from nephron import Client
+from nephron.client import Client
 from nephron.runtime.settings import Settings
 from nephron.v1 import model_pb2
 
 if TYPE_CHECKING:
     from nephron.runtime.cluster import Cluster
-    from nephron.simulation.cohorts import Simulations
     from nephron.tables.scoring import TableScorer
     from nephron_registry import Catalog
 
@@ -42,11 +44,3 @@ class LocalModels:
 
 def open_models(settings: Settings) -> Client | LocalModels:
     return Client.from_settings(settings) if settings.server else LocalModels(settings)
-
-
-def open_simulations(settings: Settings) -> "Simulations":
-    if settings.server:
-        return Client.from_settings(settings)
-    from nephron.simulation.local import LocalSimulations
-
-    return LocalSimulations(settings.scheduler, settings.simulation_threads)
