@@ -94,11 +94,13 @@ class Input(_Declared):
     unit: the one that the model sees, and that its range is in. Callers may send any that converts.
     values: a category's words. For a shared category, those that the model takes.
     conversions, loinc, specimen: for the model's own quantity, as on a `Quantity`.
+    instead_of: another input. This one is read only for patients who lack that one.
     """
 
     values: list[str] = Key(default_factory=list)
     loinc: list[str] = Key(default_factory=list)
     specimen: Literal["", "blood", "urine", "any"] = ""
+    instead_of: str = ""
 
     def field(self, name: str) -> Field:
         """The field of this `name`. Raises ValueError if the declaration does not fit it."""
@@ -124,13 +126,19 @@ class Input(_Declared):
                 raise ValueError(f"its values must be among {', '.join(kind.values)}")
             synonyms = {text: word for text, word in kind.synonyms.items() if word in self.values}
             kind = replace(kind, values=list(self.values), synonyms=synonyms)
-        return self._field(kind)
+        if self.instead_of and self.required:
+            raise ValueError("it stands in for another input, so give required = false")
+        return replace(self._field(kind), instead_of=self.instead_of)
 
 
 class Output(_Declared):
-    """One number that the model gives, in `unit`. `target` is what it estimates, as in `krt:2`."""
+    """One number that the model gives, in `unit`. `target` is what it estimates, as in `krt:2`.
+
+    With `decimals` it is written to lab messages, even if it has no target.
+    """
 
     target: str = ""
+    decimals: int | None = Key(None, ge=0, le=6)
 
     def field(self, name: str) -> Field:
         """The field of this `name`. Raises ValueError if the declaration does not fit it."""
@@ -148,6 +156,8 @@ class Output(_Declared):
                 raise ValueError(f"give the unit that it is computed in: {', '.join(kind.units)}")
         else:
             raise ValueError("an output must be a number")
+        if self.decimals is not None:
+            kind = replace(kind, lab=replace(kind.lab, decimals=self.decimals))
         return replace(self._field(kind), target=target)
 
 
@@ -226,6 +236,10 @@ class Declaration(Strict):
         An output called `egfr` is reported as every eGFR is. Raises ValueError, naming the key.
         """
         inputs, outputs = _Scaled.all("inputs", self.inputs), _Scaled.all("outputs", self.outputs)
+        for name, each in self.inputs.items():
+            other = self.inputs.get(each.instead_of)
+            if each.instead_of and (other is None or other.instead_of):
+                raise ValueError(f"inputs.{name}: instead_of must name an input that has none")
         egfr = outputs.get(quantities.EGFR.name)
 
         def score(patients: Patients) -> dict[str, Any]:

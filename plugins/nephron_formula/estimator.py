@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from nephron import Estimator, InvalidRequestError, Parameters, Patients, Reason, Refusal
+from nephron import Estimator, InvalidRequestError, Parameters, Patients, Refusal
 from nephron.arrays import Floats
 from nephron.contract.strict import Strict
 from nephron.declared import SHARED, Declaration, Input, Output, WorkedExample, verify
@@ -23,11 +23,12 @@ class Result(Output):
 
 
 class Rule(Strict):
-    """Refuses a patient `when` this holds, blaming the input `field`."""
+    """Refuses a patient `when` this holds, blaming the input `field`, with the code `reason`."""
 
     when: str
     field: str
     message: str
+    reason: Literal["unsupported", "missing", "conflicting_values"] = "unsupported"
 
 
 class Formula(Declaration):
@@ -92,7 +93,7 @@ def _compile(formula: Formula) -> tuple[Estimator, set[str]]:
     for number, rule in enumerate(formula.refusals, 1):
         if rule.field not in formula.inputs:
             raise ValueError(f"refusals.{number}.field: {rule.field} is not an input")
-        refusal = Refusal(Reason.UNSUPPORTED.value, rule.field, rule.message)
+        refusal = Refusal(rule.reason, rule.field, rule.message)
         rules.append((_at(f"refusals.{number}.when", scope.condition, rule.when), refusal))
 
     def compute(values: dict[str, Any], patients: Patients) -> dict[str, Floats]:

@@ -170,6 +170,8 @@ def test_a_hostile_or_mistaken_expression_is_refused_by_its_key(read, expression
         ("sex = {}", "sex = {}\nheigth = {}", "inputs.heigth: Nephron does not know it; did you"),
         ("sex = {}", "sex = {}\ndiabetes = {}", "inputs.diabetes: no formula uses it"),
         ("sex = {}", "sex = { description = 'x', values = ['F', 'M'] }", "inputs.sex: Nephron"),
+        ("sex = {}", "sex = { instead_of = 'age' }", "inputs.sex: it stands in for another"),
+        ("sex = {}", "sex = { instead_of = 'x', required = false }", "inputs.sex: instead_of"),
         ("[outputs]", "[steps]\nk = 0.7\n[outputs]", "steps.k: no formula uses it"),
         ("[outputs]", "[steps]\nage = 'age / 2'\n[outputs]", "steps.age: this name is taken"),
         ("9000 *", "9900 *", "check 1 expects egfr 47.5"),
