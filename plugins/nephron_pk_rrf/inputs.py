@@ -7,7 +7,7 @@ import numpy as np
 from nephron import Field, Patients, Quantity, Range, Reason, Refusal
 from nephron.arrays import Floats
 from nephron.quantities import adult_if_given
-from nephron.residual import B2M_POST
+from nephron.residual import B2M_POST, BUN, BUN_PER_UREA, SESSIONS, UREA
 from nephron_pk_rrf import quantities as q
 
 ADVICE = "collect urine to measure the clearance"
@@ -23,9 +23,9 @@ _NO_FALL = Refusal(
 def fields_for(kinds: Sequence[Quantity], supported: Mapping[str, Sequence[float]]) -> list[Field]:
     ranges = {name: Range(*ends) for name, ends in supported.items()}
     fields = [Field(kind, supported=ranges.get(kind.name), otherwise=ADVICE) for kind in kinds]
-    if q.UREA in kinds:
-        ends = [round(q.BUN_PER_UREA * end, 6) for end in supported.get("urea", ())]
-        fields.append(Field(q.BUN, False, Range(*ends) if ends else None, ADVICE, "urea"))
+    if UREA in kinds:
+        ends = [round(BUN_PER_UREA * end, 6) for end in supported.get("urea", ())]
+        fields.append(Field(BUN, False, Range(*ends) if ends else None, ADVICE, "urea"))
     return fields
 
 
@@ -34,13 +34,13 @@ def equation_fields(equation: str, supported: Mapping[str, Sequence[float]]) -> 
     # The basic equation reads b2m_post only to notice swapped samples.
     check = [Field(B2M_POST, required=False)] if equation == "basic" else []
     markers = [kind for name, kind in q.MARKERS.items() if name in supported]
-    return [*own, *check, Field(q.SESSIONS), _ADULT, *fields_for(markers, supported)]
+    return [*own, *check, Field(SESSIONS), _ADULT, *fields_for(markers, supported)]
 
 
 def values_of(patients: Patients, names: Iterable[str]) -> dict[str, Floats]:
     values = {name: patients[name] for name in names}
     if (urea := values.get("urea")) is not None:
-        values["urea"] = np.where(np.isnan(urea), patients["bun"] / q.BUN_PER_UREA, urea)
+        values["urea"] = np.where(np.isnan(urea), patients["bun"] / BUN_PER_UREA, urea)
     return values
 
 

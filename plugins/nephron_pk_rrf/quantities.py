@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from nephron import Category, Quantity, Range
+from nephron import Quantity, Range
 from nephron.quantities import CREATININE, CYSTATIN_C, WEIGHT
-from nephron.residual import B2M_POST, B2M_PRE, PRESERVED
+from nephron.residual import B2M_POST, B2M_PRE, DURATION, PRESERVED, ULTRAFILTRATION, UREA
 
 CITATION = (
     "The method of: Predicting residual function in hemodialysis and hemodiafiltration, a "
@@ -12,19 +12,7 @@ CITATION = (
 )
 PUBLISHED_UREA_RATIO = 0.751  # the paper's Equation 4
 
-_COUNTS = [str(count) for count in range(1, 8)]
-SESSIONS = Category(
-    "sessions_per_week", "Dialysis sessions a week", _COUNTS, {f"{n}.0": n for n in _COUNTS}
-)
 DRY_WEIGHT = replace(WEIGHT, description="Weight after dialysis", loinc=())
-DURATION = Quantity("duration", "Length of the session", "min", Range(60, 720), {"h": 60})
-ULTRAFILTRATION = Quantity(
-    "ultrafiltration",
-    "Net fluid removed in the session, without substitution fluid",
-    "L",
-    Range(0, 15),
-    {"mL": 0.001, "kg": 1.0},
-)
 RRF = Quantity(
     "rrf", "Residual kidney function as GFR, not indexed to body surface", "mL/min", Range(0, 40)
 )
@@ -48,23 +36,6 @@ PREVALENCE_LOW = Quantity(
     Range(0.05, 0.95),
     {"%": 0.01},
     unit_implied=True,
-)
-UREA = Quantity(
-    "urea",
-    "Serum urea before dialysis; urea nitrogen is bun",
-    "mmol/L",
-    Range(1, 100),
-    {"mg/dL": 1 / 6.006, "g/L": 100 / 6.006},
-    ("22664-7", "3091-6"),
-)
-BUN_PER_UREA = 2.8  # mg/dL per mmol/L
-BUN = Quantity(
-    "bun",
-    "Urea nitrogen before dialysis",
-    "mg/dL",
-    Range(2.8, 280),
-    {"mmol/L": BUN_PER_UREA},
-    ("3094-0",),
 )
 
 INPUTS = {

@@ -23,7 +23,7 @@ from nephron import (
     flag,
 )
 from nephron.arrays import Floats
-from nephron.residual import B2M_POST, B2M_PRE, UREA_CLEARANCE
+from nephron.residual import B2M_POST, B2M_PRE, DURATION, SESSIONS, ULTRAFILTRATION, UREA_CLEARANCE
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.schedule import USUAL_DAYS, read_schedules
 
@@ -37,7 +37,7 @@ _TOO_MUCH_FLUID = Refusal(
     "hour; lower fluid_gain, or dialyse longer or more often",
 )
 _SESSIONS = Category(
-    q.SESSIONS.name, q.SESSIONS.description, list(USUAL_DAYS), {f"{n}.0": n for n in USUAL_DAYS}
+    SESSIONS.name, SESSIONS.description, list(USUAL_DAYS), {f"{n}.0": n for n in USUAL_DAYS}
 )
 # What grows with body size is given per kg, so that a population can draw it apart from weight.
 _PHYSIOLOGY = [
@@ -78,7 +78,7 @@ SPEC = Spec(
         Field(Category("modality", "Only a label: dialytic_clearance acts", ("HD", "HDF")), False),
         Field(_SESSIONS),
         Field(Text("days", "Such as Tue Thu Sat. Levels are for the first day named"), False),
-        Field(q.DURATION),
+        Field(DURATION),
         Field(q.DIALYTIC_CLEARANCE),
         Field(q.DRY_WEIGHT, supported=Range(25, 250)),
         Field(q.RRF),
@@ -87,7 +87,7 @@ SPEC = Spec(
         Field(_START, required=False),
     ],
     outputs=[
-        *map(Field, (B2M_PRE, B2M_POST, q.ULTRAFILTRATION, UREA_CLEARANCE)),
+        *map(Field, (B2M_PRE, B2M_POST, ULTRAFILTRATION, UREA_CLEARANCE)),
         Field(Series("curve", "True levels over time", [*map(Field, _CURVE)]), when="trajectory"),
     ],
     options=[

@@ -8,7 +8,7 @@ import numpy as np
 from nephron import Category, Field, Options, Parameters, Patients, Trainer
 from nephron.arrays import Floats
 from nephron.quantities import SIMULATED
-from nephron.residual import MEASURED_CLEARANCE, PRESERVED
+from nephron.residual import MEASURED_CLEARANCE, PRESERVED, SESSIONS
 from nephron.validation.support import dense_range, unusable
 from nephron_pk_rrf import quantities as q
 from nephron_pk_rrf.inputs import equation_fields, reduction_ratio, screen, values_of
@@ -99,7 +99,7 @@ TRAINER = Trainer(
     inputs,
     lambda _: MEASURED_CLEARANCE,
     fit,
-    settings=[Field(kind) for kind in (_EQUATION, q.SESSIONS, q.PREVALENCE_LOW)],
+    settings=[Field(kind) for kind in (_EQUATION, SESSIONS, q.PREVALENCE_LOW)],
     screen=lambda patients: screen(patients, _schedule(patients)),
     variants={equation: {"equation": equation} for equation in q.INPUTS},
     min_patients=300,
