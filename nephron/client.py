@@ -267,7 +267,7 @@ class Client:
             response = self.when_free(lambda: self._call(self._stub.ScoreBatch, request))
             return [wire.read_answers(response)]
 
-        return TableScorer(read_description(description), score_columns)
+        return TableScorer(read_description(description).under(options), score_columns)
 
     def simulators(self) -> list[simulation_pb2.Simulator]:
         """Describes the gateway's simulators. It may wait two minutes for them to load."""

@@ -25,10 +25,10 @@ STEADY_STATE = (
 )
 MEASURED_GFR = Target("mgfr")
 ABSOLUTE = Field(
-    flag("absolute", "Also give the eGFR in mL/min, as drug dosing needs; takes bsa"),
+    flag("absolute", "Also give the eGFR in mL/min, for dosing; takes bsa, or height and weight"),
     required=False,
 )
-BSA_FOR_ABSOLUTE = Field(BSA, when="absolute")
+BSA_FOR_ABSOLUTE = Field(BSA, when="absolute")  # the engine lets height and weight stand in
 INTERVAL = (EGFR_LOW.name, EGFR_HIGH.name)
 
 # The place in GFR_CATEGORY of each whole eGFR up to 90, from the floors of G1 to G4.

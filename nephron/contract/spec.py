@@ -191,7 +191,7 @@ class Field:
     """One input, output or option of a model, of this `kind`. Unless `required`, it may be missing.
 
     supported, otherwise: where this version can be trusted, and what to do for a patient outside.
-    instead_of: names a required input; this one is read only for patients who lack that one.
+    instead_of: names another input; this one is read only for patients who lack that one.
     when: names an option; unless it is given, and is not "no", this field is left out.
     stratifies: the category picks among calibrations, so that figures pooled over it mislead.
     target: what the output can be evaluated and recalibrated against.
@@ -257,11 +257,9 @@ class Field:
     @property
     def needed(self) -> str:
         """When it is needed, in words."""
-        if self.instead_of:
-            return f"instead of {self.instead_of}"
-        return (
-            f"with option {self.when}" if self.when else "always" if self.required else "optional"
-        )
+        cases = {"with option": self.when, "instead of": self.instead_of}
+        stated = ", ".join(f"{words} {name}" for words, name in cases.items() if name)
+        return stated or ("always" if self.required else "optional")
 
     @cached_property
     def ends(self) -> tuple[float, float]:

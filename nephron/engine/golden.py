@@ -109,16 +109,24 @@ def invent_patients(spec: Spec) -> Iterator[tuple[dict[str, Any], dict[str, Any]
     yield dict(spec.example), {}
     draws = random.Random(0)
     offered = [option for option in spec.options if option.name != ENGINE]
+    fields = _without_options_stand_ins(spec.inputs)
     for _ in range(_TRIES):
         options = _vary([o for o in offered if draws.random() < 0.25], draws)
-        inputs = {**spec.example, **_vary(spec.inputs, draws)}
-        for field in spec.inputs:
+        inputs = {**spec.example, **_vary(fields, draws)}
+        for field in fields:
             unused = field.when and field.when not in options
             if unused or (not field.required and draws.random() < 0.5):
                 inputs.pop(field.name, None)
             elif field.instead_of:
                 inputs.pop(field.instead_of, None)
         yield inputs, options
+
+
+def _without_options_stand_ins(fields: Sequence[Field]) -> list[Field]:
+    """Gives an option its own input, such as bsa, so that what stands in for it moves no digest."""
+    replaced = {field.instead_of for field in fields if field.when}
+    kept = (field for field in fields if not (field.when and field.instead_of))
+    return [replace(f, required=True) if f.name in replaced else f for f in kept]
 
 
 def _vary(fields: Sequence[Field], draws: random.Random) -> dict[str, Any]:

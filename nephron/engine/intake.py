@@ -82,7 +82,8 @@ def validate(
                 for refusal, rows in faults.groups():
                     refusals.add(rows[absent[rows]], refusal)
                 clean[stand_in.name] = column.take(np.flatnonzero(absent)).spread(absent)
-                absent = None if lacking is None else absent & lacking
+                if field.required:  # one is enough; an optional input's may be needed together
+                    absent = None if lacking is None else absent & lacking
         if field.required and absent is not None:
             refusals.add_missing(
                 absent, field, [f.name for f in fields if f.instead_of == field.name]

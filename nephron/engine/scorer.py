@@ -10,6 +10,7 @@ from nephron.contract.columns import Column, Columns, Table, join, keep
 from nephron.contract.plugin import Estimator, Patients
 from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field
+from nephron.engine.body_surface import taking_height_and_weight
 from nephron.engine.intake import Shape, validate
 from nephron.errors import InvalidRequestError, NephronError, Reason, Refusal, UnusableVersionError
 from nephron.rows import Row, plain, stack, unstack
@@ -78,6 +79,7 @@ class Scorer:
     """An estimator with its checks: `validate` for inputs, and `run` for the model and outputs."""
 
     def __init__(self, estimator: Estimator) -> None:
+        estimator = taking_height_and_weight(estimator)
         self.spec, self.tolerance = estimator.spec, estimator.tolerance
         self.shape = Shape(self.spec.inputs, self.spec.ignored)
         self._score = estimator.score

@@ -104,7 +104,7 @@ def _select(
         if matches[name].state is State.NOT_APPLICABLE:
             matches[name] = _look_back(name, fields, specimen, others, site)
     for name, own in fields.items():
-        if own.instead_of and matches[own.instead_of].value:
+        if own.instead_of and (own.instead_of in values or matches[own.instead_of].value):
             matches[name] = Match(State.NOT_APPLICABLE)
 
     ready = {name: m for name, m in matches.items() if m.state is State.READY}

@@ -6,7 +6,7 @@ So a new attribute needs only its field in `model.proto`.
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -14,7 +14,9 @@ from google.protobuf.message import Message
 
 from nephron.contract import spec
 from nephron.contract.spec import Field, Spec
+from nephron.engine.scorer import in_use, read_choices
 from nephron.engine.version import Model
+from nephron.errors import InvalidRequestError
 from nephron.protocol.wire import read_row, write_row
 from nephron.rows import plain, row_of
 from nephron.v1 import model_pb2
@@ -36,6 +38,15 @@ class Description(Spec):
     def of_inputs(cls, inputs: Iterable[Field], name: str = "") -> "Description":
         """Describes fields to be read from a table, where there is no version."""
         return cls("", "", "", list(inputs), (), {}, name=name)
+
+    def under(self, options: Mapping[str, Any]) -> "Description":
+        """Ignores the inputs that wait on another option, so that no reader trips over them."""
+        try:
+            used = in_use(self.inputs, read_choices(self.options, row_of(options), "option"))
+        except InvalidRequestError:  # which scoring reports
+            return self
+        unused = [field.name for field in self.inputs if field not in used]
+        return replace(self, inputs=used, ignored=[*self.ignored, *unused])
 
 
 def describe(model: Model) -> Description:

@@ -77,10 +77,11 @@ class TableScorer:
     ) -> "TableScorer":
         """Scores in this process, or sends each chunk to a worker of the cluster."""
         chosen = model.scorer.read_options(row_of(options))
+        described = describe(model).under(options)
         if cluster is None:
-            return cls(describe(model), partial(_score, model.scorer, chosen))
+            return cls(described, partial(_score, model.scorer, chosen))
         work = partial(cluster.call, _score_on_worker, model.version, chosen)
-        return cls(describe(model), work, cluster.width)
+        return cls(described, work, cluster.width)
 
     @property
     def origin(self) -> dict[str, str]:

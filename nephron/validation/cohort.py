@@ -15,7 +15,7 @@ from nephron.contract.columns import Column, Indices, Labels, Mask
 from nephron.contract.refusals import Refusals
 from nephron.contract.spec import Field, Target, Text
 from nephron.engine.intake import Shape, validate
-from nephron.engine.scorer import Batch, Scorer
+from nephron.engine.scorer import Batch, Scorer, in_use
 from nephron.engine.version import Evidence
 from nephron.errors import InvalidRequestError
 from nephron.outcomes import Outcome, find_outcome
@@ -55,7 +55,7 @@ class Cohort(Layout, _Table):
         self, targets: Sequence[Target], needed: Iterable[Field], wanted: Iterable[Field] = ()
     ) -> "Records":
         """The rows, ready for `label`. Only the columns of every target must be there."""
-        needed, wanted = list(needed), list(wanted)
+        needed, wanted = in_use([*needed], {}), in_use([*wanted], {})
         # A model that lacks an optional input would still be scored, and judged on less.
         scored = {f.name for f in needed} | {f.name for f in wanted if not f.required}
         columns = [find_outcome(target).columns for target in targets]
@@ -137,7 +137,8 @@ class Records:
         """Scores every row. `assumed` has the word to use for each column that is not there."""
         columns, first = dict(self.columns), np.zeros(self.size, np.intp)
         columns |= {name: Column(texts=Labels([w], first)) for name, w in (assumed or {}).items()}
-        return scorer.score(columns, self.size, {}).also(self._refused(scorer.spec.inputs))
+        refused = self._refused(in_use(scorer.spec.inputs, {}))
+        return scorer.score(columns, self.size, {}).also(refused)
 
     def _refused(self, fields: Sequence[Field]) -> Refusals:
         """The rows that the table's reader refused, for these fields or for contradicting lines."""

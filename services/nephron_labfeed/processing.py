@@ -129,7 +129,7 @@ class Scoring(Worker):
                     if model.problem:
                         raise UnusableVersionError("unusable", model.problem)
                     findings(described := read_description(model), site=self._sender.site)
-                models.append((scored, described))
+                models.append((scored, described.under(scored.options)))
             except _HeldUpError as error:
                 self._set_aside(error, started)
         return models
