@@ -133,6 +133,7 @@ def _check_one_estimate(
 ) -> None:
     """Raises if Nephron's own output has a second result for an input, under a model's name."""
     unread = set(headers) - {source.header for source in sources.values()}
+    unread = {header for header in unread if not header.startswith("urine_")}  # which is no model
     for name, source in sources.items():
         ending = f"_{header_for(source.field)}"
         later = [

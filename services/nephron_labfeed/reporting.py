@@ -52,7 +52,8 @@ def report(job: Job, answer: Result | Refusal | None, site: SiteMap, to: Destina
         lines = [(finding, status) for finding in earlier or reported.findings]
     else:
         status = "C" if corrects else "X" if refusal else "F"
-        lines = [(finding, status) for finding in reported.findings]
+        empty = "X" if status == "F" else status  # an optional output may have no value
+        lines = [(finding, status if finding.value else empty) for finding in reported.findings]
         # A new version may report under other codes, and must not leave the old number standing.
         codes = {finding.code.code for finding in reported.findings}
         lines += [(old, "D") for old in earlier if old.code.code not in codes]

@@ -18,11 +18,12 @@ BUNDLED = {name: version for name, version in bundled_versions() if version.plug
 
 
 def mappings(value):
-    """Every mapping, at any depth."""
+    """Every mapping, at any depth, but for a formula's conversions, which may name any unit."""
     if isinstance(value, dict):
         yield value
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+        value = [inner for key, inner in value.items() if key != "conversions"]
+    if isinstance(value, list):
+        for inner in value:
             yield from mappings(inner)
 
 
@@ -30,6 +31,8 @@ def mappings(value):
 def test_an_unknown_key_at_any_depth_is_named(model):
     version = BUNDLED[model]
     for mapping in list(mappings(parameters := copy.deepcopy(version.parameters))):
+        if version.plugin == "formula" and mapping is parameters["outputs"]:
+            continue  # another output is no mistake
         mapping["stray"] = next(iter(mapping.values()), 1)
         with pytest.raises(UnusableVersionError, match="stray"):
             Version.create(version.plugin, parameters, "imported", "a test")

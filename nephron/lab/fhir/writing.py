@@ -55,7 +55,8 @@ def bundle(model: Description, answers: Iterable[Answer], site: SiteMap) -> Json
 
 def _resources(model: Description, answer: Answer, site: SiteMap) -> Iterator[Json]:
     specimen, selection, outputs = answer.specimen, answer.selection, answer.outputs
-    status, absence = "corrected" if selection.corrected else "final", None
+    status = "corrected" if selection.corrected else "final"
+    absence = _term("data-absent-reason", "not-performed")  # as for an optional output
     notes = [f"Evidence: {model.evidence}. {model.population}.", *selection.notes]
     if isinstance(outputs, Refusal):
         status, why = _WITHOUT_VALUE.get(selection.state, ("cancelled", "not-performed"))
@@ -101,7 +102,7 @@ def _resources(model: Description, answer: Answer, site: SiteMap) -> Iterator[Js
                 code=_concept(finding.codes),
                 effectiveDateTime=when,
                 valueQuantity=finding.value and _quantity(finding),
-                dataAbsentReason=absence,
+                dataAbsentReason=None if finding.value else absence,
                 interpretation=flag,
                 derivedFrom=basis,
             )

@@ -31,6 +31,14 @@ _DIALYSIS = {
         for hour, level in enumerate([1.81, 1.3, 1.12, 0.97, 0.99])
     ]
 }
+_UREA = {
+    "bun": "70 mg/dL",
+    "bun_post": "21 mg/dL",
+    "duration": "4 h",
+    "ultrafiltration": "2.5 L",
+    "weight": "70 kg",
+    "sessions_per_week": 3,
+}
 _BRIEFLY = {"phosphate-kinetics": ["cs", "ks", "kb", "removed", "removed_low", "removed_high"]}
 _SIMULATED = "^(mode|duration|pre_phosphate|post_phosphate|removed)( .*)?$"
 _CALLS: list[tuple[str, str, dict[str, Any]]] = [
@@ -57,6 +65,7 @@ _CALLS: list[tuple[str, str, dict[str, Any]]] = [
         "pk-rrf@research",
         {"b2m_pre": "18 mg/L", "sessions_per_week": 3},
     ),
+    ("Dialysis dose: a formula written as a file", "dialysis-dose", _UREA),
     ("Phosphate kinetics: a posterior from one dialysis session", "phosphate-kinetics", _DIALYSIS),
 ]
 

@@ -3,6 +3,7 @@ the calculators antoniocasino/clearance and clay-good/sophiewell.com for dialysi
 
 import math
 import shlex
+import tomllib
 from itertools import product
 
 import numpy as np
@@ -11,7 +12,10 @@ import pytest
 
 from nephron import Refusal
 from nephron.engine.version import Model
+from nephron.lab.fhir.writing import Answer, bundle
 from nephron.lab.findings import findings
+from nephron.lab.selection import Selection, State
+from nephron.lab.site_map import SiteMap
 from nephron.protocol.description import describe
 from nephron.residual import MEASURED_CLEARANCE
 from nephron.rows import plain, row_of
@@ -20,7 +24,7 @@ from nephron.tables.layout import Layout
 from nephron.tables.scoring import TableScorer
 from nephron.validation.cohort import Cohort
 from nephron_formula import plugin
-from nephron_formula.recipe import published
+from tests.lab.messages import obx, oru, specimens
 from tests.support import blocks, bundled, score
 
 DOSE, CLEARANCE = "dialysis-dose", "measured-urea-clearance"
@@ -51,11 +55,12 @@ def model(name):
 
 
 def test_the_bundled_versions_are_those_of_the_files():
-    made = published()
-    assert {path.stem for path in plugin.bundled.glob("*.json")} == made.keys()
-    for name, version in made.items():
-        stored = bundled(name)
-        assert (stored.parameters, stored.provenance) == (version.parameters, version.provenance)
+    paths = sorted(plugin.bundled.with_name("published").glob("*.toml"))
+    assert [path.stem for path in paths] == sorted(p.stem for p in plugin.bundled.glob("*.json"))
+    for path in paths:
+        (stored := bundled(path.stem)).check()
+        about = {"name": path.stem, "provenance": stored.provenance}
+        assert tomllib.loads(path.read_text()) == about | stored.parameters
 
 
 @pytest.mark.parametrize(
@@ -218,10 +223,30 @@ def test_measured_clearances_are_an_outcome_for_pk_rrf():
     assert records.score(estimator).size == 2
 
 
+def test_measured_clearances_go_on_to_the_dose():
+    in_urine = {"urine_urea_nitrogen": None, "urine_urea": "6.435 g/L", "urea_volume": "44 L"}
+    frame = pl.DataFrame([SESSION | COLLECTION | AS_UREA | in_urine])
+    frame = frame.with_columns(pl.lit(21.43).alias("urea"), pl.lit(107.14).alias("urine_urea"))
+    frame = frame.rename({name: f"{name} [mmol/L]" for name in ("urea", "urine_urea")})
+    for name in (CLEARANCE, DOSE):
+        frame = score_frame(TableScorer.local(model(name), {}), frame, Layout())
+    assert frame["std_ktv"].item() == pytest.approx(2.35, rel=0.03)
+
+
 def test_lab_results_have_the_usual_decimals():
     written = findings(describe(model(DOSE)), score(DOSE, **SESSION))
     values = {each.output: each.value for each in written if each.value}
     assert values == {"urr": "60.0", "sp_ktv": "0.99", "e_ktv": "0.83"}
+
+
+def test_fhir_says_that_a_standard_dose_was_not_worked_out():
+    (specimen,) = specimens(oru(obx()))
+    answer = Answer(specimen, Selection(State.READY), score(DOSE, **SESSION))
+    written = [
+        each["resource"] for each in bundle(describe(model(DOSE)), [answer], SiteMap())["entry"]
+    ]
+    forms = [("valueQuantity" in own, "dataAbsentReason" in own) for own in written]
+    assert forms == [(True, False)] * 3 + [(False, True)] * 2
 
 
 def test_the_manuals_example():
