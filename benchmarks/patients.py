@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks.gateways import MODEL
 from benchmarks.peers.equation import egfr
-from nephron import Version
+from nephron import Refusal, Version
 from nephron.contract.columns import Column, Labels, Table, take
 from nephron.contract.plugin import installed_plugins
 from nephron.contract.spec import Quantity
@@ -90,7 +90,16 @@ def draw(model, size):
     columns = take({name: example[name] for name in spec.example}, np.zeros(size, int))
     if "sex" in columns:  # other categories decide whom a model supports
         columns["sex"] = Column(texts=Labels(["F", "M"], RANDOM.integers(2, size=size)))
-    return Patients(model, _untidy(spec.inputs, columns, np.arange(size), spoil=True), size)
+    fields = [replace(f, required=True) if _is_needed(f, scorer) else f for f in spec.inputs]
+    return Patients(model, _untidy(fields, columns, np.arange(size), spoil=True), size)
+
+
+def _is_needed(field, scorer):
+    """Whether the example is refused without this optional input, as without its bun."""
+    if field.required or field.name not in scorer.spec.example:
+        return False
+    without = {name: value for name, value in scorer.spec.example.items() if name != field.name}
+    return isinstance(scorer.score_rows([row_of(without)], {})[0], Refusal)
 
 
 def _untidy(fields, columns, firsts, spoil):
