@@ -31,7 +31,8 @@ class ModelInput:
     def __init__(self, name: str, stated: str | Mapping[str, Any] | None) -> None:
         self.name = name
         self._stated = dict(stated) if isinstance(stated, Mapping) else {"unit": stated or ""}
-        self._keys: dict[str, Any] = (
+        own = {} if name in SHARED else {"description": name}
+        self._keys: dict[str, Any] = own | self._stated
             {} if name in SHARED else {"description": name}
         ) | self._stated
         self.unit = self.declared.unit
