@@ -61,7 +61,7 @@ offline: $(UV)
 	.tools/uv/bin/pip wheel --quiet --no-deps --wheel-dir dist/offline -r dist/offline/requirements.txt
 
 # One part alone: make bench PARTS=serving. To try them out: make bench FLAGS=--quick.
-PARTS := serving interfaces commands crowding files simulation evaluation progres panel b2m phosphate
+PARTS := serving own_models interfaces commands crowding files simulation evaluation progres panel b2m phosphate
 bench: $(REDIS) .tools/mlserver/.synced stan
 	status=0; for part in $(PARTS); do .venv/bin/python -m benchmarks.$$part $(FLAGS) || status=1; done; \
 		.venv/bin/python -m benchmarks.report && exit $$status
@@ -93,7 +93,10 @@ $(PROTOC): Makefile | $(UV)
 	touch $@
 
 # MLServer needs an older protobuf, so this benchmark peer has an environment of its own.
-.tools/mlserver/.synced: | $(UV)
+# Its scikit-learn is ours, so that it can load a model that was fitted here.
+SKLEARN = $(shell .venv/bin/python -c 'import sklearn; print(sklearn.__version__)')
+.tools/mlserver/.synced: $(VENV)
 	$(UV) venv --clear --python .tools/uv/bin/python .tools/mlserver
-	$(UV) pip install --python .tools/mlserver mlserver==1.7.1 uvloop==0.21.0
+	$(UV) pip install --python .tools/mlserver mlserver==1.7.1 uvloop==0.21.0 \
+		mlserver-sklearn==1.7.1 scikit-learn==$(SKLEARN)
 	touch $@

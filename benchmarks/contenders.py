@@ -44,7 +44,7 @@ class Contender:
     scheduled_as_batch: bool = False
 
 
-def start_nephron(processes, folder, placement):
+def start_nephron(processes, folder, placement, model=MODEL):
     def request(patients):
         ((age, female, creatinine),) = patients
         inputs = {
@@ -52,7 +52,7 @@ def start_nephron(processes, folder, placement):
             "sex": {"text": "F" if female else "M"},
             "creatinine": {"number": creatinine, "unit": "mg/dL"},
         }
-        return gateway_pb2.ScoreRequest(model=MODEL, inputs=inputs)
+        return gateway_pb2.ScoreRequest(model=model, inputs=inputs)
 
     def encode_many(patients):
         age, female, creatinine = patients.T
@@ -61,7 +61,7 @@ def start_nephron(processes, folder, placement):
             "sex": Column(texts=Labels(["M", "F"], female.astype(int))),
             "creatinine": Column(creatinine, unit="mg/dL"),
         }
-        return wire.batch_request(MODEL, columns, {}).SerializeToString()
+        return wire.batch_request(model, columns, {}).SerializeToString()
 
     def estimate(response):
         assert not response.cached, "a patient was sent twice"
@@ -99,7 +99,8 @@ def start_echo(processes):
     return [Contender(ECHO, "no work", child.process.pid, f"{HOST}:{port}", route, route, stream)]
 
 
-def start_mlserver(processes, folder, workers, adaptive):
+def start_mlserver(processes, folder, workers, adaptive, runtime=None, env=None):
+    """`runtime` replaces the settings of the custom one, and `env` adds to the variables."""
     (stubs,) = MLSERVER.glob("lib/*/site-packages/mlserver/grpc/dataplane_pb2.py")
     messages = _load_once(stubs)
     port = free_port(HOST)
@@ -107,13 +108,13 @@ def start_mlserver(processes, folder, workers, adaptive):
     server = {"host": HOST, "grpc_port": port, "http_port": free_port(HOST), "debug": False}
     server |= {"parallel_workers": workers, "metrics_endpoint": None}
     server |= {"metrics_dir": str(folder), "environments_dir": str(folder)}
-    model = {"name": "egfr", "implementation": "mlserver_runtime.Egfr"}
+    model = {"name": "egfr", "implementation": "mlserver_runtime.Egfr"} | (runtime or {})
     if adaptive:
         model |= {"max_batch_size": 16, "max_batch_time": 0.002}
     (folder / "settings.json").write_text(json.dumps(server))
     (folder / "model-settings.json").write_text(json.dumps(model))
     command = _quiet([MLSERVER / "bin" / "mlserver", "start", folder])
-    child = processes.start("MLServer", port, command, {"PYTHONPATH": str(PEERS)})
+    child = processes.start("MLServer", port, command, {"PYTHONPATH": str(PEERS), **(env or {})})
 
     def encode(patients, raw):
         request = messages["ModelInferRequest"](model_name="egfr")
@@ -134,6 +135,7 @@ def start_mlserver(processes, folder, workers, adaptive):
             "/inference.GRPCInferenceService/ModelInfer", partial(encode, raw=raw), decode
         )
         words = [f"{workers} workers", "raw" if raw else "typed", *["adaptive batching"] * adaptive]
+        words += _threads(env)
         batch = None if adaptive else route
         # Neither its workers nor its adaptive batching take streams.
         path = "/inference.GRPCInferenceService/ModelStreamInfer"
@@ -180,8 +182,10 @@ def start_bentoml(processes, folder, workers):
     ]
 
 
-def start_mlflow(processes, folder, workers):
-    env = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+def start_mlflow(processes, folder, workers, env=None):
+    """Serves the model that is saved in `folder`, or else the equation."""
+    words = ", ".join([f"{workers} workers", *_threads(env)])
+    env = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", **(env or {})}
     env |= {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db", "UVICORN_ACCESS_LOG": "false"}
     env |= {"PYTHONPATH": str(PEERS), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     if not (saved := folder / "mlflow-model").exists():
@@ -197,7 +201,7 @@ def start_mlflow(processes, folder, workers):
         lambda data: json.loads(data)["predictions"],
     )
     address = f"http://{HOST}:{port}"
-    return [Contender("mlflow models serve", f"{workers} workers", pid, address, route, route)]
+    return [Contender("mlflow models serve", words, pid, address, route, route)]
 
 
 def also_as_batch(peers):
@@ -211,6 +215,10 @@ def also_as_batch(peers):
 _SAVE_MLFLOW_MODEL = """import sys, mlflow.pyfunc
 mlflow.pyfunc.save_model(sys.argv[1], python_model=sys.argv[2], pip_requirements=[])"""
 _load_once = cache(runpy.run_path)
+
+
+def _threads(env):
+    return [f"{env['OMP_NUM_THREADS']} threads"] if env else []
 
 
 def _json(body):

@@ -48,8 +48,8 @@ class Population:
 
     AGES, CREATININES = 7_000, 50_000
 
-    def __init__(self):
-        self._drawn = 0
+    def __init__(self, expected=lambda patients: egfr(*patients.T)):
+        self._drawn, self.expected = 0, expected
 
     def draw(self, count):
         # A coprime stride visits every combination once before it visits any again.
@@ -93,7 +93,7 @@ async def measure(contender, load, population, count):
         elapsed, own = time.perf_counter() - begun, time.process_time() - own
         spent = cpu_seconds(processes) - before
     answers = np.concatenate([np.asarray(route.decode(reply)) for reply in early + replies])
-    np.testing.assert_allclose(answers, egfr(*patients.reshape(-1, 3).T), rtol=1e-12)
+    np.testing.assert_allclose(answers, population.expected(patients.reshape(-1, 3)), rtol=1e-12)
     cpu = {"cpu": spent.total(), "caller": own, **{p: spent[p] for p in ("Redis", "BentoML")}}
     figures = {"rate": count * load.patients / elapsed, "p50": statistics.median(latencies or [0])}
     return figures | {part: seconds / count for part, seconds in cpu.items()}

@@ -11,7 +11,8 @@ from nephron import Estimator, InvalidRequestError, Parameters, Patients, Refusa
 from nephron.arrays import Floats
 from nephron.contract.strict import Strict
 from nephron.declared import SHARED, Declaration, Input, Output, WorkedExample, verify
-from nephron_formula.expressions import Compute, Scope
+from nephron_formula.expressions import Scope
+from nephron_formula.terms import Compute
 
 MAX_STEPS = 500
 

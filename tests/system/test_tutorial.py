@@ -28,7 +28,7 @@ MAX_CALLS = 200_000
 
 
 @pytest.mark.parametrize(("cohort", "flags"), [("example", ["--services"]), ("lyon", [])])
-def test_the_tutorial_under_load(tmp_path, cohort, flags):
+def test_the_tutorial_under_load(tmp_path, fill_home, cohort, flags):
     steps, (python,) = blocks("docs/tutorial.md", "sh"), blocks("docs/tutorial.md", "python")
     if cohort == "lyon":  # which has no BMI, so that ARK stands in for the 4-6-1 network
         lyon, ark = (str(shared_data(f"cohorts/{n}.csv")) for n in ("lyon_inulin", "ark_iohexol"))
@@ -36,7 +36,7 @@ def test_the_tutorial_under_load(tmp_path, cohort, flags):
         steps = [step.replace(EXAMPLE, ark if "bmi" in step else lyon) for step in steps]
         python = python.replace(EXAMPLE, lyon)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (home := tmp_path / "tutorial-home").mkdir()
+    home = fill_home(tmp_path / "tutorial-home")
     answers, finished, printed = [], threading.Event(), ""
 
     def run(*command):

@@ -75,6 +75,8 @@ def test_a_file_is_a_whole_model(read):
         ("2**-1 * ln(creatinine) + log10(creatinine)", math.log(100) / 2 + 2),
         ("min(creatinine / 80, 1, 3) + max(sqrt(creatinine), abs(-11))", 12),
         ("exp(1)", math.e),
+        ("3 * creatinine**0.5 * 0.99**creatinine * (-creatinine)**3", -3e7 * 0.99**100),
+        ("2 * (creatinine - 100)**1.5 * creatinine**-0.5", 0),
         ("1 if 50 < creatinine <= 100 else 2", 1),
         ("1 if creatinine < 100 or creatinine > 100 else 2", 2),
         ("3 * (creatinine == 100) + 5 * (creatinine != 100)", 3),

@@ -1,4 +1,5 @@
 import pytest
+from matplotlib.figure import Figure
 
 from nephron.runtime.settings import Settings
 from nephron_registry.workflow import Workflow
@@ -7,6 +8,12 @@ from nephron_registry.workflow import Workflow
 @pytest.fixture
 def workflow(own_home):
     return Workflow(Settings(home=own_home))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Leaves a report's plots as figures. Turning them into pixels is most of an evaluation."""
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 @pytest.fixture

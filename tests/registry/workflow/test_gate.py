@@ -14,7 +14,7 @@ from nephron_registry.workflow import Workflow
 from tests.support import BIN, WOMAN, environment, eventually, mlflow_of, toy, wait_for_champion
 from tests.support.cohorts import MGFR, gfr_cohort, gfr_frame, risk_frame
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 SPLINE = {"method": "spline"}
 

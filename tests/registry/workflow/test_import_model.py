@@ -25,7 +25,7 @@ from nephron_registry.workflow import Workflow
 from tests.plugins.fitted.patients import assert_same
 from tests.support import shared_data
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 INPUTS = {"age": "years", "sex": "", "egfr": "mL/min/1.73m2", "acr": "mg/mmol"}
 COLUMNS = list(INPUTS)

@@ -14,7 +14,7 @@ from nephron_cli.main import main
 from tests.support import bundled, mlflow_of, set_champion
 from tests.support.cohorts import FOLLOWUP, followed_frame, gfr_cohort, gfr_frame, leicester
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 THEIRS = followed_frame(400, 99)  # the patients that a model was fitted on elsewhere
 

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import ipaddress
+import json
 import os
 import re
 import signal
@@ -70,6 +71,7 @@ def test_nothing_behind_a_protected_gateway_is_a_way_around_it(own_home, tmp_pat
     home = own_home
     token = add_client(clients := tmp_path / "clients.toml", "lab", models=["*"], simulate=True)
     settings = {"clients_file": clients, "poll_seconds": 10}
+    settings["estimators"] = others = only_services_of("equations")
     with Running(home, "up", "--services", "--port", 0, **settings) as running:
         with Client(running.address, token=token) as client:
             assert client.score("ckd-epi-2021-cr", **WOMAN)["egfr_reported"] == 52
@@ -97,9 +99,10 @@ def test_nothing_behind_a_protected_gateway_is_a_way_around_it(own_home, tmp_pat
         shown = subprocess.run(
             [BIN / "nephron", "status"], env=env, capture_output=True, text=True
         ).stdout
-        assert all(line.split()[-1] == "ok" for line in shown.split("\n\n")[0].splitlines()[1:]), (
-            shown
-        )
+        (nowhere,) = set(json.loads(others).values())
+        parts = shown.split("\n\n")[0].splitlines()[1:]
+        started = [line for line in parts if nowhere.removeprefix("http://") not in line]
+        assert all(line.split()[-1] == "ok" for line in started), shown
         assert all(part in shown for part in ("Redis", "MLflow", "plugin equations", "kfre-4@1"))
         stop(running, signal.SIGTERM, 0)
 
@@ -196,8 +199,8 @@ def test_the_demo_uses_loopback_only_and_leaves_the_users_home_alone(tmp_path):
     assert all(text in shown for text in ("51.87", "post_phosphate", *(f"{m}@1" for m in models)))
     assert not list(home.iterdir())
 
-    # Redis, MLflow, seven plugins, the simulation service and the gateway.
-    assert len({s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}) >= 11
+    # Redis, MLflow, nine plugins, the simulation service and the gateway.
+    assert len({s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}) >= 13
     hosts = set((tmp_path / "sitecustomize.py.hosts").read_text().split())
     assert "127.0.0.1" in hosts
     hosts |= {end.ip for s in sockets for end in (s.laddr, s.raddr) if end and end.port}
