@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nephron.conformance import failures
 from nephron.contract.columns import Column, Floats, Indices, Labels
 from nephron.contract.foreign import Features, Foreign
 from nephron.contract.horizons import Horizon
@@ -84,6 +85,8 @@ def convert(
     provenance += f"; {origin}." if origin else "."
     version = Version.create(plugin, parameters, evidence, provenance)
     trial.check_parity(version.load(), expected)
+    for failure in failures(name, version):
+        raise _refused(failure)
     return version, cohort
 
 

@@ -33,8 +33,6 @@ class ModelInput:
         self._stated = dict(stated) if isinstance(stated, Mapping) else {"unit": stated or ""}
         own = {} if name in SHARED else {"description": name}
         self._keys: dict[str, Any] = own | self._stated
-            {} if name in SHARED else {"description": name}
-        ) | self._stated
         self.unit = self.declared.unit
         self.codes: dict[str, Any] = {}
         if name in SHARED or self.declared.values:

@@ -113,7 +113,7 @@ def _tops(nodes: NDArray[Any], roots: Sequence[int], width: int) -> tuple[NDArra
 
 
 def _top(nodes: NDArray[Any], root: int, exits: NDArray[Any]) -> list[tuple[float, int, int]]:
-    """Fills in a tree's `exits`. Returns its top's splits, each with the bits that going right keeps."""
+    """Fills in a tree's `exits`. Returns its splits, with the bits that going right keeps."""
     tests, bits = [], iter(range(_EXITS))
 
     def visit(node: int) -> int:
@@ -172,7 +172,7 @@ def _add_leaves(
 
 @numba.njit(cache=True, nogil=True)
 def _walk_down(at: Indices, walking: Indices, cells: Floats, nodes: NDArray[Any]) -> None:
-    """Moves each of `at` to its leaf, by a step in every tree in turn, which the processor overlaps."""
+    """Moves each of `at` to its leaf. The trees take turns, so that their steps overlap."""
     count = 0
     for tree in range(len(at)):
         if nodes[at[tree]]["threshold"] < np.inf:

@@ -1,4 +1,4 @@
-"""Turns an arithmetic expression into a function of columns. Python parses it, and never runs it."""
+"""Turns an arithmetic expression into a function of columns. It is parsed, and never run."""
 
 import ast
 from dataclasses import dataclass, field

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from nephron.conformance import failures
 from nephron.contract.plugin import find_plugin
 from nephron.contract.strict import Strict
 from nephron.declared import WorkedExample, verify
@@ -40,6 +41,8 @@ def _of_file(content: dict[str, Any]) -> tuple[str, Version]:
     heading = _Heading.model_validate(content)
     find_plugin(heading.plugin).check(parameters := heading.model_extra or {})
     version = Version.create(heading.plugin, parameters, Evidence.IMPORTED, heading.provenance)
+    for failure in failures(heading.name, version):
+        raise ValueError(failure)
     return heading.name, version
 
 

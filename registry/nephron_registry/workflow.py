@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nephron import conformance
 from nephron.contract.plugin import find_plugin
 from nephron.contract.spec import Field, Target
 from nephron.engine.version import Model, Version
@@ -209,8 +208,6 @@ class Workflow:
         return self.registry.history(name)
 
     def _register(self, name: str, version: Version, fitted_on: Cohort | None) -> str:
-        for failure in conformance.failures(name, version):
-            raise InvalidRequestError("nonconforming", failure, "model")
         model = Model(name, "new", version, version.load())
         fitted = fitted_on and self._take_fitted(model, fitted_on)
         self.registry.register_bundled()

@@ -85,3 +85,22 @@ def test_a_fit_with_nobody_held_out_shows_its_users_text_as_text():
     assert "No patient was held out" in repr(made)
     assert set(made.to_frame()["table"]) == {"Cross-validated"}
     assert {type(plot).__base__ for plot in made.plots().values()} == {Figure}
+
+
+def test_bring_your_own_model(home, local, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("NEPHRON_HOME", str(home))
+    program = "".join(blocks("docs/own-model.md", "python"))
+    exec(program.replace("127.0.0.1:50051", local.address), {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", program)
+
+
+@pytest.mark.usefixtures("follow")
+def test_write_a_formula(tmp_path):
+    (tmp_path / "site-gfr.toml").write_text(blocks(page := "docs/formulas.md", "toml")[0])
+    (commands,) = blocks(page, "sh")
+    register, score = (shlex.split(line)[1:] for line in commands.splitlines())
+    assert CliRunner().invoke(main, register).output == "registered site-gfr@1\n"
+    (answer,) = json.loads(CliRunner().invoke(main, [*score, "--format=json"]).stdout)
+    expected = 9000 * (1.13 * 88.4) ** -0.9 * 80**-0.2 * 0.8
+    assert answer["egfr [mL/min/{1.73_m2}]"] == pytest.approx(expected)

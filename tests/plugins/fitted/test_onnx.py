@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nephron import InvalidRequestError
-from nephron.conformance import failures
 from tests.plugins.fitted.patients import (
     EVENT,
     TEST,
@@ -44,7 +43,6 @@ def graph(*more, rows="N", last="Sigmoid", domain=""):
 def test_a_network_with_any_batch_size_or_a_fixed_one(rows):
     version = imported(graph(rows=rows).SerializeToString(), INPUTS)
     assert_same(answers(version), 1 / (1 + np.exp(0.02 * TEST["age"] + 0.1 * TEST["egfr"])))
-    assert failures("own", version) == []
 
 
 def test_named_inputs_with_text_and_a_dictionary_of_classes():
@@ -87,5 +85,5 @@ def test_a_graph_that_is_no_such_model_is_refused(model, message):
 
 def test_a_graph_that_mixes_patients_does_not_conform():
     across = helper.make_node("Softmax", ["z"], ["share"], axis=0)
-    found = failures("own", imported(graph(across), INPUTS))
-    assert any("depends on who else is scored" in failure for failure in found)
+    with pytest.raises(InvalidRequestError, match="depends on who else is scored"):
+        imported(graph(across), INPUTS)
