@@ -39,7 +39,7 @@ class _Exponential:
 
 def apply(function: Callable[..., Any], *terms: Any) -> Any:
     """The term for `function` of `terms`. What needs no patient is worked out at once."""
-    varying = list(filter(callable, terms))
+    varying: list[Any] = list(filter(callable, terms))
     with np.errstate(all="ignore"):
         if not varying:
             if not np.isfinite(constant := np.float64(function(*terms))):
