@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nephron import Estimator, Field, Labels, Parameters, Patients, Text
+from nephron import Estimator, Field, Parameters, Patients, Text
 from nephron.arrays import Floats, listed
 from nephron.declared import Declaration
 from nephron_fitted.steps import Step, runner
@@ -37,9 +37,12 @@ def build(parameters: Parameters) -> Estimator:
     if len(optional) > _MOST_LISTED:
         raise ValueError(f"at most {_MOST_LISTED} inputs may be optional")
     places = [list(fitted.inputs).index(name) for name in optional]
+    categories = (field for field in fitted.fields().values() if field.category)
+    positions = {f.name: {word: n for n, word in enumerate(f.values)} for f in categories}
 
     def compute(values: dict[str, Any], _: Patients) -> dict[str, Any]:
-        matrix = _as_typed(np.column_stack(list(map(_numbers, values.values()))))
+        values |= {name: values[name].pick(own) for name, own in positions.items()}
+        matrix = _as_typed(np.column_stack(list(values.values())))
         missing = {_MISSING.name: listed(optional, np.isnan(matrix[:, places]), ", ")}
         return {output: run(matrix)[:, 0]} | missing
 
@@ -47,13 +50,6 @@ def build(parameters: Parameters) -> Estimator:
     outputs = [*estimator.spec.outputs, *([_MISSING] if optional else [])]
     spec = replace(estimator.spec, outputs=outputs)
     return replace(estimator, spec=spec, tolerance=fitted.tolerance)
-
-
-def _numbers(column: Floats | Labels) -> Floats:
-    """A category as each patient's position among its words, the last of which is for none."""
-    if isinstance(column, Labels):
-        return column.expand([*range(len(column.levels) - 1), np.nan], float)
-    return column
 
 
 def _as_typed(values: Floats) -> Floats:

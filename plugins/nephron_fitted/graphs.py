@@ -88,7 +88,11 @@ class Graph:
         (output,) = self._session.run(self._output, feed)
         if isinstance(output, list):  # a dictionary for each patient, by class
             output = [[row[key] for key in sorted(row)] for row in output]
-        return np.asarray(output, float).reshape(len(tensors[0]), -1)
+        scores = np.array(output, float).reshape(len(tensors[0]), -1)
+        for dtype, tensor in zip(self._types, tensors, strict=True):
+            if dtype.kind in "iub":  # which cannot hold a missing value, and so got some number
+                scores[np.isnan(tensor).any(axis=1)] = np.nan
+        return scores
 
 
 def graph_runner(graph: str, words: Mapping[str, Sequence[str]] | None = None) -> Run:

@@ -183,7 +183,7 @@ def _is_word(category: Category, node: ast.expr, equal: bool) -> Compute:
         words = " or ".join(category.values)
         raise ValueError(f"{category.name} is {words}, in quotes, as in {_sample(category)}")
     answers = [(place == position) == equal for place in range(len(category.values))]
-    return ByWord(category.name, np.array([*answers, np.nan], float))
+    return ByWord(category.name, category.values, np.array(answers, float))
 
 
 def _sample(category: Category) -> str:

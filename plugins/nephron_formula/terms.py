@@ -3,8 +3,9 @@
 A condition is a column of 1 and 0. A missing value is NaN, and so is all that depends on it.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,13 +19,18 @@ Term: TypeAlias = Compute | np.float64
 
 @dataclass(frozen=True)
 class ByWord:
-    """What depends on one category alone: its value for each word, and then for none."""
+    """What depends on one category alone: its value for each of the `words`."""
 
     name: str
+    words: Sequence[str]
     table: Any
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        return self.table.take(values[self.name].codes)
+        return values[self.name].pick(self._choices)
+
+    @cached_property
+    def _choices(self) -> dict[str, float]:
+        return dict(zip(self.words, self.table.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ def apply(function: Callable[..., Any], *terms: Any) -> Any:
                 raise ValueError("some of its numbers give no finite result")
             return constant
         if all(isinstance(term, ByWord) and term.name == varying[0].name for term in varying):
-            return ByWord(varying[0].name, function(*(getattr(t, "table", t) for t in terms)))
+            return replace(varying[0], table=function(*(getattr(t, "table", t) for t in terms)))
     match terms:  # the usual cases apart, as a lone patient's time goes on calls
         case [only]:
             return lambda values: function(only(values))
@@ -74,7 +80,7 @@ def product(left: Term, right: Term) -> Any:
 def power(base: Term, exponent: Term) -> Any:
     """Raises ValueError for a constant exponent that no equation would have."""
     if isinstance(exponent, ByWord | np.float64):
-        known = np.atleast_1d(exponent.table[:-1] if callable(exponent) else exponent)
+        known = np.atleast_1d(exponent.table if callable(exponent) else exponent)
         if (abs(known) > MAX_POWER).any():
             raise ValueError(f"a power must be from -{MAX_POWER} to {MAX_POWER}")
         # A negative number has a whole power, and no logarithm.

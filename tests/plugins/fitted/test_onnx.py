@@ -54,6 +54,16 @@ def test_named_inputs_with_text_and_a_dictionary_of_classes():
     assert_same(answers(version), model.predict_proba(TEST[columns])[:, 1])
 
 
+def test_an_input_of_whole_numbers_cannot_be_missing():
+    model = graph()
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT64
+    model.graph.node.insert(0, helper.make_node("Cast", ["x"], ["real"], to=TensorProto.FLOAT))
+    model.graph.node[1].input[0] = "real"
+    train = TRAIN.assign(age=TRAIN["age"].round().mask(TRAIN.index < 50))
+    age, _ = imported(model, INPUTS, train=train).load().spec.inputs
+    assert age.required
+
+
 @pytest.mark.parametrize("in_attribute", [False, True])
 def test_a_file_that_refers_to_outside_data_is_refused(tmp_path, in_attribute):
     model = graph()
