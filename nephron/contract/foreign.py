@@ -15,11 +15,13 @@ class Features:
     frame: a pandas DataFrame, with the model's columns in its order.
     inputs: the name of the input that each column holds.
     codes: for each input that is a category, the column's value for each word, in their order.
+    followup: for a risk, the years that each real patient was followed; otherwise NaN.
     """
 
     frame: Any
     inputs: Sequence[str]
     codes: Mapping[str, Mapping[str, Any]]
+    followup: Floats
 
     def input_of(self, column: str) -> str:
         """The name of the input in this `column`."""

@@ -72,8 +72,13 @@ class ModelInput:
             numbers, lacking = self._learn_range(self.field.quantity, values), np.isnan(values)
             cells = cells if pd.api.types.is_numeric_dtype(cells) else pd.Series(numbers)
         else:
-            self._learn_words(pd.Series(values.tolist()), cells)
-            lacking = values == ""
+            # To a model, "None" or "unknown" in a column of its own words is a word like any other.
+            as_written = cells.astype("string").str.strip().fillna("").astype(object)
+            words = (
+                pd.Series(values.tolist()) if self.field.category else self._own_words(as_written)
+            )
+            self._learn_words(words, cells)
+            lacking = words == ""
         self.cells = cells.rename(header)
         self._keys.setdefault("required", bool((lacking & cells.isna()).sum() < _LEAST_MISSING))
 
@@ -88,6 +93,7 @@ class ModelInput:
         numbers = (values - offset) / factor
         if len(set(known := numbers[~np.isnan(numbers)])) < 2:
             raise self._fault("no two patients have different, plausible values; check its unit")
+        known = _without_codes(known)
         low, high = dense_range(known)
         if low == high:  # nearly all have one value
             low, high = float(known.min()), float(known.max())
@@ -100,8 +106,6 @@ class ModelInput:
         return numbers
 
     def _learn_words(self, words: Any, cells: Any) -> None:
-        if not self.field.category:
-            words = self._own_words(words)
         pairs = pd.DataFrame({"word": words, "cell": cells})[words != ""]
         if pairs.empty:
             raise self._fault("no patient has a known value; say what its codes mean with `codes`")
@@ -131,6 +135,14 @@ class ModelInput:
 
     def _fault(self, cause: str) -> InvalidRequestError:
         return InvalidRequestError("bad_input", f"input {self.name}: {cause}", self.name)
+
+
+def _without_codes(values: Floats) -> Floats:
+    """Drops a code for no value, such as -999: an end further from the rest than they span."""
+    if len(distinct := np.unique(values)) <= _MOST_CODES:
+        return values
+    low, high = float(distinct[1]), float(distinct[-2])
+    return values[(2 * low - high <= values) & (values <= 2 * high - low)]
 
 
 def _typed(texts: Any) -> Any:

@@ -22,10 +22,12 @@ _DECIMALS, _ROUNDING = 1e9, 1e-15
 class Fitted(Declaration):
     """An imported model. `step` takes the inputs in their order, and gives the one output.
 
-    `tolerance` is how far its answers may differ between processors.
+    `single` are the inputs that it takes as float32, and `tolerance` is how far its answers may
+    differ between processors.
     """
 
     step: Step
+    single: tuple[str, ...] = ()
     tolerance: float = 1e-9
 
 
@@ -42,6 +44,7 @@ def build(parameters: Parameters) -> Estimator:
 
     def compute(values: dict[str, Any], _: Patients) -> dict[str, Any]:
         values |= {name: values[name].pick(own) for name, own in positions.items()}
+        values |= {name: values[name].astype(np.float32).astype(float) for name in fitted.single}
         matrix = _as_typed(np.column_stack(list(values.values())))
         missing = {_MISSING.name: listed(optional, np.isnan(matrix[:, places]), ", ")}
         return {output: run(matrix)[:, 0]} | missing

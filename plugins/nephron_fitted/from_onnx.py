@@ -7,7 +7,7 @@ import numpy as np
 from nephron import Features, Parameters, Target
 from nephron.arrays import Floats
 from nephron_fitted.graphs import Graph
-from nephron_fitted.matrices import SINGLE_PRECISION, Matrix
+from nephron_fitted.matrices import SINGLE_PRECISION, Matrix, parameters
 from nephron_fitted.steps import Step, chain, packed
 
 
@@ -39,10 +39,15 @@ class OnnxModel:
         graph: Step = {"kind": "onnx", "graph": packed(self._content), "words": words}
         last = {"kind": "select", "columns": [self._scores(features.frame[:2]).shape[1] - 1]}
         step = chain(matrix.decoding(), graph, last)
-        return {**declared, "step": step, "tolerance": SINGLE_PRECISION}
+        return parameters(declared, features, step, SINGLE_PRECISION)
 
     def _scores(self, frame: Any) -> Floats:
         if not self.columns:
+            for header in frame.select_dtypes("category"):
+                raise ValueError(
+                    f"{header!r} is a pandas category, of which LightGBM and XGBoost learn the "
+                    "positions and not the values; give the numbers that the graph takes"
+                )
             return self._graph.run([frame.to_numpy(float, na_value=np.nan)])
         columns = (frame[[name]] for name in self.columns)
         return self._graph.run(

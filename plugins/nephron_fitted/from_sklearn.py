@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -20,14 +20,14 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 
 from nephron import Features, Parameters, Target
 from nephron.arrays import Floats
-from nephron_fitted.matrices import SINGLE_PRECISION, Matrix, dense
+from nephron_fitted.matrices import SINGLE_PRECISION, Matrix, dense, parameters
 from nephron_fitted.sklearn_trees import TREE_MODELS
 from nephron_fitted.steps import FUNCTIONS, Step, chain, packed, runner
 
 T = TypeVar("T")
 
 _ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
-_PATIENTS_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
+_PATIENTS_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_", "quantiles_")
 
 
 class _StepError(ValueError):
@@ -56,7 +56,7 @@ class SklearnModel:
         converter, given = _Converter(), Matrix.of(features)
         matrix = Matrix(self._as_fitted(given.original), given.values, given.words)
         step = converter.model(self._fitted, matrix, "")
-        return {**declared, "step": step, "tolerance": max(converter.tolerances)}
+        return parameters(declared, features, step, max(converter.tolerances))
 
     def _as_fitted(self, frame: Any) -> Any:
         return frame if self.columns else frame.to_numpy()
@@ -108,8 +108,13 @@ class _Converter:
             step = chain(inner, _function_between(runner(inner)(given.values), expected))
         elif isinstance(model, CalibratedClassifierCV):
             folds = [self._calibrated(each, given, name) for each in model.calibrated_classifiers_]
-            mean = {"kind": "linear", "weights": [1 / len(folds)] * len(folds), "intercept": 0}
-            step = chain({"kind": "side_by_side", "steps": folds}, mean)
+            step = _mean(folds, np.ones(len(folds)))
+        elif isinstance(model, VotingClassifier | VotingRegressor):
+            weights = model.weights or [1] * len(model.estimators)
+            pairs = zip(model.named_estimators_.items(), weights, strict=True)
+            voters = [(own, each, weight) for (own, each), weight in pairs if each != "drop"]
+            steps = [self.model(each, given, _within(name, own)) for own, each, _ in voters]
+            step = _mean(steps, np.array([weight for *_, weight in voters], float))
         elif convert := TREE_MODELS.get(type(model)):
             step = convert(model, given)
         else:
@@ -140,7 +145,7 @@ class _Converter:
         output = step.transform(given.original.copy())
         if isinstance(step, ColumnTransformer):
             return self._by_column(step, given, name, output)
-        if isinstance(step, FunctionTransformer) and _is_same(output, given.original):
+        if isinstance(step, FunctionTransformer) and step.func is None:
             return chain(), Matrix(output, given.values, given.words)
         if all(given.words) and isinstance(step, (*_ENCODERS, SimpleImputer, FunctionTransformer)):
             return given.relabelled(output)
@@ -150,7 +155,12 @@ class _Converter:
         if isinstance(step, SimpleImputer):
             converted = _imputer(step)
         elif isinstance(step, FunctionTransformer):
-            converted = _function_between(runner(decoding)(given.values), result.values)
+            # Beyond the patients' values too, where a limit such as np.clip would show.
+            wider = [given.original.astype(float) * scale for scale in (1, 1e-3, 1e3)]
+            before, after = wider, [step.transform(each.copy()) for each in wider]
+            converted = _function_between(
+                *(np.vstack([*map(dense, side)]).astype(float) for side in (before, after))
+            )
         else:
             return self._by_skl2onnx(step, given, result.values), result
         return _checked(chain(decoding, converted), given, result.values), result
@@ -193,6 +203,11 @@ class _Converter:
             return convert(np.float32)
 
 
+def _mean(steps: list[Step], weights: Floats) -> Step:
+    mean = {"kind": "linear", "weights": (weights / weights.sum()).tolist(), "intercept": 0}
+    return chain({"kind": "side_by_side", "steps": steps}, mean)
+
+
 def _imputer(step: Any) -> Step:
     fillers = np.asarray(step.statistics_, float)
     filled = chain(
@@ -212,12 +227,6 @@ def _function_between(before: Floats, after: Floats) -> Step:
             if _agree(function(before), after, 1e-9):
                 return {"kind": "function", "name": name}
     raise ValueError(f"its function is none of {', '.join(list(FUNCTIONS)[1:])}")
-
-
-def _is_same(one: Any, other: Any) -> bool:
-    return bool(
-        pd.DataFrame(dense(one), dtype=object).equals(pd.DataFrame(dense(other), dtype=object))
-    )
 
 
 def _agree(found: Floats, expected: Floats, tolerance: float) -> bool:

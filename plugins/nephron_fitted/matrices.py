@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nephron import Features
+from nephron import Features, Parameters
 from nephron.arrays import Floats
 from nephron_fitted.steps import Step, chain
 
@@ -75,6 +75,15 @@ class Matrix:
                 raise ValueError("it mixes several categories in one column")
         step, chosen = self.select(sources)
         return step, Matrix(output, chosen.values, words)
+
+
+def parameters(
+    declared: Parameters, features: Features, step: Step, tolerance: float
+) -> Parameters:
+    """A version's parameters, with the inputs that the original was given in single precision."""
+    dtypes = zip(features.inputs, features.frame.dtypes, strict=True)
+    single = [name for name, dtype in dtypes if str(dtype).lower() == "float32"]
+    return {**declared, "single": single, "step": step, "tolerance": tolerance}
 
 
 def dense(table: Any) -> Any:

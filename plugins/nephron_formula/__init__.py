@@ -15,7 +15,7 @@ def recognise(fitted: Any, outcomes: Any) -> Foreign | None:
         raise ValueError("a Cox model gives risks, and the target is a measurement")
     from nephron_formula.from_lifelines import CoxModel
 
-    return CoxModel(fitted, outcomes.time)
+    return CoxModel(fitted, outcomes)
 
 
 plugin = Plugin(build, Path(__file__).parent / "versions", check=check, recognise=recognise)

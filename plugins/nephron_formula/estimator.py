@@ -14,7 +14,7 @@ from nephron.declared import SHARED, Declaration, Input, Output, WorkedExample, 
 from nephron_formula.expressions import Scope
 from nephron_formula.terms import Compute
 
-MAX_STEPS = 500
+MAX_STEPS, MAX_TOLERANCE = 500, 0.1
 
 
 class Result(Output):
@@ -72,6 +72,9 @@ def check(parameters: Parameters) -> None:
             raise ValueError(f"inputs.{name}: no formula uses it")
     for name in formula.steps.keys() - used:
         raise ValueError(f"steps.{name}: no formula uses it")
+    for number, example in enumerate(formula.checks, 1):
+        if example.tolerance > MAX_TOLERANCE:
+            raise ValueError(f"checks.{number}.tolerance: it is a fraction, up to {MAX_TOLERANCE}")
     if not estimator.spec.example:
         raise ValueError("checks: give at least one worked example, under [[checks]]")
     try:

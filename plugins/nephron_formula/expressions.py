@@ -33,7 +33,7 @@ _OPERATORS: dict[type, Any] = {
     ast.UAdd: np.positive,
 }
 _OF_ONE = {"ln": np.log, "log": np.log, "log10": np.log10, "log2": np.log2, "exp": np.exp}
-_OF_ONE |= {"sqrt": np.sqrt, "abs": np.abs}
+_OF_ONE |= {"log1p": np.log1p, "sqrt": np.sqrt, "abs": np.abs}
 _OF_SEVERAL = {"min": np.minimum, "max": np.maximum}
 FUNCTIONS = (*_OF_ONE, *_OF_SEVERAL, "given")
 _ADVICE: dict[type, str] = {

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nephron import Features, Parameters, Target
-from nephron.arrays import Floats
+from nephron import Features, FollowUp, Parameters, Target
+from nephron.arrays import Floats, Mask
 from nephron_formula.expressions import FUNCTIONS
 
 _PER_YEAR = {"years": 1, "months": 12, "weeks": 365.25 / 7, "days": 365.25}
 _SAME_UNIT = 1.25  # how far the model's mean follow-up may be from the cohort's, as a ratio
+_SAME_RATE = 1.5  # and its share of patients with an event
 _LEVEL = re.compile(r"(?:C\((?P<wrapped>[^,]+?)(?:,.*)?\)|(?P<bare>.+?))\[(?:T\.)?(?P<level>.*)\]")
 _NUMPY = {"minimum": "min", "maximum": "max"}
 _COMPETING = (
@@ -23,7 +24,7 @@ _COMPETING = (
 class CoxModel:
     """A fitted `CoxPHFitter`, with or without a formula and strata."""
 
-    def __init__(self, fitted: Any, followup: Floats) -> None:
+    def __init__(self, fitted: Any, followup: FollowUp) -> None:
         if fitted.baseline_estimation_method != "breslow":
             raise ValueError("only a Cox model with the default, Breslow, baseline is taken")
         self._fitted, strata = fitted, fitted.strata or []
@@ -34,13 +35,14 @@ class CoxModel:
         names = _names_in(self._terms) if fitted.formula else self._terms
         self.columns = list(dict.fromkeys([*names, *self._strata]))
         # The model does not know its own unit of time, but its patients' follow-up shows it.
-        ratio = np.mean(fitted.durations) / np.mean(followup)
+        ratio = np.mean(fitted.durations) / np.mean(followup.time)
         units = [u for u, count in _PER_YEAR.items() if 1 / _SAME_UNIT < ratio / count < _SAME_UNIT]
         if not units:
             raise ValueError(
                 "its durations are not the follow-up of fitted_on, in years, months, weeks or days"
             )
         self._unit = units[0]
+        _check_events(np.asarray(fitted.event_observed, bool), followup)
 
     def __str__(self) -> str:
         return f"a lifelines Cox model, fitted on follow-up in {self._unit}"
@@ -75,18 +77,33 @@ class CoxModel:
 
     def _baseline(self, output: Parameters, features: Features) -> str:
         """The cumulative hazard at the horizon, of whichever stratum a patient is in."""
-        time, parts = self._time(Target.parse(output["target"])), []
+        time, parts = self._time(target := Target.parse(output["target"])), []
         for stratum, curve in self._fitted.baseline_cumulative_hazard_.items():
             levels = stratum if isinstance(stratum, tuple) else [stratum]
             tests = [
                 _is_level(c, str(n), features) for c, n in zip(self._strata, levels, strict=False)
             ]
+            own = (features.frame[self._strata] == list(levels)).all(axis=1) if tests else []
+            if tests and not (features.followup[own] >= target.years).any():
+                where = " and ".join(tests)
+                raise ValueError(f"no patient with {where} was followed for {target.years:g} years")
             parts.append((tests, float(np.interp(time, curve.index, curve))))
         if not self._strata:
             return repr(parts[0][1])
         # A mix of strata that the model never saw has no baseline, and so gets no risk.
         choices = [f"{hazard!r} if {' and '.join(tests)} else" for tests, hazard in parts]
         return " ".join([*choices, f"ln(-({' + '.join(parts[0][0])}) - 1)"])
+
+
+def _check_events(fitted: Mask, followup: FollowUp) -> None:
+    """The model's events must be the target's, but for patients whom one side has left out."""
+    events = followup.ending == followup.cause
+    is_subset = abs(int(fitted.sum()) - int(events.sum())) <= abs(len(fitted) - len(events))
+    if not (is_subset and events.mean() / _SAME_RATE < fitted.mean() < events.mean() * _SAME_RATE):
+        raise ValueError(
+            f"it was fitted on {fitted.sum():,} events in {len(fitted):,} patients, and fitted_on "
+            f"has {events.sum():,} of {followup.cause} in {len(events):,}; check the target"
+        )
 
 
 def _factors(term: str) -> list[str]:

@@ -102,8 +102,10 @@ def choose(condition: Any, then: Any, otherwise: Any) -> Any:
 
 
 def both(first: Any, second: Any) -> Any:
-    return choose(first, second, 0.0)
+    """False if either is, even where the other is missing."""
+    return np.where((first == 0) | (second == 0), 0.0, first * second)
 
 
 def either(first: Any, second: Any) -> Any:
-    return choose(first, 1.0, second)
+    """True if either is, even where the other is missing."""
+    return np.where((first == 1) | (second == 1), 1.0, first + second)

@@ -97,3 +97,15 @@ def test_a_graph_that_mixes_patients_does_not_conform():
     across = helper.make_node("Softmax", ["z"], ["share"], axis=0)
     with pytest.raises(InvalidRequestError, match="depends on who else is scored"):
         imported(graph(across), INPUTS)
+
+
+def test_it_is_held_to_the_originals_predictions_if_the_cohort_has_them():
+    train = TRAIN.assign(prediction=1 / (1 + np.exp(0.02 * TRAIN["age"] + 0.1 * TRAIN["egfr"])))
+    assert imported(graph(), INPUTS, train=train).evidence == "imported"
+    with pytest.raises(InvalidRequestError, match="differs from the column prediction"):
+        imported(graph(), INPUTS, train=train.assign(prediction=train["prediction"] * 1.01))
+
+
+def test_a_pandas_category_is_not_taken_for_its_values():
+    with pytest.raises(InvalidRequestError, match="'clinic' is a pandas category"):
+        imported(graph(), inputs_of(["clinic", "egfr"]), train=TRAIN.astype({"clinic": "category"}))

@@ -16,6 +16,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    QuantileTransformer,
     SplineTransformer,
     StandardScaler,
 )
@@ -70,6 +71,16 @@ MODELS = {
     "extra": (imputed(StandardScaler(), ensemble.ExtraTreesClassifier(10)), NUMBERS),
     "network": (imputed(StandardScaler(), MLPClassifier(8, max_iter=80, random_state=0)), NUMBERS),
     "squares": (imputed(StandardScaler(), PolynomialFeatures(), LogisticRegression()), NUMBERS),
+    "vote": (
+        imputed(
+            ensemble.VotingClassifier(
+                [("line", LogisticRegression()), ("trees", ensemble.RandomForestClassifier(3))],
+                voting="soft",
+                weights=[3, 1],
+            )
+        ),
+        NUMBERS,
+    ),
     "search": (GridSearchCV(imputed(LogisticRegression()), {}, cv=2), NUMBERS),
     "sigmoid": (CalibratedClassifierCV(prepared(LogisticRegression()), cv=2), EVERYTHING),
     "isotonic": (
@@ -145,6 +156,26 @@ def test_an_input_is_required_if_the_model_cannot_do_without_it():
     assert all(field.required for field in imported(model, inputs_of(NUMBERS)).load().spec.inputs)
 
 
+def test_single_precision_columns_and_words_that_look_missing():
+    def held(frame):
+        cause = frame["cause"].astype(object).replace({"other": "None", np.nan: None})
+        return frame.assign(acr=frame["acr"].astype("float32"), cause=cause)
+
+    train, columns = held(TRAIN), ["acr", "egfr", "cause"]
+    encode = make_column_transformer((OneHotEncoder(), ["cause"]), remainder="passthrough")
+    model = make_pipeline(encode, ensemble.HistGradientBoostingClassifier(max_iter=20))
+    version = imported(model.fit(train[columns], EVENT), inputs_of(columns), train=train)
+    scored = answers(version, TEST.assign(cause=held(TEST)["cause"]))
+    assert_same(scored, own_answers(model, held(TEST)[columns]))
+
+
+def test_a_code_for_no_value_is_outside_the_range():
+    train, columns = TRAIN.assign(crp=TRAIN["acr"].clip(0, 300).fillna(-999)), ["egfr", "crp"]
+    model = ensemble.HistGradientBoostingClassifier(max_iter=5).fit(train[columns], EVENT)
+    version = imported(model, inputs_of(["egfr"]) | {"crp": "mg/L"}, train=train)
+    assert score(version, egfr="20 mL/min/1.73m2", crp="-500 mg/L").reason == "unsupported"
+
+
 class Doubled(LogisticRegression):
     def predict_proba(self, X):  # noqa: N803
         return super().predict_proba(2 * X)
@@ -155,6 +186,8 @@ class Doubled(LogisticRegression):
     [
         ([SplineTransformer(), LogisticRegression()], "'splinetransformer'.*no converter"),
         ([FunctionTransformer(np.tanh), LogisticRegression()], "'functiontransformer'.*none of"),
+        ([FunctionTransformer(lambda x: x.clip(0, 5000)), LogisticRegression()], "none of"),
+        ([QuantileTransformer(), LogisticRegression()], "patients' rows"),
         ([OneHotEncoder(handle_unknown="ignore"), LogisticRegression()], "declared as a number"),
         ([KNeighborsClassifier()], "'kneighborsclassifier'.*patients' rows"),
         ([KNNImputer(), LogisticRegression()], "'knnimputer'.*patients' rows"),

@@ -53,3 +53,17 @@ def test_it_gives_the_models_own_risks_whatever_its_unit_of_time(columns, per_ye
 def test_what_cannot_be_converted_is_named(per_year, formula, target, message):
     with pytest.raises(InvalidRequestError, match=message):
         imported(cox(["egfr"], per_year, formula=formula), inputs_of(["egfr"]), target)
+
+
+def test_a_model_of_another_event_is_refused():
+    frame = TRAIN[["egfr", "followup_years"]].assign(either=TRAIN["krt"] | TRAIN["death"])
+    with pytest.raises(InvalidRequestError, match="check the target"):
+        imported(CoxPHFitter().fit(frame, "followup_years", "either"), inputs_of(["egfr"]))
+
+
+def test_a_stratum_that_was_not_followed_to_the_horizon_is_refused():
+    train = TRAIN[(TRAIN["sex"] == "Male") | (TRAIN["followup_years"] < 3)]
+    columns = ["egfr", "sex", "followup_years", "krt"]
+    model = CoxPHFitter().fit(train[columns], "followup_years", "krt", strata="sex")
+    with pytest.raises(InvalidRequestError, match=r"sex == 'F'. was followed for 5 years"):
+        imported(model, inputs_of(columns[:2]), train=train)

@@ -116,6 +116,12 @@ def test_what_depends_on_a_missing_value_is_missing(expression):
     assert result(expression) is None
 
 
+def test_the_known_side_settles_an_and_or_an_or():
+    assert result("hba1c > 48 or creatinine > 99") == 1
+    assert result("hba1c > 48 and creatinine > 101") == 0
+    assert result("hba1c > 48 or creatinine > 101") is None
+
+
 def test_given_says_whether_a_value_is_there():
     expression = "1 if given(hba1c) and hba1c > 48 else 2 if given(diabetes) else 3"
     patients = ({"hba1c": "60 mmol/mol"}, {"diabetes": "no"}, {})
@@ -177,6 +183,7 @@ def test_a_hostile_or_mistaken_expression_is_refused_by_its_key(read, expression
         ("[outputs]", "[steps]\nk = 0.7\n[outputs]", "steps.k: no formula uses it"),
         ("[outputs]", "[steps]\nage = 'age / 2'\n[outputs]", "steps.age: this name is taken"),
         ("9000 *", "9900 *", "check 1 expects egfr 47.5"),
+        ("47.5 }", "45 }\ntolerance = 1", "checks.1.tolerance: it is a fraction"),
         ("age = 80,", "aeg = 80,", "check 1: unknown field 'aeg'"),
         ("[[checks]]", "[[check]]", "check: Extra inputs"),
         ('name = "site-gfr"', "", "name: Field required"),

@@ -217,7 +217,8 @@ def test_models_are_listed_and_described(gateway):
     assert published().keys() <= {model.name for model in gateway.client.models()}
     model = gateway.client.describe(MODEL)
     assert (model.version, model.aliases, model.evidence) == ("1", ["champion"], "published")
-    age, sex, creatinine, _ = model.inputs
+    age, sex, creatinine, *for_absolute = model.inputs
+    assert [field.name for field in for_absolute] == ["bsa", "height", "weight"]
     assert (age.supported.at_least, sex.category.values) == (18, ["F", "M"])
     assert "umol/L" in creatinine.quantity.units
     assert "2160-0" in creatinine.quantity.loinc
