@@ -65,7 +65,7 @@ class Trial:
         if differing := np.count_nonzero(abs(theirs - self._given) > PARITY * np.fmax(1, theirs)):
             raise ValueError(
                 f"it differs from the column {PREDICTION.name} by over {PARITY:g} for "
-                f"{differing:,} patients; check the order of the inputs, and the codes of categories"
+                f"{differing:,} patients; check the order of the inputs, and the categories' codes"
             )
         if target.years and ((own < 0) | (own > 1)).mean() > _MOST_IMPOSSIBLE:
             raise ValueError("its answers are not probabilities from 0 to 1")

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from nephron import InvalidRequestError, UnusableVersionError
 from nephron_cli.main import main
-from nephron_registry.importing import read_folder
+from nephron_registry.importing import read_model
 from tests.plugins.phosphate.patients import FALLING, MISFIT, MODEL, SINGLE, session
 from tests.support import blocks, score, shared_data
 
@@ -97,4 +97,4 @@ def test_a_site_registers_its_own_priors(own_home, tmp_path, monkeypatch):
 def test_priors_in_the_wrong_unit_are_refused(tmp_path):
     write_site(tmp_path, ks={"mean": 99, "sd": 47})
     with pytest.raises(UnusableVersionError, match=r"ks\.mean"):
-        read_folder(tmp_path)
+        read_model(tmp_path)

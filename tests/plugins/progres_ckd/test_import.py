@@ -4,7 +4,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.readwrite import BIFWriter, NETWriter
 
 from nephron import NephronError
-from nephron_registry.importing import read_folder
+from nephron_registry.importing import read_model
 from tests.support import blocks, score
 
 
@@ -36,7 +36,7 @@ def write_folder(folder, suffix, old="", new=""):
 @pytest.mark.parametrize("suffix", ["net", "bif"])
 def test_an_imported_network_gives_the_posterior_worked_by_hand(tmp_path, suffix):
     write_folder(tmp_path, suffix)
-    _, version = read_folder(tmp_path)
+    _, version = read_model(tmp_path)
     found = score(version, egfr="12 mL/min/1.73m2", acr="30 mg/mmol", sex="F")
     event, none = 0.1 * 0.5 * 0.7 * 0.4, 0.9 * 0.05 * 0.2 * 0.5
     assert (found["risk"], version.evidence) == (pytest.approx(event / (event + none)), "imported")
@@ -47,7 +47,7 @@ def test_an_imported_network_gives_the_posterior_worked_by_hand(tmp_path, suffix
 
 def test_an_imported_network_says_which_risk_it_gives_and_has_safe_bounds(tmp_path):
     write_folder(tmp_path, "net", '"months"', '"labelling": "no-deaths", "months"')
-    _, version = read_folder(tmp_path)
+    _, version = read_model(tmp_path)
     assert "nobody dies" in " ".join(version.load().spec.notes)
     egfr = {"egfr": "12 mL/min/1.73m2", "sex": "F"}
     measured = score(version, **egfr, pcr="10 mg/mmol", acr="40 mg/mmol")["risk"]
@@ -69,4 +69,4 @@ def test_an_imported_network_says_which_risk_it_gives_and_has_safe_bounds(tmp_pa
 def test_a_wrong_mapping_is_named(tmp_path, old, new, message):
     write_folder(tmp_path, "net", old, new)
     with pytest.raises(NephronError, match=message):
-        read_folder(tmp_path)
+        read_model(tmp_path)
