@@ -21,6 +21,10 @@ def expected():
 @pytest.fixture
 def old_files(tmp_path):
     """A folder with `home`, `backup.zip`, and the cohorts `gfr.csv` and `risk.csv`."""
+    # Every copy has the same run ids, by which MLflow remembers where a run's files are.
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+
+    _artifact_repos_cache.clear()
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     dump = (tmp_path / "mlflow.sql").read_text().replace("{HOME}", str(tmp_path / "home"))
